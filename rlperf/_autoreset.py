@@ -1,0 +1,20 @@
+"""Reading a Gymnasium vector env's autoreset mode."""
+
+from typing import Any
+
+from gymnasium.vector import AutoresetMode
+
+
+def parse_mode(mode: Any) -> AutoresetMode:
+    """An AutoresetMode, or its name in any usual spelling: "NextStep", "NEXT_STEP", "next-step"."""
+    text = mode.name if isinstance(mode, AutoresetMode) else str(mode)
+    for known in AutoresetMode:
+        if "".join(filter(str.isalpha, text)).lower() == known.value.lower():
+            return known
+    raise ValueError(f"unknown autoreset mode {mode!r}; use NEXT_STEP, SAME_STEP or DISABLED")
+
+
+def mode_of(envs: Any) -> AutoresetMode:
+    # Before Gymnasium 1.4, vector envs of one class shared their metadata, so the attribute goes first.
+    own = getattr(envs.unwrapped, "autoreset_mode", None)
+    return parse_mode(own or envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))

@@ -1,0 +1,67 @@
+"""Atomic writes, and the versioned JSON documents that rlperf stores."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+PathLike = str | os.PathLike[str]
+
+MAX_DOCUMENT_BYTES = 256 * 2**20
+
+
+def write_atomically(path: PathLike, data: bytes | str) -> None:
+    """Replace the file whole or leave it as it was."""
+    target = Path(path).expanduser().resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".rlperf-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(data.encode() if isinstance(data, str) else data)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_file():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def document_text(kind: str, version: int, body: dict[str, Any]) -> str:
+    return json.dumps({"format": f"rlperf.{kind}", "version": version, **body}, indent=1, allow_nan=False)
+
+
+def check_header(document: Any, kind: str, newest: int) -> None:
+    """Raise ValueError unless this is a `kind` document in a version that this release reads."""
+    found = document.get("format") if isinstance(document, dict) else None
+    if found != f"rlperf.{kind}":
+        raise ValueError(f"expected the format 'rlperf.{kind}', found {str(found)[:80]!r}")
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError("the format version is missing or damaged")
+    if version > newest:
+        raise ValueError(f"format version {version} is newer than this rlperf reads ({newest}); upgrade it")
+
+
+def read_document(path: PathLike, kind: str, newest: int) -> dict[str, Any]:
+    source = Path(path).expanduser()
+    if source.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise ValueError(f"{source}: larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+    try:
+        # From bytes, json detects the byte-order marks and UTF-16 that editors and shells write.
+        document = json.loads(source.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{source}: not valid JSON, perhaps cut short ({error})") from None
+    try:
+        check_header(document, kind, newest)
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+    return document
+
+
+def cache_dir() -> Path:
+    """This user's cache of builds. Deleting it is safe."""
+    import platformdirs
+
+    return Path(os.environ.get("RLPERF_CACHE_DIR") or platformdirs.user_cache_dir("rlperf")).expanduser()

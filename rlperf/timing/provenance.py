@@ -1,0 +1,32 @@
+"""The circumstances that are stored with each measurement."""
+
+import dataclasses
+import functools
+import platform
+import sys
+from typing import Any
+
+from rlperf import _blas
+from rlperf._machine import hardware
+
+
+@functools.cache
+def _version(package: str) -> str | None:
+    from importlib import metadata
+
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def provenance() -> dict[str, Any]:
+    mx = sys.modules.get("mlx.core")
+    packages = ["rlperf", "numpy", "gymnasium", "mlx", *(n for n in ("jax", "torch") if n in sys.modules)]
+    versions = {name: version for name in packages if (version := _version(name))}
+    return {
+        "machine": {"name": hardware().name, **dataclasses.asdict(hardware())},
+        "device": "gpu" if mx and mx.default_device().type == mx.gpu else "cpu",
+        "blas": _blas.in_use(),
+        "versions": {"python": platform.python_version(), **versions},
+    }

@@ -1,0 +1,148 @@
+"""asv's result files, case by case, so that two of them can be merged without loss.
+
+What asv has no column for goes under a key of its own, "rlperf", which asv ignores.
+"""
+
+import itertools
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlperf._files import MAX_DOCUMENT_BYTES, check_header, write_atomically
+
+Params = tuple[str, ...]  # as asv spells them: the repr of each value
+Cell = dict[str, Any]  # column -> value; "result" is a number, NaN if skipped, None if failed
+
+NOT_RESULTS = ("machine.json", "benchmarks.json")
+_ASV_VERSION = 2
+_NOTES_VERSION = 1
+_NOTE_COLUMNS = ("reference", "skipped")
+_ROW_COLUMNS = ("version", "started_at", "duration", "profile")
+_STATS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
+_COLUMNS = ["result", "params", *_ROW_COLUMNS[:3], *(f"stats_{s}" for s in _STATS), "samples", "profile"]
+_HEADER_TYPES = {"commit_hash": str, "env_name": str, "date": int, "params": dict, "requirements": dict}
+
+
+class BadResultFile(ValueError):
+    def __init__(self, path: Path | str, cause: object) -> None:
+        super().__init__(
+            f"{path} is damaged or is not an asv result ({cause}). "
+            "Restore it with git, or delete it and measure that commit again."
+        )
+
+
+class NewerResultFile(ValueError):
+    """Sound, but from a later release: it must not be overwritten."""
+
+
+def is_measured(cell: Cell) -> bool:
+    return cell["result"] is not None and math.isfinite(cell["result"])
+
+
+@dataclass
+class Row:
+    """One benchmark."""
+
+    details: dict[str, Any]
+    cells: dict[Params, Cell] = field(default_factory=dict)
+
+
+@dataclass
+class ResultFile:
+    """One commit, on one machine, in one environment."""
+
+    header: dict[str, Any]
+    rows: dict[str, Row]
+    packages: dict[str, str]
+
+    def absorb(self, newer: "ResultFile") -> None:
+        """Take over what `newer` measured. A skip or a failure never erases a number."""
+        self.header = newer.header
+        self.packages = newer.packages or self.packages
+        for name, row in newer.rows.items():
+            kept = self.rows.get(name)
+            if kept is None or not _same_benchmark(kept, row):
+                self.rows[name] = row
+                continue
+            kept.details = row.details
+            for params, cell in row.cells.items():
+                if is_measured(cell) or params not in kept.cells or not is_measured(kept.cells[params]):
+                    kept.cells[params] = cell
+
+    def write(self, path: Path) -> None:
+        results: dict[str, list[Any]] = {}
+        notes: dict[str, dict[str, list[Any]]] = {}
+        for name, row in self.rows.items():
+            if not row.cells:
+                continue
+            axes = [list(dict.fromkeys(values)) for values in zip(*row.cells, strict=True)]
+            cells = [row.cells.get(params, {"result": math.nan}) for params in itertools.product(*axes)]
+            used = {column for cell in cells for column, value in cell.items() if value is not None}
+            columns = {column: [cell.get(column) for cell in cells] for column in sorted(used)}
+            results[name] = [{**columns, **row.details, "params": axes}.get(column) for column in _COLUMNS]
+            notes[name] = {column: columns[column] for column in _NOTE_COLUMNS if column in columns}
+        ours = {
+            "format": "rlperf.results",
+            "version": _NOTES_VERSION,
+            "packages": self.packages,
+            "notes": notes,
+        }
+        document = {**self.header, "result_columns": _COLUMNS, "results": results, "rlperf": ours}
+        write_atomically(path, json.dumps(document, separators=(",", ":")) + "\n")
+
+
+def _same_benchmark(old: Row, new: Row) -> bool:
+    arities = {len(params) for row in (old, new) for params in row.cells}
+    return old.details["version"] == new.details["version"] and len(arities) <= 1
+
+
+def _parse_row(columns: dict[str, Any]) -> Row:
+    row = Row({column: columns.pop(column, None) for column in _ROW_COLUMNS})
+    grid = list(itertools.islice(itertools.product(*columns.pop("params")), 1_000_000))
+    columns = {"result": [None] * len(grid)} | {key: value for key, value in columns.items() if value}
+    for column in ("result", "reference", "stats_ci_99_a", "stats_ci_99_b"):
+        if not set(map(type, columns.get(column, ()))) <= {float, int, type(None)}:
+            raise ValueError(f"its {column} column holds something other than numbers")
+    for params, *values in zip(grid, *columns.values(), strict=True):
+        row.cells[params] = dict(zip(columns, values, strict=True))
+    return row
+
+
+def read(path: Path) -> ResultFile:
+    try:
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise ValueError(f"over {MAX_DOCUMENT_BYTES >> 20} MiB")
+        header = json.loads(path.read_bytes())
+        ours = header.pop("rlperf", {"format": "rlperf.results", "version": _NOTES_VERSION})
+        if header["version"] > _ASV_VERSION or ours["version"] > _NOTES_VERSION:
+            raise NewerResultFile(f"{path} was written by a newer asv or rlperf; upgrade to read it.")
+        if header["version"] < _ASV_VERSION:
+            raise ValueError("an old format, which `asv update` converts")
+        check_header(ours, "results", _NOTES_VERSION)
+        for key, kind in _HEADER_TYPES.items():
+            if not isinstance(header[key], kind):
+                raise ValueError(f"its {key} is no {kind.__name__}")
+        names, notes = header.pop("result_columns"), ours.get("notes", {})
+        rows = {
+            name: _parse_row(dict(zip(names, values, strict=False)) | notes.get(name, {}))
+            for name, values in header.pop("results").items()
+        }
+        return ResultFile(header, rows, ours.get("packages", {}))
+    except NewerResultFile:
+        raise
+    except KeyError as error:
+        raise BadResultFile(path, f"{error} is missing") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise BadResultFile(path, error) from None
+
+
+def paths(results_dir: Path) -> list[Path]:
+    return sorted(path for path in results_dir.glob("*/*.json") if path.name not in NOT_RESULTS)
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a damaged file, so that it is out of asv's way but not lost."""
+    candidates = (path.with_name(f"{path.name}.{n}.damaged") for n in itertools.count(1))
+    return path.rename(next(candidate for candidate in candidates if not candidate.exists()))

@@ -1,0 +1,49 @@
+import os
+import time
+
+import pytest
+from hypothesis import settings
+
+import rlperf
+
+rlperf.use_openblas()
+os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+class FakeClock:
+    """Moves only when told to."""
+
+    def __init__(self):
+        self.now = 0.0
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    fake = FakeClock()
+    monkeypatch.setattr(time, "perf_counter", fake)
+    return fake
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    import mlx.core as mx
+
+    if request.param == "gpu" and not mx.metal.is_available():
+        pytest.skip("no Metal GPU")
+    with mx.stream(getattr(mx, request.param)):
+        yield request.param
+
+
+@pytest.fixture(params=["portable", "fused"])
+def form(request):
+    return request.param
