@@ -1,0 +1,135 @@
+"""Generalised advantage estimation."""
+
+from array import array as packed
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from rlperf._checks import number_within
+from rlperf.kernels.arrays import mlx_array, on_cpu
+from rlperf.kernels.forms import use_fused
+from rlperf.kernels.fused import host, metal
+from rlperf.kernels.fused.kernel import Kernel
+
+MAX_ELEMENTS = 2**31 - 1
+
+_ARGUMENTS = {
+    "rewards": "float32",
+    "values": "float32",
+    "next_values": "float32",
+    "terminated": "bool",
+    "truncated": "bool",
+}
+KERNEL = Kernel(
+    name="gae",
+    headers=("gae.h",),
+    body="gae.inc",
+    inputs={"settings": "uint32", "discounts": "float32", **_ARGUMENTS},
+    outputs={"advantages": "float32", "returns": "float32"},
+)
+
+_DTYPES = [mx.float32] * 3 + [mx.bool_] * 2
+
+Pair = tuple[mx.array, mx.array]
+
+
+def gae(
+    rewards: Any,
+    values: Any,
+    next_values: Any,
+    terminated: Any,
+    truncated: Any,
+    gamma: float = 0.99,
+    lam: float = 0.95,
+    *,
+    form: str | None = None,
+) -> Pair:
+    """Advantages and returns, as float32, from time-major `[T, ...]` arrays of one shape.
+
+        error[t]     = rewards[t] + gamma * next_values[t] * (not terminated[t]) - values[t]
+        advantage[t] = error[t] + gamma * lam * advantage[t + 1] * (not (terminated[t] or truncated[t]))
+        returns[t]   = advantage[t] + values[t]
+
+    `next_values[t]` is the value of the observation that step t led to: at a time-out, the true final
+    one. No gradient flows through the results. Inside `mx.compile` the default form is the portable one.
+    """
+    gamma, lam = number_within("gamma", gamma, 0, 1), number_within("lam", lam, 0, 1)
+    arrays = list(map(mlx_array, (rewards, values, next_values, terminated, truncated), _DTYPES))
+    shape, size = arrays[0].shape, arrays[0].size
+    for name, array in zip(_ARGUMENTS, arrays, strict=True):
+        if array.shape != shape:
+            raise ValueError(f"{name} has shape {array.shape}, but rewards has {shape}")
+    if not shape or size > MAX_ELEMENTS:
+        raise ValueError(
+            f"rewards needs a time axis and at most {MAX_ELEMENTS:,} elements, not shape {shape}"
+        )
+    discounts = [gamma, gamma * lam]
+    if use_fused(form, KERNEL, _agrees_on_gpu) and size:
+        settings = [size // shape[0], shape[0]]
+        if not on_cpu():
+            return _on_metal(arrays, settings, discounts)
+        if _evaluate(arrays, must=form is not None):
+            return _on_host(arrays, settings, discounts)
+    return _portable(*arrays, mx.array(discounts))
+
+
+def _evaluate(arrays: list[mx.array], *, must: bool) -> bool:
+    try:
+        mx.eval(arrays)
+    except ValueError as error:
+        if "transformations" not in str(error):
+            raise
+        if must:
+            raise RuntimeError("the fused form cannot run inside mx.compile or mx.vmap on the CPU") from None
+        return False
+    return True
+
+
+@mx.compile
+def _portable(
+    rewards: mx.array,
+    values: mx.array,
+    next_values: mx.array,
+    terminated: mx.array,
+    truncated: mx.array,
+    discounts: mx.array,
+) -> Pair:
+    advantages = rewards + mx.where(terminated, 0.0, discounts[0] * next_values) - values
+    linked = ~(terminated | truncated)
+    decay, span = discounts[1], 1
+    # Each pass doubles the steps that an entry has summed; `linked` says that no episode ends in them.
+    while span < rewards.shape[0]:
+        head, tail = advantages[:-span], advantages[-span:]
+        advantages = mx.concatenate([mx.where(linked[:-span], head + decay * advantages[span:], head), tail])
+        linked = mx.concatenate([linked[:-span] & linked[span:], linked[-span:]])
+        decay, span = decay * decay, span * 2
+    return mx.stop_gradient(advantages), mx.stop_gradient(advantages + values)
+
+
+def _on_host(arrays: list[mx.array], settings: list[int], discounts: list[float]) -> Pair:
+    views = [
+        view if view.c_contiguous else np.ascontiguousarray(view).data for view in map(memoryview, arrays)
+    ]
+    # A copy is the cheapest new MLX buffer: any MLX operation pays for a trip to its scheduler.
+    # The loop then turns these copies of the rewards and values into the results, in place.
+    results = mx.array(views[0]), mx.array(views[1])
+    buffers = [packed("I", settings), packed("f", discounts), *results, *views[2:], *results]
+    host.bind(KERNEL, buffers, [2, 2] + [settings[0] * settings[1]] * 7)()
+    return results
+
+
+def _on_metal(arrays: list[mx.array], settings: list[int], discounts: list[float]) -> Pair:
+    inputs = [mx.array(settings, mx.uint32), mx.array(discounts), *map(mx.stop_gradient, arrays)]
+    advantages, returns = metal.launch(KERNEL, settings[0], inputs, [arrays[0].shape] * 2)
+    return advantages, returns
+
+
+def _agrees_on_gpu() -> bool:
+    shape, discounts, rng = (19, 131), [0.9, 0.8], np.random.default_rng(0)
+    arrays = [mx.array(rng.standard_normal(shape, np.float32)) for _ in range(3)]
+    arrays += [mx.array(rng.random(shape) < 0.1) for _ in range(2)]
+    results = _on_metal(arrays, list(shape[::-1]), discounts), _portable(*arrays, mx.array(discounts))
+    return all(
+        mx.allclose(fused, portable, atol=1e-4).item() for fused, portable in zip(*results, strict=True)
+    )

@@ -1,0 +1,27 @@
+"""Crossing between MLX and host memory on the kernels' hot paths."""
+
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+
+def on_cpu() -> bool:
+    return bool(mx.default_device().type == mx.cpu)
+
+
+def host_array(value: Any) -> np.ndarray:
+    """`value` as NumPy. An MLX array is evaluated and viewed, not copied: do not write to it."""
+    if not isinstance(value, mx.array):
+        return np.asarray(value)
+    if value.dtype == mx.bfloat16:
+        value = value.astype(mx.float32)
+    # Inside mx.compile this raises an error, where taking the view would abort the process.
+    mx.eval(value)
+    return np.asarray(value)
+
+
+def mlx_array(value: Any, dtype: mx.Dtype) -> mx.array:
+    if isinstance(value, mx.array):
+        return value if value.dtype == dtype else value.astype(dtype)
+    return mx.array(np.asarray(value, order="C"), dtype=dtype)

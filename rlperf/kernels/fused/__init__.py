@@ -1,0 +1,1 @@
+"""Hot loops written once in C++ (`source/`), with one launcher for the CPU and one for Metal."""

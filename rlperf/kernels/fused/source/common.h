@@ -1,0 +1,34 @@
+// These sources keep to the C++ that both Metal and a host compiler accept: no library, no doubles,
+// no globals, and values in place of references and pointers, which Metal ties to an address space.
+// Conditions are `pick` and `&` or `|`, never branches, so that the host's loops vectorise.
+
+#if defined(__METAL_VERSION__)
+#define RL_INLINE inline
+#define RL_INDEPENDENT
+#elif defined(__clang__)
+#define RL_INLINE inline __attribute__((always_inline))
+#define RL_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define RL_INLINE inline __attribute__((always_inline))
+#define RL_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+namespace rl {
+
+#if defined(__METAL_VERSION__)
+typedef unsigned index;
+RL_INLINE float pick(int condition, float yes, float no) { return condition ? yes : no; }
+#else
+typedef long index;
+// `condition` is 0 or 1. By mask, because GCC turns some ?: into branches that it cannot vectorise.
+RL_INLINE float pick(int condition, float yes, float no) {
+  int a, b;
+  __builtin_memcpy(&a, &yes, 4);
+  __builtin_memcpy(&b, &no, 4);
+  a = (a & -condition) | (b & ~-condition);
+  __builtin_memcpy(&yes, &a, 4);
+  return yes;
+}
+#endif
+
+}  // namespace rl

@@ -1,0 +1,26 @@
+// Generalised advantage estimation over [steps, n], from the last step back.
+// On the CPU advantages is rewards and returns is values: each entry is read before it is written.
+#define RL_STEP(at, later)                                                                             \
+  const float estimate = rl::advantage(rewards[at], values[at], next_values[at], terminated[at] != 0, \
+                                       truncated[at] != 0, gamma, decay, later);                      \
+  returns[at] = estimate + values[at];                                                                 \
+  advantages[at] = estimate;
+
+const rl::index steps = settings[1];
+const float gamma = discounts[0], decay = discounts[1];
+// Few lanes: each runs back in time on its own, with its carry in a register.
+// Many: only the last row does, and the rest go row by row, which vectorises.
+const rl::index by_row = last - first < 4 ? 0 : steps - 1;
+for (rl::index i = first; i < last; ++i) {
+  float carry = 0.0f;
+  for (rl::index t = steps; t > by_row; --t) {
+    RL_STEP((t - 1) * n + i, carry)
+    carry = estimate;
+  }
+}
+for (rl::index t = by_row; t > 0; --t) {
+  RL_INDEPENDENT
+  for (rl::index i = first; i < last; ++i) {
+    RL_STEP((t - 1) * n + i, advantages[t * n + i])
+  }
+}

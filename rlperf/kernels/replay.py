@@ -1,0 +1,155 @@
+"""A replay buffer."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ml_dtypes
+import mlx.core as mx
+import numpy as np
+
+from rlperf._checks import whole_number
+from rlperf._text import bytes_text
+
+MAX_ROWS = 2**31 - 1
+
+_NARROWED = {np.dtype(np.float64): np.dtype(np.float32), np.dtype(np.complex128): np.dtype(np.complex64)}
+_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+
+
+class ReplayBuffer:
+    """A ring of `capacity` rows, sampled uniformly. The first add fixes its fields, shapes and dtypes.
+
+    Rows live in host memory, which Apple's GPU shares: a write touches only its own rows, where an
+    MLX update could copy the whole ring. float64 is stored as float32, which MLX computes in.
+    """
+
+    def __init__(self, capacity: int, seed: int | None = 0) -> None:
+        self.capacity = whole_number("capacity", capacity, 1, MAX_ROWS)
+        self._rng = np.random.default_rng(seed)
+        self._columns: dict[str, np.ndarray] = {}
+        self._layout: list[tuple[str, tuple[int, ...], np.dtype]] = []
+        self._added = 0
+
+    def __len__(self) -> int:
+        return min(self._added, self.capacity)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self._columns.values())
+
+    def clear(self) -> None:
+        """Forget the rows; keep the layout and the memory."""
+        self._added = 0
+
+    def add(self, rows: Mapping[str, Any]) -> None:
+        """Append a batch: a dict of arrays, rows first. The oldest rows make way."""
+        arrays = self._checked(rows, batched=True)
+        count = len(arrays[0])
+        kept = min(count, self.capacity)
+        start = (self._added + count - kept) % self.capacity
+        before_wrap = min(kept, self.capacity - start)
+        for column, array in zip(self._columns.values(), arrays, strict=True):
+            if before_wrap == count:
+                column[start : start + count] = array
+            else:
+                column[start : start + before_wrap] = array[count - kept :][:before_wrap]
+                column[: kept - before_wrap] = array[count - kept + before_wrap :]
+        self._added += count
+
+    def add_one(self, row: Mapping[str, Any]) -> None:
+        """Append one row: a dict of arrays or numbers, with no batch axis."""
+        arrays = self._checked(row, batched=False)
+        position = self._added % self.capacity
+        for column, array in zip(self._columns.values(), arrays, strict=True):
+            column[position] = array
+        self._added += 1
+
+    def sample(self, batch_size: int) -> dict[str, mx.array]:
+        """Rows drawn with replacement. They are copies, which later adds do not change."""
+        if type(batch_size) is not int or not 0 < batch_size <= MAX_ROWS:
+            batch_size = whole_number("batch_size", batch_size, 1, MAX_ROWS)
+        if not self._added:
+            raise ValueError("cannot sample from an empty buffer")
+        # Several times cheaper than `integers`, and with 53 bits no less uniform.
+        picks = (self._rng.random(batch_size) * len(self)).astype(np.intp)
+        return {name: _to_mlx(column.take(picks, 0)) for name, column in self._columns.items()}
+
+    def _checked(self, fields: Mapping[str, Any], *, batched: bool) -> list[np.ndarray]:
+        """The arrays in column order. Nothing is written until all have passed."""
+        if not self._layout:
+            self._lay_out(fields, batched)
+        if not isinstance(fields, Mapping) or fields.keys() != self._columns.keys():
+            raise ValueError(f"expected a dict with the fields {list(self._columns)}, got {_names(fields)}")
+        arrays = []
+        leading = None if batched else ()
+        for name, shape, dtype in self._layout:
+            array = fields[name]
+            if type(array) is not np.ndarray:
+                array = _to_numpy(name, array)
+            if leading is None:
+                leading = array.shape[:1] or (1,)
+            if array.shape != leading + shape:
+                raise ValueError(f"field {name!r} must have shape {leading + shape}, not {array.shape}")
+            arrays.append(array if array.dtype is dtype else _cast(name, array, dtype))
+        return arrays
+
+    def _lay_out(self, fields: Mapping[str, Any], batched: bool) -> None:
+        import psutil
+
+        if not isinstance(fields, Mapping) or not fields:
+            raise ValueError(f"expected a dict of arrays, got {_names(fields)}")
+        arrays = {name: _to_numpy(name, value) for name, value in fields.items()}
+        layout = {}
+        for name, array in arrays.items():
+            if array.dtype.kind not in "biufc" and array.dtype != _BFLOAT16:
+                raise ValueError(f"field {name!r} must hold numbers, not {array.dtype}")
+            dtype = np.dtype(array.dtype.type)  # in native byte order
+            layout[name] = array.shape[batched:], _NARROWED.get(dtype, dtype)
+        counts = {name: array.shape[:1] for name, array in arrays.items()}
+        if batched and (() in counts.values() or len(set(counts.values())) > 1):
+            raise ValueError(
+                f"add needs as many rows in each field, not {counts}; add_one takes a single row"
+            )
+        size = self.capacity * sum(np.dtype((dtype, shape)).itemsize for shape, dtype in layout.values())
+        if size > psutil.virtual_memory().total:
+            raise MemoryError(
+                f"{self.capacity:,} such rows need {bytes_text(size)}, more than this machine has"
+            )
+        self._columns = {
+            name: np.empty((self.capacity, *shape), dtype) for name, (shape, dtype) in layout.items()
+        }
+        self._layout = [(name, column.shape[1:], column.dtype) for name, column in self._columns.items()]
+
+
+def _names(fields: Any) -> Any:
+    return list(fields) if isinstance(fields, Mapping) else type(fields).__name__
+
+
+def _to_numpy(name: str, value: Any) -> np.ndarray:
+    if type(value) is mx.array:
+        if value.dtype == mx.bfloat16:
+            return np.asarray(value.view(mx.uint16)).view(_BFLOAT16)
+        mx.eval(value)
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"field {name!r} is not an array: {error}") from None
+
+
+def _to_mlx(rows: np.ndarray) -> mx.array:
+    # MLX reads a memoryview fastest, but bfloat16 (kind "V") has none.
+    return mx.array(rows if rows.dtype.kind == "V" else rows.data)
+
+
+def _cast(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Floats may round; anything stored as an integer or a bool must keep its value."""
+    if array.dtype.kind in "biuf" or array.dtype in (dtype, _BFLOAT16) or array.dtype.kind == dtype.kind:
+        if dtype.kind not in "biu":
+            return array
+        with np.errstate(invalid="ignore"):
+            cast = array.astype(dtype)
+        if (cast == array).all():
+            return cast
+    raise ValueError(
+        f"field {name!r} is stored as {dtype}, as in the first add, and these {array.dtype} values do not fit"
+    )
