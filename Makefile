@@ -1,0 +1,39 @@
+# The first Python that is new enough; `make test PYTHON=/path/to/python` names another.
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python3.14; do \
+	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+
+.PHONY: bench test lint dashboard peers
+
+bench: .venv/.base
+	$(BIN)/python -m tools.bench
+
+test: .venv/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.test .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/zizmor --offline .github/workflows
+
+peers: .venv-peers/.peers
+	.venv-peers/bin/python -m tools.peers $(ARGS)
+
+.venv/bin/python .venv-peers/bin/python:
+	@"$(PYTHON)" $(NEW_ENOUGH) 2>/dev/null || { \
+		echo "rlperf needs Python 3.11 or newer. On a Mac: brew install python@3.13" >&2; exit 2; }
+	"$(PYTHON)" -m venv $(@:/bin/python=) || { rm -rf $(@:/bin/python=); exit 2; }
+
+.venv/.base: pyproject.toml | .venv/bin/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/.test .venv/.lint: .venv/.%: pyproject.toml | .venv/bin/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@ .venv/.base
+
+.venv-peers/.peers: pyproject.toml tools/peers/requirements.txt | .venv-peers/bin/python
+	.venv-peers/bin/python -m pip install --quiet --editable . --requirement tools/peers/requirements.txt
+	@touch $@

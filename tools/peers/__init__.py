@@ -1,0 +1,1 @@
+"""rlperf beside its peers; `make peers` runs it."""
