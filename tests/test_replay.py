@@ -75,7 +75,7 @@ def test_dtypes_are_kept(dtype):
         ({"x": 9, "y": [1, 1]}, "'x' must have shape"),
         ({"x": [9], "y": [[0.5, 1]]}, "'y' is stored as uint8"),
         ({"x": [9], "y": [[300, 1]]}, "do not fit"),
-        ({"x": [9], "y": [["a", "b"]]}, "do not fit"),
+        ({"x": [9], "y": [["a", "b"]]}, "not an array of numbers"),
         ([9], "expected a dict"),
     ],
 )

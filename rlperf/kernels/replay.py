@@ -3,17 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-import ml_dtypes
 import mlx.core as mx
 import numpy as np
 
 from rlperf._checks import whole_number
 from rlperf._text import bytes_text
+from rlperf.serialization.conversion import as_array
+from rlperf.serialization.dtypes import BFLOAT16
 
 MAX_ROWS = 2**31 - 1
-
-_NARROWED = {np.dtype(np.float64): np.dtype(np.float32), np.dtype(np.complex128): np.dtype(np.complex64)}
-_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 
 class ReplayBuffer:
@@ -99,12 +97,10 @@ class ReplayBuffer:
         if not isinstance(fields, Mapping) or not fields:
             raise ValueError(f"expected a dict of arrays, got {_names(fields)}")
         arrays = {name: _to_numpy(name, value) for name, value in fields.items()}
-        layout = {}
-        for name, array in arrays.items():
-            if array.dtype.kind not in "biufc" and array.dtype != _BFLOAT16:
-                raise ValueError(f"field {name!r} must hold numbers, not {array.dtype}")
-            dtype = np.dtype(array.dtype.type)  # in native byte order
-            layout[name] = array.shape[batched:], _NARROWED.get(dtype, dtype)
+        layout = {
+            name: (array.shape[batched:], np.dtype(np.float32) if array.dtype == np.float64 else array.dtype)
+            for name, array in arrays.items()
+        }
         counts = {name: array.shape[:1] for name, array in arrays.items()}
         if batched and (() in counts.values() or len(set(counts.values())) > 1):
             raise ValueError(
@@ -126,14 +122,10 @@ def _names(fields: Any) -> Any:
 
 
 def _to_numpy(name: str, value: Any) -> np.ndarray:
-    if type(value) is mx.array:
-        if value.dtype == mx.bfloat16:
-            return np.asarray(value.view(mx.uint16)).view(_BFLOAT16)
-        mx.eval(value)
     try:
-        return np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"field {name!r} is not an array: {error}") from None
+        return as_array(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"field {name!r} is not an array of numbers: {error}") from None
 
 
 def _to_mlx(rows: np.ndarray) -> mx.array:
@@ -143,7 +135,7 @@ def _to_mlx(rows: np.ndarray) -> mx.array:
 
 def _cast(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Floats may round; anything stored as an integer or a bool must keep its value."""
-    if array.dtype.kind in "biuf" or array.dtype in (dtype, _BFLOAT16) or array.dtype.kind == dtype.kind:
+    if array.dtype.kind in "biuf" or array.dtype in (dtype, BFLOAT16):
         if dtype.kind not in "biu":
             return array
         with np.errstate(invalid="ignore"):

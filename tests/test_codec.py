@@ -1,0 +1,223 @@
+import collections
+import json
+import pickle
+import struct
+from pathlib import Path
+
+import mlx.core as mx
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rlperf.serialization import DecodeError, decode, encode, to_mlx, to_numpy
+from rlperf.serialization.dtypes import BFLOAT16, BY_NAME
+
+SAMPLES = Path(__file__).parent / "samples"
+FORMATS = ["safetensors", "json"]
+LAYOUTS = [
+    lambda a: a,
+    lambda a: a.T,
+    lambda a: a.copy("F"),
+    np.flip,
+    lambda a: np.broadcast_to(a, (2, *a.shape)),
+]
+
+
+@st.composite
+def arrays(draw):
+    """Any bits, so that NaNs with payloads, negative zeros and denormals all occur."""
+    dtype, shape = (
+        draw(st.sampled_from(list(BY_NAME.values()))),
+        draw(st.lists(st.integers(0, 4), max_size=3)),
+    )
+    size = int(np.prod(shape)) * dtype.itemsize
+    byte = (
+        st.integers(0, 1)
+        if dtype.kind == "b"
+        else st.sampled_from([0, 0x7F, 0x80, 0xFF]) | st.integers(0, 255)
+    )
+    raw = bytes(draw(st.lists(byte, min_size=size, max_size=size)))
+    return np.asarray(draw(st.sampled_from(LAYOUTS))(np.frombuffer(raw, dtype).reshape(shape)))
+
+
+def bits(array):
+    array = to_numpy(array)
+    return array.dtype, array.shape, array.tobytes()
+
+
+def strict_json(data):
+    """As a parser that has only doubles and no NaN would pass it on."""
+
+    def refuse(word):
+        raise AssertionError(f"{word} is not JSON")
+
+    parsed = json.loads(data, parse_constant=refuse, parse_int=lambda text: int(float(text)))
+    return json.dumps(parsed, indent=2).encode()
+
+
+@settings(max_examples=400)
+@given(
+    arrays(), st.text(st.characters(codec="utf-8")), st.sampled_from(FORMATS), st.booleans(), st.booleans()
+)
+def test_round_trip_bit_for_bit(array, name, format, from_mlx, to_backend):
+    data = encode({name: to_mlx(array) if from_mlx else array}, format)
+    decoded = decode(strict_json(data) if format == "json" else data, "mlx" if to_backend else "numpy")[name]
+    assert isinstance(decoded, mx.array if to_backend else np.ndarray)
+    assert bits(decoded) == (array.dtype, array.shape, array.tobytes())
+
+
+def known_tensors():
+    return {
+        "brain": mx.array([1.0, 2.0], mx.bfloat16),
+        "double": np.array(1 + 2**-40),
+        "fortran": np.asfortranarray([[0, 1, 2], [3, 4, 5]]),
+        "odd": np.array([np.nan, -np.inf, -0.0], np.float32),
+    }
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_known_cases_and_the_released_format(format):
+    for data in encode(known_tensors(), format), (SAMPLES / f"tensors-v1.{format}").read_bytes():
+        tensors = decode(data)
+        assert (tensors["brain"].dtype, tensors["brain"].view(np.uint16).tolist()) == (
+            BFLOAT16,
+            [0x3F80, 0x4000],
+        )
+        assert tensors["double"].item() == 1 + 2**-40
+        assert tensors["fortran"].tolist() == [[0, 1, 2], [3, 4, 5]]
+        assert repr(tensors["odd"].tolist()) == "[nan, -inf, -0.0]"
+
+
+def test_others_read_our_safetensors(tmp_path):
+    tensors = {name: np.arange(6).reshape(2, 3).T.astype(dtype) for name, dtype in BY_NAME.items()}
+    for_mlx = {name: array for name, array in tensors.items() if name != "float64"}
+    for_numpy = {name: array for name, array in tensors.items() if name != "bfloat16"}
+    (tmp_path / "t.safetensors").write_bytes(encode(for_mlx))
+    for loaded, given_tensors in [
+        (mx.load(str(tmp_path / "t.safetensors")), for_mlx),
+        (safetensors.numpy.load(encode(for_numpy)), for_numpy),
+    ]:
+        assert {k: bits(v) for k, v in loaded.items()} == {k: bits(v) for k, v in given_tensors.items()}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_as_editors_save_it(encoding):
+    text = encode({"x": [1.5]}, "json").decode()
+    assert decode(f"\r\n {text}\r\n".encode(encoding))["x"].tolist() == decode(text)["x"].tolist() == [1.5]
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(FORMATS), st.data())
+def test_damage_gives_tensors_or_the_one_error(format, data):
+    damaged = bytearray(encode(known_tensors(), format))
+    cut = data.draw(st.integers(0, len(damaged) - 1))
+    with pytest.raises(DecodeError):
+        decode(damaged[:cut])
+    damaged[cut] = data.draw(st.sampled_from(b'09-"[]{}e.') | st.integers(0, 255))
+    try:
+        assert len(decode(damaged, "mlx")) <= 4
+    except DecodeError as error:
+        assert str(error).startswith("cannot decode")  # noqa: PT017
+
+
+def with_header(**entry):
+    header = json.dumps({"x": {"dtype": "U8", "data_offsets": [0, 0]} | entry}).encode()
+    return struct.pack("<Q", len(header)) + header
+
+
+def as_json(version=1, **entry):
+    tensors = {"x": {"dtype": "uint8", "shape": [1], "data": [1]} | entry}
+    return json.dumps({"format": "rlperf.tensors", "version": version, "tensors": tensors})
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"[" * 100_000,
+        pickle.dumps({"x": 1}),
+        struct.pack("<Q", 2**60) + b"{}",
+        with_header(shape=[2**40], data_offsets=[0, 2**40]),
+        with_header(shape=[0, 2**62, 2**62]),
+        with_header(shape=[0], dtype="F8_E4M3"),
+        as_json(version=2),
+        as_json(shape=[2**40]),
+        as_json(shape=[-1]),
+        as_json(data=[256]),
+        as_json(data=[1.5]),
+        as_json(dtype="object"),
+        as_json(dtype="float16", data=[1e9]),
+    ],
+    ids=range(14),
+)
+def test_foreign_or_boastful_bytes(data):
+    with pytest.raises(DecodeError):
+        decode(data)
+
+
+@pytest.mark.parametrize(
+    ("tensors", "message"),
+    [
+        ({"x": "text"}, "tensor 'x'.*dtype"),
+        ({"x": [[1], [1, 2]]}, "differ in shape"),
+        ({"x": [2**60 + 1, 0.5]}, "exactly"),
+        ({"__metadata__": 1}, "name"),
+        (np.zeros(2), "dict of arrays"),
+    ],
+)
+def test_what_cannot_be_encoded(tensors, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        encode(tensors)
+
+
+def test_nested_batches_keep_their_structure():
+    pair = collections.namedtuple("Pair", "a b")
+    batch = {
+        "obs": pair(np.ones(2, ">i4"), [np.zeros(1), np.zeros(3)]),
+        "r": [1, 2.5],
+        "n": 2**40,
+        "tag": None,
+    }
+    converted = to_mlx(batch)
+    assert [a.dtype for a in (converted["obs"].a, converted["r"], converted["n"])] == [
+        mx.int32,
+        mx.float64,
+        mx.int64,
+    ]
+    back = to_numpy(converted)
+    assert [a.shape for a in back["obs"].b] == [(1,), (3,)]
+    assert (back["obs"].a.tolist(), back["r"].tolist(), back["n"], back["tag"]) == (
+        [1, 1],
+        [1, 2.5],
+        2**40,
+        None,
+    )
+
+
+def test_stacking():
+    rows = [{"obs": mx.array([n, n]), "done": n == 1} for n in range(2)]
+    assert {k: v.tolist() for k, v in to_mlx(rows, stack=True).items()} == {
+        "obs": [[0, 0], [1, 1]],
+        "done": [0, 1],
+    }
+    with pytest.raises(ValueError, match="different dtypes"):
+        to_numpy([np.zeros(1, np.int64), np.zeros(1, np.float32)], stack=True)
+
+
+def test_values_change_only_on_request():
+    batch = {"x": np.array([1 + 2**-40]), "n": np.array([2**40 + 1]), "b": mx.ones(1, mx.bfloat16)}
+    assert to_numpy(to_mlx(batch))["x"].item() == 1 + 2**-40
+    for rounded in to_numpy(to_mlx(batch, float_dtype=mx.float32)), to_numpy(batch, float_dtype=np.float32):
+        assert [(a.dtype, a.item()) for a in rounded.values()] == [("f4", 1), ("i8", 2**40 + 1), ("f4", 1)]
+    with pytest.raises(ValueError, match="float_dtype"):
+        to_mlx(batch, float_dtype="int8")
+
+
+def test_no_needless_copies():
+    host, array = np.zeros((3, 2)).T, mx.arange(6).reshape(2, 3).T
+    assert to_numpy(host) is host
+    assert to_mlx(array) is array
+    assert np.shares_memory(to_numpy(array), to_numpy(array))
+    assert not to_numpy(array).flags.writeable
