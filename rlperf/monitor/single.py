@@ -1,0 +1,87 @@
+"""The monitor for one env."""
+
+import math
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlperf._files import PathLike
+from rlperf.monitor.actions import PENDING_NUMBERS, rows_of
+from rlperf.monitor.base import Monitor
+from rlperf.monitor.outlets import Sink
+
+
+class TrainMonitor(Monitor, gym.Wrapper):
+    """Counts steps and episodes, and times the env apart from the learner.
+
+    Each sink gets one dict for every `every` episodes. `smoothed_return` is the mean of the first
+    `smoothing` returns, and from then on moves `1 / smoothing` of the way to each new one.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        sinks: Iterable[Sink] | None = None,
+        *,
+        every: int = 1,
+        smoothing: int = 10,
+        tensorboard_dir: PathLike | None = None,
+        action_samples: int = 1000,
+    ) -> None:
+        if isinstance(env, gym.vector.VectorEnv):
+            raise TypeError("this is a vector env; use VectorTrainMonitor")
+        gym.Wrapper.__init__(self, env)
+        self._configure(sinks, every, smoothing, tensorboard_dir, action_samples, env.action_space)
+        self._pending_limit = PENDING_NUMBERS // max(16, math.prod(env.action_space.shape or ()))
+        self._discrete = isinstance(env.action_space, gym.spaces.Discrete)
+
+    def _start_episodes(self) -> None:
+        self.episode_steps, self.episode_return = 0, 0.0
+        self._ended = False
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        self._pace.start()
+        start = time.perf_counter()
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._pace.env_seconds += time.perf_counter() - start
+        self._start_episodes()
+        return obs, {**info, "monitor": {"T": self.steps, "ep": self.episodes, "t": 0, "G": 0.0}}
+
+    def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if self._sample.size:
+            # Copied before the step, which may change it; that also keeps a lazy policy off the env's clock.
+            pending = self._sample.pending
+            pending.append(action if type(action) is int else self._plain(action))
+            if len(pending) > self._pending_limit:
+                self._sample.thin()
+        start = time.perf_counter()
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        gain = float(reward)
+        self._pace.env_seconds += time.perf_counter() - start
+        if self._ended:
+            # No reset since the last episode: the env has reset itself, and this call was no step.
+            self._start_episodes()
+        else:
+            self.steps += 1
+            self.episode_steps += 1
+            self.episode_return += gain
+            if terminated or truncated:
+                self._ended = True
+                self._smooth(self.episode_return)
+                self._count_episodes(1, self.episode_return, self.episode_steps)
+        counters = {"T": self.steps, "ep": self.episodes, "t": self.episode_steps, "G": self.episode_return}
+        return obs, reward, terminated, truncated, {**info, "monitor": counters}
+
+    def _plain(self, action: Any) -> Any:
+        if self._discrete and isinstance(action, np.integer):
+            return int(action)
+        if hasattr(action, "tolist"):
+            return action.tolist()
+        return rows_of(action, 1).ravel().tolist()
+
+    def close(self) -> None:
+        self._finish()
+        self.env.close()
