@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from rlperf import _blas, _machine
+from rlperf._targets import Target
 from rlperf._text import bytes_text
 from rlperf.tracking.reference import reference_work
 
@@ -120,6 +121,12 @@ class _Tracked:
 
         if psutil.virtual_memory().available < size:
             raise Skip(f"this machine lacks the {bytes_text(size)} of free memory that the case needs")
+
+    def env_factory(self, env: str, /, **kwargs: Any) -> Callable[..., Any]:
+        """A function that makes `env`, named as for `rlperf env`, from the commit that is being measured."""
+        checkout = os.path.join(os.environ.get("ASV_ENV_DIR", os.devnull), "project")
+        folder = checkout if os.path.isdir(checkout) else os.environ.get("ASV_CONF_DIR", ".")
+        return Target(env, kwargs, folder, prefer_installed=True)
 
     def enter(self, context: contextlib.AbstractContextManager[T]) -> T:
         """Enter a context manager, and leave it when the case is over."""

@@ -1,0 +1,136 @@
+"""Worker processes that cannot outlive their parent.
+
+Run as a script, this is the worker's end. It may then be in an environment without rlperf, or with
+another version of it or of Python, so this file imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from typing import Any
+
+# It waits for its input to close, which happens however the parent ends, and kills the worker's group.
+_GUARD = 'read _; kill -s KILL -- "-$0"'
+
+
+class WorkerError(RuntimeError):
+    """The call raised, or the worker died."""
+
+
+class WorkerTimeout(WorkerError):
+    pass
+
+
+class Worker:
+    """Calls the functions of `module` (a name or a file) in a process of its own, with JSON values."""
+
+    def __init__(self, module: str, python: str = sys.executable, **popen_options: Any) -> None:
+        self._socket, theirs = socket.socketpair()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            self._process = subprocess.Popen(
+                [python, __file__, module, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                start_new_session=True,
+                **popen_options,
+            )
+        self.pid = self._process.pid
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, str(self.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def call(self, function: str, timeout: float, *arguments: Any) -> Any:
+        deadline, reply = time.monotonic() + timeout, b""
+        try:
+            self._socket.sendall(json.dumps([function, arguments]).encode() + b"\n")
+            while not reply.endswith(b"\n"):
+                if select.select([self._socket], [], [], 0.2)[0]:
+                    chunk = self._socket.recv(2**16)
+                    if not chunk:
+                        raise self._death()
+                    reply += chunk
+                elif self._process.poll() is not None:  # a child of its own may hold the socket open
+                    raise self._death()
+                elif time.monotonic() > deadline:
+                    raise WorkerTimeout(f"hung: no answer in {timeout:g} s")
+        except OSError:
+            raise self._death() from None
+        succeeded, result = json.loads(reply)
+        if not succeeded:
+            raise WorkerError(result)
+        return result
+
+    def last_output(self) -> str:
+        """The last line that the worker or its children printed."""
+        size = os.fstat(self._output.fileno()).st_size
+        tail = os.pread(self._output.fileno(), 2000, max(size - 2000, 0)).decode(errors="replace")
+        return tail.strip().rpartition("\n")[2]
+
+    def _death(self) -> WorkerError:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+        code = self._process.returncode
+        cause = signal.strsignal(-code) if code and code < 0 else f"exit status {code}"
+        return WorkerError(f"the process died ({cause}) {self.last_output()}".strip())
+
+    def close(self) -> None:
+        if self._output.closed:
+            return
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, for a group of zombies
+            os.killpg(self.pid, signal.SIGKILL)
+        self._guard.kill()
+        self._guard.communicate()
+        self._process.wait()
+        self._socket.close()
+        self._output.close()
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _serve(module_name: str, descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    if module_name.endswith(".py"):
+        spec: Any = importlib.util.spec_from_file_location("rlperf_worker", module_name)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    else:
+        module = importlib.import_module(module_name)
+    channel = socket.socket(fileno=descriptor)
+    for line in channel.makefile("rb"):
+        function, arguments = json.loads(line)
+        try:
+            reply = json.dumps([True, getattr(module, function)(*arguments)])
+        except (Exception, SystemExit) as error:
+            plain = getattr(error, "explains_itself", False)
+            text = str(error) if plain else "".join(traceback.format_exception_only(type(error), error))
+            reply = json.dumps([False, text.strip()])
+        channel.sendall(reply.encode() + b"\n")
+
+
+if __name__ == "__main__":
+    # This file's folder must not make rlperf's own modules importable by their bare names.
+    sys.path[:] = [path for path in sys.path if path != os.path.dirname(os.path.realpath(__file__))]
+    _serve(sys.argv[1], int(sys.argv[2]))

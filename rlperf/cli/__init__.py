@@ -1,0 +1,50 @@
+"""The `rlperf` command. Exit 0: fine. 1: a regression. 2: it could not do the job."""
+
+import argparse
+import os
+import signal
+import sys
+from importlib import metadata
+
+from rlperf._blas import use_openblas
+from rlperf._text import error_text, one_line
+from rlperf.cli import check, doctor, env, init, scale, train
+
+__all__ = ["main"]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rlperf", description="How fast is my RL code?", epilog="example: rlperf env CartPole-v1"
+    )
+    parser.add_argument("--version", action="version", version=f"rlperf {metadata.version('rlperf')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (env, scale, train, doctor, check, init):
+        summary, _, examples = (module.__doc__ or "").partition("\n\n")
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2],
+            help=summary,
+            description=summary,
+            epilog=examples,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job ends as Ctrl-C does
+    try:
+        use_openblas()
+        return args.run(args)
+    except KeyboardInterrupt:
+        print("rlperf: interrupted", file=sys.stderr)
+    except Exception as error:
+        if os.environ.get("RLPERF_TRACEBACK"):
+            raise
+        expected = isinstance(error, (ValueError, RuntimeError, OSError, ImportError))
+        text = str(error) if expected else f"{error_text(error)} (RLPERF_TRACEBACK=1 shows where)"
+        print(f"rlperf: {one_line(text)}", file=sys.stderr)
+    return 2

@@ -1,0 +1,30 @@
+"""Show what would make numbers on this machine misleading or slow.
+
+example:
+  rlperf doctor
+"""
+
+import argparse
+
+from rlperf.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--duration", type=options.seconds, default=2, help="seconds to watch for noise (default: 2)"
+    )
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from rlperf.survey.doctor import examine
+
+    findings = examine(args.duration)
+    if args.json:
+        options.print_json("doctor", {"findings": [f._asdict() | {"ok": not f.mend} for f in findings]})
+        return 0
+    for finding in findings:
+        print(f"{'warn' if finding.mend else 'ok':6}{finding.topic:10}{finding.found}")
+        if finding.mend:
+            print(f"{'':16}mend: {finding.mend}")
+    return 0

@@ -1,0 +1,34 @@
+"""Add benchmarks, an asv config and a workflow to your env's repository. Nothing is overwritten.
+
+examples:
+  rlperf init --env my_package:MyEnv-v0
+  rlperf init --env my_env.py:make_env -k size=8
+"""
+
+import argparse
+
+from rlperf._text import one_line
+from rlperf.cli import options
+
+_NEXT = """
+asv measures commits, so commit your env first. Then:
+  asv run                                      measure HEAD
+  rlperf check HEAD                            are my uncommitted edits slower?
+  asv publish && python -m rlperf.dashboard    build the dashboard and serve it"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--env", required=True, metavar="ID", help=options.TARGET_HELP)
+    options.add_kwargs(parser)
+    parser.add_argument(
+        "--source", help="rlperf's git URL, wheel or folder (default: where this copy came from)"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from rlperf.tracking.scaffold import scaffold
+
+    result = scaffold(args.env, options.kwargs(args), args.source)
+    lines = [f"wrote {name}" for name in result.written] + [f"kept  {name}" for name in result.kept]
+    print("\n".join([*lines, *map(one_line, result.notes), _NEXT]))
+    return 0

@@ -1,0 +1,139 @@
+"""Arguments and output that several commands share."""
+
+import argparse
+import ast
+import json
+import math
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from rlperf._checks import number_within, whole_number
+from rlperf._files import document_text
+
+TARGET_HELP = "a registered id, module:Id, module:factory, or file.py[:name]"
+
+
+def _argument(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    def checked(text: str) -> Any:
+        try:
+            return parse(text.strip())
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return checked
+
+
+def _scaled(text: str, suffixes: dict[str, float], example: str) -> float:
+    match = re.fullmatch(r"(-?[\d_.]+(?:[eE][+-]?\d+)?)\s*(\D*)", text)
+    if not match or match[2] not in suffixes:
+        raise ValueError(f"expected a number such as {example}, not {text!r}")
+    return float(match[1]) * suffixes[match[2]]
+
+
+def whole(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        text = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
+        value = _scaled(text, {"": 1, "k": 1e3, "K": 1e3, "M": 1e6}, "4096, 500k or 1e6")
+        return whole_number("it", int(value) if value.is_integer() else value, low, high)
+
+    return _argument(parse)
+
+
+@_argument
+def seconds(text: str) -> float:
+    value = _scaled(text, {"": 1, "s": 1, "ms": 1e-3, "m": 60, "min": 60, "h": 3600}, "0.5, 30s or 5m")
+    return number_within("the time in seconds", value, 0, 86_400, above=True)
+
+
+@_argument
+def share(text: str) -> float:
+    value = _scaled(text, {"": 1, "%": 0.01}, "5% or 0.05")
+    if value >= 1 and not text.endswith("%"):
+        raise ValueError(f"{text} is ambiguous: write {text}% or a fraction such as 0.05")
+    return number_within("it", value, 0, 10, above=True)
+
+
+def _value(text: str) -> Any:
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return json.loads(json.dumps(parse(text), allow_nan=False))
+        except (ValueError, SyntaxError, TypeError):
+            continue
+    return text
+
+
+@_argument
+def _keywords(text: str) -> dict[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if equals and name.isidentifier():
+        return {name: _value(value)}
+    if isinstance(parsed := _value(text), dict):
+        return parsed
+    raise ValueError(f"expected NAME=VALUE or a JSON object, not {text!r}")
+
+
+def add_kwargs(parser: argparse.ArgumentParser) -> None:
+    help = "a keyword argument for the env, such as is_slippery=False; may repeat"
+    parser.add_argument(
+        "-k",
+        "--kwarg",
+        "--kwargs",
+        action="append",
+        type=_keywords,
+        default=[],
+        metavar="NAME=VALUE",
+        help=help,
+    )
+
+
+def kwargs(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for group in args.kwarg for name, value in group.items()}
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON alone on standard output")
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=whole(0, 2**32 - 1), default=0, help="default: 0")
+
+
+def add_survey(parser: argparse.ArgumentParser, duration: float) -> None:
+    add_kwargs(parser)
+    parser.add_argument(
+        "--duration", type=seconds, default=duration, help=f"seconds per figure (default: {duration})"
+    )
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        default=60,
+        help="further seconds before an env counts as hung (default: 60)",
+    )
+    add_seed(parser)
+    add_json(parser)
+
+
+def survey_settings(args: argparse.Namespace) -> Any:
+    from rlperf.survey.runner import Settings
+
+    return Settings(kwargs(args), args.duration, args.seed, args.timeout)
+
+
+def progress(**settings: Any) -> Any:
+    """A bar on standard error, if that is a terminal."""
+    from tqdm import tqdm
+
+    return tqdm(file=sys.stderr, disable=None, leave=False, **settings)
+
+
+def print_json(kind: str, body: dict[str, Any]) -> None:
+    strict = json.loads(json.dumps(body), parse_constant=lambda _: None)
+    print(document_text(kind, 1, strict))
+
+
+def margin(figures: dict[str, Any]) -> str:
+    """Half of the 95% interval."""
+    low, high = figures["interval"]
+    return f"±{math.sqrt(high / low) - 1:.0%}" if low and high / low < 9 else "±?"

@@ -1,0 +1,76 @@
+"""Find how many copies of an env to run, and in which vector form.
+
+examples:
+  rlperf scale CartPole-v1 --plot cartpole.png
+  rlperf scale LunarLander-v3 --kinds sync async --counts 1 2 4 8
+"""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from rlperf._text import one_line, rate_text, table
+from rlperf.cli import options
+
+
+def _counts(text: str) -> list[int]:
+    # "4,096" is one count, since no count begins with 0; "1,2,4" is three.
+    if re.fullmatch(r"\d{1,3},[1-9]\d\d", text):
+        raise argparse.ArgumentTypeError(f"{text} may be one count or two; use a space, or no separator")
+    parts = [text] if re.fullmatch(r"\d{1,3},0\d\d", text) else text.strip(",").split(",")
+    return [options.whole(1, 2**20)(part) for part in parts]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("env", metavar="ID", help=options.TARGET_HELP)
+    parser.add_argument(
+        "--kinds", nargs="+", choices=["sync", "async", "native", "mlx"], help="default: all that exist"
+    )
+    help = "env counts (default: growing while it pays); sync skips those over 4096, async those over 256"
+    parser.add_argument("--counts", nargs="+", type=_counts, metavar="N", help=help)
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="save the curve as .png, .svg or .pdf")
+    options.add_survey(parser, 0.3)
+
+
+def _text(report: dict[str, Any]) -> str:
+    best, rows = report["recommended"], []
+    for row in (row for row in report["rows"] if "rate" in row):
+        kind = row["kind"] + (" *" if row.get("other_observations") else "")
+        rate = f"{rate_text(row['rate'], 'step')} {options.margin(row)}"
+        rows.append(
+            [kind, f"{row['num_envs']:,}", rate, f"{row['speedup']:,.2f}x", f"{row['efficiency']:.1%}"]
+        )
+    lines = [table(["kind", "envs", "rate", "speed-up", "efficiency"], rows), ""]
+    lines.append("Speed-up is over a single env, and efficiency is speed-up per copy; ± is the 95% interval.")
+    if any(row.get("other_observations") for row in report["rows"]):
+        lines.append("* Its observations differ, so it does other work per step, and it is not recommended.")
+    choice = "a single env" if best["kind"] == "single" else f"{best['kind']} with {best['num_envs']:,} envs"
+    rate = rate_text(best["rate"], "step")
+    return "\n".join(
+        [*lines, f"Recommended: {choice} ({rate}), the smallest set-up within noise of the best."]
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from rlperf.survey import scale
+
+    if args.plot:
+        scale.check_plot_path(args.plot)
+    counts = args.counts and sorted({count for group in args.counts for count in group})
+    with options.progress(bar_format="{desc} [{elapsed}]") as bar:
+        report = scale.scale(
+            args.env, options.survey_settings(args), args.kinds, counts, bar.set_description_str
+        )
+    if args.json:
+        options.print_json("scale", report)
+    else:
+        print(_text(report), flush=True)
+    failures = [row for row in report["rows"] if "error" in row]
+    for row in failures:
+        print(one_line(f"rlperf: {row['kind']} with {row['num_envs']} envs: {row['error']}"), file=sys.stderr)
+    if args.plot:
+        scale.plot(report, args.plot)
+        print(f"Saved {args.plot}", file=sys.stderr)
+    return 2 if failures else 0

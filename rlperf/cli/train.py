@@ -1,0 +1,94 @@
+"""Train PPO on an env, and show where the time goes.
+
+examples:
+  rlperf train CartPole-v1
+  rlperf train LunarLander-v3 --steps 1M --tensorboard runs/lander --save lander.safetensors
+"""
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from rlperf._files import write_atomically
+from rlperf._targets import Target
+from rlperf._text import one_line, rate_text, seconds_text, table
+from rlperf.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("env", metavar="ENV", help=options.TARGET_HELP)
+    parser.add_argument("--steps", type=options.whole(1, 10**12), default=500_000, help="default: 500k")
+    parser.add_argument("--num-envs", type=options.whole(1, 65_536), default=16, help="default: 16")
+    parser.add_argument("--device", choices=["cpu", "gpu"], help="default: MLX's, the GPU where there is one")
+    parser.add_argument("--form", choices=["fused", "portable"], help="default: fused where it can run")
+    parser.add_argument(
+        "--gymnasium", action="store_true", help="use Gymnasium's env even if there is an MLX one"
+    )
+    parser.add_argument("--log", metavar="FILE", help="append the monitor's records as JSON Lines")
+    parser.add_argument("--tensorboard", metavar="FOLDER", help="write them for TensorBoard")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="save the policy's weights as safetensors")
+    options.add_kwargs(parser)
+    options.add_seed(parser)
+    options.add_json(parser)
+
+
+def _text(report: dict[str, Any]) -> str:
+    total, context = report["training_seconds"], report["context"]
+    parts = {name: seconds for name, seconds in report["seconds"].items() if name != "compile"}
+    rows = [[name.replace("gae", "GAE"), seconds_text(s), f"{s / total:.0%}"] for name, s in parts.items()]
+    reached = "no episode ended"
+    if report["mean_return"] is not None:
+        reached = f"{report['mean_return']:.1f} (mean of the last {report['mean_return_episodes']} episodes)"
+    return "\n".join(
+        [
+            one_line(
+                f"{report['env']}: {report['num_envs']} envs ({report['env_form']}) on the {context['device']}"
+            ),
+            f"return: {reached}",
+            f"speed:  {rate_text(report['steps_per_second'], 'step')} ({report['steps']:,} steps in {seconds_text(total)})",
+            "",
+            table(["part", "time", "share"], rows),
+            "",
+            f"Set-up and compilation, not counted above: {seconds_text(report['seconds']['compile'])}",
+        ]
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from mlx.utils import tree_flatten
+
+    from rlperf.monitor import JsonLinesSink, TensorBoardSink
+    from rlperf.serialization import encode
+    from rlperf.survey.training import train
+
+    sinks = [
+        sink(path) for sink, path in ((JsonLinesSink, args.log), (TensorBoardSink, args.tensorboard)) if path
+    ]
+    if args.save and args.save.suffix != ".safetensors":
+        raise ValueError("--save needs a name that ends in .safetensors, or MLX will not load it")
+    settings = {
+        name: getattr(args, name) for name in ("steps", "num_envs", "seed", "device", "form", "gymnasium")
+    }
+    bar = options.progress(total=args.steps, unit="step", unit_scale=True, desc="compiling")
+
+    def show(steps: int, mean_return: float | None) -> None:
+        bar.set_description_str(
+            "training" if mean_return is None else f"return {mean_return:.1f}", refresh=False
+        )
+        bar.update(min(steps, args.steps) - bar.n)
+
+    with bar, contextlib.redirect_stdout(sys.stderr):  # an env may print
+        report, policy = train(
+            Target(args.env, options.kwargs(args)), sinks=sinks, on_iteration=show, **settings
+        )
+    if args.json:
+        options.print_json("train", report)
+    else:
+        print(_text(report), flush=True)
+    if args.save:
+        write_atomically(args.save, encode(dict(tree_flatten(policy.parameters()))))
+    if report["interrupted"]:
+        raise KeyboardInterrupt
+    return 0

@@ -1,0 +1,1 @@
+"""Quick answers without asv: the logic behind `rlperf env`, `scale`, `train` and `doctor`."""

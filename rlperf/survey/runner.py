@@ -1,0 +1,55 @@
+"""The parent's side of the jobs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rlperf._processes import Worker, WorkerError
+from rlperf.timing import Measurement
+
+
+@dataclass(frozen=True)
+class Settings:
+    kwargs: dict[str, Any]
+    duration: float
+    seed: int
+    timeout: float  # seconds beyond `duration`, after which a job counts as hung
+
+
+class Jobs:
+    """Runs one env's jobs in a worker, and in a new one after a failure."""
+
+    def __init__(self, target: str, settings: Settings) -> None:
+        self.target, self.settings = target, settings
+        self._worker: Worker | None = None
+
+    def call(self, job: str, *arguments: Any) -> Any:
+        self._worker = self._worker or Worker("rlperf.survey.jobs")
+        settings = self.settings
+        try:
+            return self._worker.call(
+                job, settings.timeout + settings.duration, self.target, settings.kwargs, *arguments
+            )
+        except WorkerError as error:
+            # An async worker that dies has left only its last words.
+            words = self._worker.last_output() if str(error) == "a worker died" else ""
+            self.close()
+            raise type(error)(f"{error}; last output: {words}" if words else str(error)) from None
+
+    def time(self, job: str, *arguments: Any) -> Any:
+        return self.call(job, self.settings.duration, self.settings.seed, *arguments)
+
+    def close(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.close()
+
+
+def figures(m: Measurement) -> dict[str, Any]:
+    return {
+        "unit": m.unit,
+        "seconds": m.seconds,
+        "rate": m.rate,
+        "interval": list(m.interval),
+        "first_call": m.first_call,
+        "count": m.count,
+    }
