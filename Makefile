@@ -9,6 +9,10 @@ BIN := .venv/bin
 bench: .venv/.base
 	$(BIN)/python -m tools.bench
 
+dashboard: .venv/.base
+	$(BIN)/asv publish
+	$(BIN)/python -m rlperf.dashboard $(ARGS)
+
 test: .venv/.test
 	$(BIN)/python -m pytest $(ARGS)
 
@@ -16,7 +20,7 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/zizmor --offline .github/workflows
+	$(BIN)/zizmor --offline .github
 
 peers: .venv-peers/.peers
 	.venv-peers/bin/python -m tools.peers $(ARGS)

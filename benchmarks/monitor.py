@@ -26,7 +26,7 @@ class Replayed(gym.Wrapper):
         super().__init__(gym.make("CartPole-v1"))
         self.results = recorded(self.env, 2000)
 
-    def reset(self, **_: Any) -> Any:  # type: ignore[override]
+    def reset(self, **_: Any) -> Any:
         return None, {}
 
     def step(self, action: Any) -> Any:

@@ -13,7 +13,7 @@ class IdleEnv(gym.Env):
     action_space = observation_space = gym.spaces.Box(-1, 1, (4,))
     obs = np.zeros(4, np.float32)
 
-    def reset(self, **_: Any) -> Any:  # type: ignore[override]
+    def reset(self, **_: Any) -> Any:
         return self.obs, {}
 
     def step(self, action: Any) -> Any:

@@ -41,13 +41,13 @@ def _text(report: dict[str, Any]) -> str:
     reached = "no episode ended"
     if report["mean_return"] is not None:
         reached = f"{report['mean_return']:.1f} (mean of the last {report['mean_return_episodes']} episodes)"
+    speed = rate_text(report["steps_per_second"], "step")
     return "\n".join(
         [
-            one_line(
-                f"{report['env']}: {report['num_envs']} envs ({report['env_form']}) on the {context['device']}"
-            ),
+            one_line(f"{report['env']}: {report['num_envs']} envs ({report['env_form']})"),
+            f"device: {context['device']}",
             f"return: {reached}",
-            f"speed:  {rate_text(report['steps_per_second'], 'step')} ({report['steps']:,} steps in {seconds_text(total)})",
+            f"speed:  {speed} ({report['steps']:,} steps in {seconds_text(total)})",
             "",
             table(["part", "time", "share"], rows),
             "",

@@ -108,9 +108,8 @@ def _portable(
 
 
 def _on_host(arrays: list[mx.array], settings: list[int], discounts: list[float]) -> Pair:
-    views = [
-        view if view.c_contiguous else np.ascontiguousarray(view).data for view in map(memoryview, arrays)
-    ]
+    views: list[Any] = [memoryview(array) for array in arrays]
+    views = [view if view.c_contiguous else np.ascontiguousarray(view).data for view in views]
     # A copy is the cheapest new MLX buffer: any MLX operation pays for a trip to its scheduler.
     # The loop then turns these copies of the rewards and values into the results, in place.
     results = mx.array(views[0]), mx.array(views[1])

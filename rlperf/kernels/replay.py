@@ -79,7 +79,7 @@ class ReplayBuffer:
         if not isinstance(fields, Mapping) or fields.keys() != self._columns.keys():
             raise ValueError(f"expected a dict with the fields {list(self._columns)}, got {_names(fields)}")
         arrays = []
-        leading = None if batched else ()
+        leading: Any = None if batched else ()
         for name, shape, dtype in self._layout:
             array = fields[name]
             if type(array) is not np.ndarray:

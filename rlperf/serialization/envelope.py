@@ -25,7 +25,7 @@ def _checksum(description: str, columns: Columns) -> str:
     shapes = [(name, NAMES[array.dtype], array.shape) for name, array in sorted(columns.items())]
     digest = xxhash.xxh3_64(json.dumps([description, shapes]).encode())
     for name, _, _ in shapes:
-        digest.update(columns[name].reshape(-1).view(np.uint8))
+        digest.update(columns[name].reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 

@@ -14,6 +14,7 @@ from rlperf.serialization.dtypes import BY_NAME, NAMES, is_float
 
 _VERSION = 1
 _WORDS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0.0": -0.0}
+_KINDS: dict[str, set[type]] = {"b": {bool}, "i": {int, str}, "u": {int, str}}
 _EXACT_IN_A_DOUBLE = 2**53
 
 
@@ -36,7 +37,7 @@ def _values(array: np.ndarray) -> list[Any]:
     with np.errstate(invalid="ignore"):
         doubles = flat.astype(np.float64)
         special = np.flatnonzero(~np.isfinite(doubles) | ((doubles == 0) & np.signbit(doubles)))
-    values = doubles.tolist()
+    values: list[Any] = doubles.tolist()
     if special.size:
         words = {bits: word for word, bits in _word_bits(flat.dtype).items()}
         for index, bits in zip(special.tolist(), _bits(flat)[special].tolist(), strict=True):
@@ -63,7 +64,7 @@ def _array(entry: dict[str, Any]) -> np.ndarray:
     if type(values) is not list or type(shape) is not list or any(type(n) is not int or n < 0 for n in shape):
         raise ValueError("a tensor's shape or data is not a list of numbers")
     kinds = set(map(type, values))
-    if not kinds <= {"b": {bool}, "i": {int, str}, "u": {int, str}}.get(dtype.kind, {int, float, str}):
+    if not kinds <= _KINDS.get(dtype.kind, {int, float, str}):
         raise ValueError(f"a {dtype} tensor holds values of another kind")
     if dtype.kind in "biu":
         return np.array(list(map(int, values)) if str in kinds else values, dtype).reshape(shape)

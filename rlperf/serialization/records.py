@@ -32,7 +32,7 @@ class Step(envelope.Storable):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        def build(layouts: dict[str, Any], columns: envelope.Columns) -> Self:
+        def build(layouts: dict[str, Any], columns: envelope.Columns) -> Any:
             (step,) = Trajectory._adopt(layouts, columns)
             return cls(**vars(step))
 
@@ -65,7 +65,8 @@ class Trajectory(envelope.Storable):
         """Copy `step` in. If it does not fit, the trajectory stays as it was."""
         if not isinstance(step, Step):
             raise TypeError(f"expected a Step, got {type(step).__name__}")
-        layouts, row = dict(self._layouts), {}
+        layouts = dict(self._layouts)
+        row: dict[str, Any] = {}
         for name in _OPTIONAL:
             if (value := getattr(step, name)) is not None:
                 if name not in layouts:

@@ -106,7 +106,8 @@ def _noise(duration: float) -> Finding:
     timed = measure(reference_work, duration)
     blocks = block_means(timed.samples, timed.counts, 20)
     spread = statistics.stdev(blocks) / timed.seconds
-    found = f"fixed work varies by {spread:.1%} (s.d.) over {duration:g} s; worst to best {max(blocks) / min(blocks):.2f}x"
+    found = f"fixed work varies by {spread:.1%} (s.d.) over {duration:g} s"
+    found += f"; worst to best {max(blocks) / min(blocks):.2f}x"
     return Finding(
         "noise", found, "use a longer --duration, and `rlperf check` to compare" if spread > 0.03 else None
     )

@@ -32,7 +32,7 @@ def survey(target: str, settings: Settings, on_job: Callable[[str], Any]) -> dic
             timed = from_fields(result)
             report[job] = figures(timed)
             if job == "step":
-                length = timed.count / timed.episodes if timed.episodes else None
+                length = result["episode_length"]
                 report.update(episode_length=length, reset_share=timed.reset_share, context=timed.context)
     return report
 

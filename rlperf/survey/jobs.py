@@ -13,7 +13,7 @@ import rlperf
 from rlperf._targets import Target, TargetError
 from rlperf.timing.comparison import judge
 from rlperf.timing.env_workloads import Step
-from rlperf.timing.sampling import sample_in_turns
+from rlperf.timing.sampling import sample, sample_in_turns
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
@@ -30,7 +30,8 @@ def step(text: str, kwargs: Fields, duration: float, seed: int) -> Fields:
     with Target(text, kwargs)() as env:
         if env.render_mode == "human":
             raise TargetError("render mode 'human' slows each step to the screen's frame rate; leave it out")
-        return dataclasses.asdict(rlperf.measure_step(env, duration, seed))
+        steps = Step(env, seed)
+        return dataclasses.asdict(sample(steps, duration)) | {"episode_length": steps.episode_length}
 
 
 def reset(text: str, kwargs: Fields, duration: float, seed: int) -> Fields:

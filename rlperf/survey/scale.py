@@ -35,7 +35,7 @@ def _worth_growing(rates: list[float], result: dict[str, Any], growth: float) ->
 
 
 def _sweep(jobs: Jobs, kind: str, counts: list[int] | None, on_job: Callable[[str], Any]) -> Iterator[Row]:
-    """Without `counts`, it stops once more copies no longer pay, or would take too long or too much memory."""
+    """Without `counts`, it stops once more copies no longer pay, or cost too much time or memory."""
     planned = [n for n in counts if n <= MAX_COUNTS[kind]] if counts else _default_counts(kind)
     rates = []
     for count, following in zip(planned, [*planned[1:], 0], strict=False):
@@ -114,9 +114,8 @@ def plot(report: dict[str, Any], path: Path) -> None:
             counts = [row["num_envs"] for row in rows]
             label = kind + (" (other observations)" if rows[0]["other_observations"] else "")
             axes.plot(counts, [row["rate"] for row in rows], "o-", label=label)
-            axes.fill_between(
-                counts, *([1 / row["interval"][end] for row in rows] for end in (0, 1)), alpha=0.2
-            )
+            high, low = ([1 / row["interval"][end] for row in rows] for end in (0, 1))
+            axes.fill_between(counts, low, high, alpha=0.2)
     best = report["recommended"]
     axes.plot(best["num_envs"], best["rate"], "ko", markersize=14, fillstyle="none", label="recommended")
     axes.set_xscale("log", base=2)

@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Callable
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,12 @@ class Step(_Stepping):
     def __init__(self, env: Any, seed: int | None = 0, policy: Policy | None = None) -> None:
         _check_env(env, vector=False)
         super().__init__(env, seed, policy)
+        self._steps = self._episodes = self._steps_in_episodes = 0
+
+    @property
+    def episode_length(self) -> float | None:
+        """The mean over the episodes that have ended."""
+        return self._steps_in_episodes / self._episodes if self._episodes else None
 
     def run(self, calls: int) -> Batch:
         if self.policy is None:
@@ -67,8 +74,9 @@ class Step(_Stepping):
     def _play(self, actions: list[Any]) -> Batch:
         step, plain, watch = self.env.step, lazy.PLAIN, lazy.library_loaded()
         episodes, resetting, searching = 0, 0.0, 0.0
+        remaining, unfinished = iter(actions), 0
         start = time.perf_counter()
-        for action in actions:
+        for action in remaining:
             obs, reward, terminated, truncated, info = step(action)
             if watch and (info or type(obs) not in plain or type(reward) not in plain):
                 searching += lazy.finish((obs, reward, info))
@@ -78,9 +86,12 @@ class Step(_Stepping):
                 search = lazy.finish((obs, info)) if watch else 0.0
                 resetting += time.perf_counter() - ended - search
                 searching += search
-                episodes += 1
+                episodes, unfinished = episodes + 1, length_hint(remaining)
         seconds = time.perf_counter() - start - searching
         self.obs, self.info = obs, info
+        self._steps, self._episodes = self._steps + len(actions), self._episodes + episodes
+        if episodes:
+            self._steps_in_episodes = self._steps - unfinished
         return Batch(seconds, len(actions), episodes, resetting)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 import re
 import statistics
 import tempfile
@@ -63,6 +64,8 @@ class Recorder:
             if selected is None or index in selected:
                 note = self.latest.pop(f"{name}-{index}" if params else name, {})
                 rounds.setdefault((name, params), []).append(note)
+            elif stored._results[name] and stored._results[name][index] is None:
+                stored._results[name][index] = math.nan  # it was not run, and asv would print "failed"
 
     def save(self, original: Any, stored: Any, results_dir: str) -> None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -91,12 +94,9 @@ def _summarise(notes: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _read_or_set_aside(path: Path) -> results.ResultFile | None:
     try:
-        return results.read(path) if path.exists() else None
+        return results.read_or_set_aside(path, log.warning)
     except results.NewerResultFile as error:
         raise util.UserError(str(error)) from None
-    except results.BadResultFile:
-        log.warning(f"{path} was damaged. It is kept as {results.set_aside(path).name}, and measured anew.")
-        return None
 
 
 def _load_data(original: Any, stored: Any, results_dir: str) -> None:

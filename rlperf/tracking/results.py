@@ -6,6 +6,7 @@ What asv has no column for goes under a key of its own, "rlperf", which asv igno
 import itertools
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -140,6 +141,15 @@ def read(path: Path) -> ResultFile:
 
 def paths(results_dir: Path) -> list[Path]:
     return sorted(path for path in results_dir.glob("*/*.json") if path.name not in NOT_RESULTS)
+
+
+def read_or_set_aside(path: Path, warn: Callable[[str], Any] = print) -> ResultFile | None:
+    """The file that is about to be added to, if there is a sound one."""
+    try:
+        return read(path) if path.exists() else None
+    except BadResultFile:
+        warn(f"{path} was damaged. It is kept as {set_aside(path).name}, and written anew.")
+        return None
 
 
 def set_aside(path: Path) -> Path:

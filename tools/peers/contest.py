@@ -1,6 +1,6 @@
 """One piece of work, done by rlperf and by its peers in turns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +18,7 @@ class Contest:
     work: str
     unit: str
     ours: Entry
-    peers: dict[str, Entry]
+    peers: Mapping[str, Entry]
     target: float | None  # how many times faster than the best peer rlperf should be
     others: dict[str, Entry] = field(default_factory=dict)  # shown, but not what the target is about
     remark: Callable[[], str] | None = None  # asked for after the timing

@@ -82,7 +82,7 @@ class MlxVectorEnv(VectorEnv):
         self._started = True
         return self.step(np.zeros(self._action_shape, np.float32))[0], {}
 
-    def step(self, actions: Any) -> Step:  # type: ignore[override]
+    def step(self, actions: Any) -> Step:
         if getattr(actions, "shape", None) != self._action_shape or not self._started:
             actions = self._checked(actions)
         if self._same_step:

@@ -48,7 +48,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: str = "float32") -> np.ndarray:
 @functools.cache
 def _signature(kernel: Kernel) -> tuple[list[tuple[str, str, int]], Any]:
     dtypes = {name: np.dtype(dtype) for name, dtype in (kernel.inputs | kernel.outputs).items()}
-    buffers = [(name, dtype.char, dtype.itemsize) for name, dtype in dtypes.items()]
+    buffers = [(name, str(dtype.char), dtype.itemsize) for name, dtype in dtypes.items()]
     return buffers, ctypes.c_void_p * len(buffers)
 
 

@@ -72,6 +72,8 @@ def _load(path: PathLike) -> Report:
 
 def merge(paths: list[str]) -> Report:
     """One report from all of its shards."""
+    if not paths:
+        raise ValueError("there is no report to merge")
     first, *others = reports = [_load(path) for path in paths]
     for path, other in zip(paths[1:], others, strict=True):
         for key in ("base", "head", "threshold", "total_cases", "shard_count"):

@@ -15,7 +15,7 @@ MAX_EDIT_BYTES = 2**30
 def git(folder: Path | str, *arguments: str) -> str:
     done = subprocess.run(["git", "--no-optional-locks", *arguments], cwd=folder, capture_output=True)
     if done.returncode:
-        raise ValueError(f"git {arguments[0]} failed: {os.fsdecode(done.stderr).strip()}")
+        raise ValueError(f"git failed: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 

@@ -1,0 +1,1 @@
+"""Result files to a static site. It needs only asv and the standard library."""

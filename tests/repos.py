@@ -1,0 +1,72 @@
+"""Small git repositories, and commands run as a new user would: no terminal, and an empty home."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+
+
+def git(repo, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    done = subprocess.run(
+        ["git", *identity, *arguments], cwd=repo, capture_output=True, text=True, check=True
+    )
+    return done.stdout.strip()
+
+
+def write(repo, files):
+    for name, text in files.items():
+        (repo / name).parent.mkdir(parents=True, exist_ok=True)
+        (repo / name).write_text(text)
+
+
+def commit(repo, files, message="Change"):
+    write(repo, files)
+    if not (repo / ".git").exists():
+        git(repo, "init", "--initial-branch=main")
+    git(repo, "add", "--all")
+    git(repo, "commit", "--allow-empty", "--message", message)
+    return git(repo, "rev-parse", "HEAD")
+
+
+def copy_project(target, *names):
+    for name in names:
+        copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
+        copy(ROOT / name, target / name)
+
+
+def start(module, *arguments, cwd=None, **variables):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    return subprocess.Popen(command, cwd=cwd, env=os.environ | variables, **pipes)
+
+
+def run(module, *arguments, status=0, **options):
+    """Standard output and standard error, once the exit status is as expected."""
+    process = start(module, *arguments, **options)
+    output, errors = process.communicate()
+    assert process.returncode == status, output + errors
+    return output, errors
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+
+
+def running(processes):
+    alive = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                alive.append(process)
+    return alive

@@ -1,0 +1,110 @@
+"""rlperf installed outside the checkout, and `rlperf init` in somebody's own repository."""
+
+import json
+import os
+import subprocess
+import sys
+import types
+
+import pytest
+
+from rlperf.tracking import scaffold
+from tests.repos import ROOT, commit, copy_project, git, run, write
+
+ENV = """
+import time
+import gymnasium as gym
+import numpy as np
+
+class Maze(gym.Env):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 1}
+    observation_space = action_space = gym.spaces.Discrete(2)
+    def __init__(self, render_mode=None, size=1):
+        self.render_mode = render_mode
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+    def step(self, action):
+        return 0, 0.0, False, False, {}
+    def render(self):
+        return np.zeros((4, 4, 3), np.uint8)
+"""
+PACKAGE = {
+    "pyproject.toml": '[build-system]\nrequires = ["setuptools"]\n[project]\nname = "mazes"\nversion = "1"\n',
+    "src/mazes/__init__.py": 'import gymnasium\ngymnasium.register("Maze-v0", "mazes.maze:Maze", max_episode_steps=9)\n',
+    "src/mazes/maze.py": ENV,
+}
+
+
+@pytest.mark.slow
+def test_from_a_wheel_to_a_dashboard(tmp_path):
+    # The wheel gets an environment of its own, which borrows only the dependencies of this one.
+    run("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path / "wheels", ROOT)
+    run("venv", tmp_path / "venv")
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    (site / "borrowed.pth").write_text(os.path.dirname(os.path.dirname(pytest.__file__)))
+    repo = tmp_path / "my mazes"
+    repo.mkdir()
+
+    def installed(module, *arguments, status=0):
+        command = [tmp_path / "venv/bin/python", "-m", module, *arguments]
+        variables = os.environ | {"RLPERF_CACHE_DIR": str(tmp_path / "cache")}
+        done = subprocess.run(command, cwd=repo, env=variables, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    installed("pip", "install", "--no-deps", "--ignore-installed", *(tmp_path / "wheels").iterdir())
+    assert "MLX, fused" in installed("rlperf", "train", "CartPole-v1", "--steps", "1")
+    commit(repo, PACKAGE)
+    installed("rlperf", "init", "--env", "Maze-v0")
+    assert (repo / "benchmarks/rlperf-requirements.txt").read_text().endswith(".whl\n")
+    commit(repo, {})
+    assert "failed" not in installed("asv", "run", "--show-stderr")
+    installed("asv", "publish")
+    summary = (repo / ".asv/html/rlperf/summary.js").read_text()
+    assert all(f"rlperf_env.{name}" in summary for name in ("Step", "Reset", "Init", "Render", "Vector"))
+
+    write(repo, {"src/mazes/maze.py": ENV.replace("return 0, 0.0", "return 1 / 0, 0.0")})
+    report = json.loads(
+        installed("rlperf", "check", "HEAD", "-b", "Step|Reset", "--budget", "5", "--json", status=2)
+    )
+    reset, step = report["cases"]
+    assert reset["pairs"] > 0 and reset["unit"] == "seconds/reset"
+    assert step["broke"] and "ZeroDivisionError" in step["note"]
+
+
+def test_a_plain_file_and_nothing_overwritten(tmp_path):
+    mine = {
+        "maze.py": ENV.replace('["rgb_array"]', "[]"),
+        "asv.conf.json": "{}",
+        "benchmarks/__init__.py": "# mine",
+    }
+    commit(tmp_path, mine)
+    output = run(
+        "rlperf", "init", "--env", tmp_path / "maze.py", "-k", "size=3", "--source", ROOT, cwd=tmp_path
+    )[0]
+    assert git(tmp_path, "diff") == ""
+    assert "no render benchmark" in output and "kept  benchmarks/__init__.py" in output
+    assert json.loads((tmp_path / "asv.conf.rlperf.json").read_text())["build_command"] == []
+    assert "ENV = 'maze.py'\nKWARGS = {'size': 3}" in (tmp_path / "benchmarks/rlperf_env.py").read_text()
+    zizmor = os.path.join(os.path.dirname(sys.executable), "zizmor")
+    if os.path.exists(zizmor):
+        copy_project(tmp_path, ".github/zizmor.yml")
+        assert subprocess.run([zizmor, "--offline", ".github"], cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--env", "Maze-v9"], "does not run"), (["--env", "x", "--source", "rlperf2"], "--source")],
+)
+def test_nothing_is_written_on_failure(tmp_path, arguments, message):
+    commit(tmp_path, {})
+    assert message in run("rlperf", "init", *arguments, cwd=tmp_path, status=2)[1]
+    assert os.listdir(tmp_path) == [".git"]
+
+
+def test_a_git_install_is_pinned_to_its_commit(monkeypatch):
+    origin = {"url": "https://example.invalid/rlperf.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    distribution = types.SimpleNamespace(read_text=lambda _: json.dumps(origin))
+    monkeypatch.setattr(scaffold.metadata, "distribution", lambda _: distribution)
+    assert scaffold.own_source() == "git+https://example.invalid/rlperf.git@abc"

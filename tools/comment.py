@@ -1,0 +1,54 @@
+"""Keep one comment on a pull request up to date with the check's verdict. It talks to GitHub through `gh`.
+
+The reports were made by the pull request's own code, so they are only data: the comment is rendered
+anew from them, and the pull request is found from the event, which GitHub wrote.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from rlperf.tracking.check import rendering, report
+
+MARKER = "<!-- rlperf check -->"
+AUTHOR = "github-actions[bot]"
+
+
+def gh(*arguments: str, body: str | None = None) -> Any:
+    data = None if body is None else json.dumps({"body": body})
+    command = ["gh", "api", *arguments, *(["--input", "-"] if data else [])]
+    return json.loads(
+        subprocess.run(command, input=data, stdout=subprocess.PIPE, text=True, check=True).stdout
+    )
+
+
+def listing(path: str) -> list[Any]:
+    return [item for page in gh("--paginate", "--slurp", path) for item in page]
+
+
+def main(folder: Path) -> None:
+    event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_text())
+    repository, run = f"repos/{event['repository']['full_name']}", event["workflow_run"]
+    try:
+        text = rendering.as_markdown(report.merge(sorted(map(str, folder.glob("*.json")))))
+    except ValueError:
+        text = "### rlperf check: it did not finish\n"
+    body = f"{MARKER}\n{text}\n[The run]({run['html_url']})"
+    # The event lists no pull request for a fork. One that has moved on matches nothing, as it should.
+    for pull in listing(f"{repository}/pulls"):
+        if pull["head"]["sha"] == run["head_sha"]:
+            comments = f"{repository}/issues/{pull['number']}/comments"
+            ours = [
+                c for c in listing(comments) if c["user"]["login"] == AUTHOR and c["body"].startswith(MARKER)
+            ]
+            target = (
+                ["--method", "PATCH", f"{repository}/issues/comments/{ours[0]['id']}"] if ours else [comments]
+            )
+            gh(*target, body=body)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
