@@ -1,4 +1,5 @@
 import os
+import tempfile
 import time
 
 import pytest
@@ -9,6 +10,11 @@ import rlperf
 rlperf.use_openblas()
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+os.environ["PIP_COMPILE"] = "false"  # the tests' environments run a few modules of many
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    # MLX keeps its compiled kernels here, and two writers can spoil them.
+    os.environ["TMPDIR"] = os.path.join(tempfile.gettempdir(), f"rlperf-tests-{os.getuid()}-{worker}")
+    os.makedirs(os.environ["TMPDIR"], exist_ok=True)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -42,10 +43,14 @@ def copy_project(target, *names):
         copy(ROOT / name, target / name)
 
 
+def _heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
+
+
 def start(module, *arguments, cwd=None, **variables):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    return subprocess.Popen(command, cwd=cwd, env=os.environ | variables, **pipes)
+    return subprocess.Popen(command, cwd=cwd, env=os.environ | variables, preexec_fn=_heed_ctrl_c, **pipes)
 
 
 def run(module, *arguments, status=0, **options):

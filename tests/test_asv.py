@@ -104,7 +104,7 @@ def test_quick_filtered_and_failed_runs_erase_nothing(repo):
     write(repo, {"benchmarks/b.py": SUITE.replace("NAMES", "['steady', '__name__', 'unselected']")})
     output = run("asv", "run", "-b", "steady|__name__", cwd=repo, status=2)[0]
     assert values(head_file(repo)) == pytest.approx(before | {"__name__": None})
-    assert output.count(" failed ") == 2  # the table's row, and its heading's "1/3 failed"
+    assert re.search(r"__name__ +failed", output) and re.search(r"unselected +n/a", output)
 
 
 def test_damaged_and_foreign_files(repo):

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.slow
 
 CONFIG = """{
     // As asv reads it: with comments and trailing commas.
-    "version": 1, "project": "toy", "repo": "https://example.invalid/toy.git", "environment_type": "virtualenv",
+    "version": 1, "project": "toy", "repo": "https://example.invalid/toy.git",
+    "environment_type": "virtualenv",
     "build_command": [], "install_command": [], "uninstall_command": [],
 }"""
 

@@ -31,7 +31,7 @@ class Maze(gym.Env):
 """
 PACKAGE = {
     "pyproject.toml": '[build-system]\nrequires = ["setuptools"]\n[project]\nname = "mazes"\nversion = "1"\n',
-    "src/mazes/__init__.py": 'import gymnasium\ngymnasium.register("Maze-v0", "mazes.maze:Maze", max_episode_steps=9)\n',
+    "src/mazes/__init__.py": 'import gymnasium\ngymnasium.register("Maze-v0", "mazes.maze:Maze")\n',
     "src/mazes/maze.py": ENV,
 }
 

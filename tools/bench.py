@@ -5,10 +5,11 @@ import sys
 
 # A fixed list, so that the time stays within five minutes however the suite grows.
 CORE = [
-    r"^env\.\w+\.track_time\('(CartPole|Pendulum)-v1'",
+    r"^env\.\w+\.track_time\('CartPole-v1'",
     r"^stopwatch\.",
-    r"^vector\.(Sync|Async)\.track_time\('CartPole-v1', [14]\)",
-    r"^vector\.(Numpy|Mlx)\.track_time\('CartPole-v1', (16|256|4096)\b",
+    r"^vector\.(Sync|Async)\.track_time\('CartPole-v1', 2\)",
+    r"^vector\.Numpy\.track_time\('CartPole-v1', (16|256|4096)\)",
+    r"^vector\.Mlx\.track_time\('CartPole-v1', (16|256|4096), '\w+', 'fused'",
     r"^matrix\.\w+\.track_time\('matmul', 100\b",
     r"^policy\.Forward\.track_time\('4x2', 256,",
     r"^ppo\.Gae\.track_time\('128x4096', '\w+', 'fused'",

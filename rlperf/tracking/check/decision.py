@@ -9,7 +9,7 @@ from rlperf.timing.statistics import around, t_quantile, verdict
 
 ERROR_RATE = 0.05  # for the whole suite, and all looks
 LOOKS = (4, 6, 9, 13, 19, 28, 40, 60)  # numbers of pairs at which a case may settle
-_PATIENCE = 19  # pairs for a case whose estimate is inside the threshold; suspects go on
+_PATIENCE = 28  # pairs for a case whose estimate is inside the threshold; suspects go on
 _TRIM = 0.15
 
 
