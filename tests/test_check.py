@@ -26,7 +26,7 @@ def timer():
     return now[0]
 
 class Work:
-    params = ["steady", "slowed", "sped", "fresh", "broken", "crash", "hang", "dropped"]
+    params = ["steady", "slowed", "sped", "fresh", "broken", "crash", "hang", "dropped", "hiccups"]
     def setup(self, name):
         self.once = [name]
         if name not in code:
@@ -49,9 +49,10 @@ import ctypes, os, time
 SIZE = 1
 def steady(): return 1
 slowed = sped = broken = crash = hang = dropped = steady
+def hiccups(): time.sleep(0.001); return 1
 """
 NEW = """
-import os, pathlib, time
+import itertools, os, pathlib, time
 SIZE = 2
 def steady(): return 1
 def sped(): return 0.5
@@ -61,6 +62,8 @@ def broken(): raise KeyError("<oops>")
 def crash(): os.kill(os.getpid(), 11)
 def hang(): pathlib.Path(os.environ["HANGING"]).touch(); time.sleep(1000)
 fresh = steady
+calls = itertools.count(1)
+def hiccups(): time.sleep(0.001); return 1 if next(calls) % 4 else 5
 """
 
 
@@ -94,6 +97,7 @@ def test_every_verdict_and_an_untouched_checkout(repo):
     assert verdicts(cases) == {
         "steady": "same",
         "slowed": "slower",
+        "hiccups": "slower",
         "sped": "faster",
         "fresh": "new",
         "dropped": "removed",

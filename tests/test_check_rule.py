@@ -12,14 +12,16 @@ from tests.repos import ROOT
 SAMPLE = ROOT / "tests" / "samples" / "check-v1.json"
 
 
-def settle(rng, slowdown, spread, threshold=0.05, cases=40):
+def settle(rng, slowdown, spread, threshold=0.05, cases=40, rare=0):
     """Heavy tails, a drift that leaves a trace in the ratio, and one pair in twenty far off."""
-    ratios, phase = [], rng.uniform(0, 7)
+    ratios, typical, total, phase = [], [], [], rng.uniform(0, 7)
     while not decision.is_settled(ratios, threshold, cases):
         outlier = rng.normal(0, 0.3) if rng.random() < 0.05 else 0
-        ratios.append(
-            np.log1p(slowdown) + spread * rng.standard_t(5) + 0.01 * np.sin(phase + len(ratios)) + outlier
+        typical.append(
+            np.log1p(slowdown) + spread * rng.standard_t(5) + 0.01 * np.sin(phase + len(typical)) + outlier
         )
+        total.append(typical[-1] + np.log1p(rare) + 2 * spread * rng.standard_t(3))
+        ratios = decision.evidence(typical, total, threshold)
     return decision.judge(ratios, threshold, cases).verdict, len(ratios)
 
 
@@ -36,6 +38,11 @@ def test_identical_code_is_flagged_in_at_most_1_suite_of_20(spread, threshold):
 def test_changes_are_caught(slowdown, verdict):
     rng = np.random.default_rng(0)
     assert sum(settle(rng, slowdown, 0.02)[0] == verdict for _ in range(200)) >= 190
+
+
+def test_a_slowdown_in_rare_slices_is_caught():
+    rng = np.random.default_rng(0)
+    assert sum(settle(rng, 0, 0.02, rare=0.3)[0] == "slower" for _ in range(200)) >= 190
 
 
 def test_clear_cases_stop_early_and_suspects_get_more_pairs():

@@ -2,10 +2,12 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from rlperf._processes import WorkerError
+from rlperf.tracking.check import decision
 from rlperf.tracking.check.sides import Side, Sides
 
 _DISCOVERY_SECONDS = 300
@@ -20,13 +22,18 @@ class Case:
     timeout: float | None
     timed: bool  # or else it gives one value per process
     tidy: bool  # it cleans up after itself, so it may share its processes with other cases
-    log_ratios: list[float] = field(default_factory=list)  # one for each pair of processes
+    # One entry for each pair of processes.
+    log_ratios: list[float] = field(default_factory=list)  # of its typical slice
+    total_log_ratios: list[float] = field(default_factory=list)
     values: list[tuple[float, float]] = field(default_factory=list)
     calls: int = 1  # in one slice
     outcome: str | None = None  # a verdict that takes no statistics: new, removed, failed or skipped
     note: str = ""
     broke: bool = False  # it ran at base, and fails at head
     profile: list[dict[str, Any]] = field(default_factory=list)
+
+    def evidence(self, threshold: float) -> Sequence[float]:
+        return decision.evidence(self.log_ratios, self.total_log_ratios, threshold)
 
 
 def _discover(side: Side, suite: str, warnings: list[str]) -> dict[str, Case]:

@@ -26,20 +26,34 @@ def log_ratio(old: float, new: float) -> float:
     return math.copysign(math.log1p(min(abs(new - old) / (abs(old) or 1e-300), 1e6)), new - old)
 
 
+def _trimmed(values: Sequence[float]) -> list[float]:
+    cut = int(_TRIM * len(values))
+    return sorted(values)[cut : len(values) - cut]
+
+
+def evidence(typical: Sequence[float], total: Sequence[float], threshold: float) -> Sequence[float]:
+    """Each pair gives a log ratio of its typical slice, and one of its total time.
+
+    The first is far steadier, but blind to a rare, slow event. The second counts once the two disagree.
+    """
+    gap = statistics.fmean(_trimmed([t - m for m, t in zip(typical, total, strict=True)]) or [0])
+    return total if abs(gap) > math.log1p(threshold) else typical
+
+
 def judge(log_ratios: Sequence[float], threshold: float, cases: int) -> Judgement:
     """Tukey and McLaughlin's interval for a trimmed mean, so that one disturbed pair decides nothing.
 
-    The error rate is split over the cases and the looks, and one more look for when time runs out.
+    The error rate is split over the cases, the two kinds of evidence, and the looks, with one more look
+    for when time runs out.
     """
-    ordered, count = sorted(log_ratios), len(log_ratios)
-    cut = int(_TRIM * count)
-    kept = ordered[cut : count - cut]
+    kept, count = _trimmed(log_ratios), len(log_ratios)
+    cut = (count - len(kept)) // 2
     ratio = math.exp(statistics.fmean(kept))
     if count < LOOKS[0]:
         return Judgement(ratio, None, "inconclusive")
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
     error = math.sqrt(statistics.variance(winsorised) * (count - 1) / (len(kept) * (len(kept) - 1)))
-    interval = around(ratio, error * t_quantile(len(kept) - 1, ERROR_RATE / cases / (len(LOOKS) + 1)))
+    interval = around(ratio, error * t_quantile(len(kept) - 1, ERROR_RATE / cases / 2 / (len(LOOKS) + 1)))
     return Judgement(ratio, interval, verdict(interval, threshold))
 
 

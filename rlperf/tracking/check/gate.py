@@ -70,7 +70,9 @@ def _gather(cases: list[Case], total: int, pair: Pair, options: Options, progres
             _measure(case, pair)
             if case.outcome == "failed":
                 deadline += time.monotonic() - start  # a hang costs the others nothing
-            if case.outcome or decision.is_settled(case.log_ratios, options.threshold, total):
+            if case.outcome or decision.is_settled(
+                case.evidence(options.threshold), options.threshold, total
+            ):
                 waiting.remove(case)
 
 

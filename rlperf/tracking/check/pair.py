@@ -16,10 +16,10 @@ from rlperf.tracking.check.sides import Sides
 
 BASE, HEAD = 0, 1
 
-_SLICE_SECONDS = 0.003
-_SLICES = 16
+_SLICE_SECONDS = 0.001
+_SLICES = 48
 _WARM_UP_SECONDS = 0.02
-_PROFILE_SLICES = 40
+_PROFILE_SLICES = 100
 
 
 class Trouble(Exception):
@@ -100,9 +100,9 @@ class Pair(Workload):
             case.log_ratios.append(
                 statistics.fmean(statistics.median(r) for r in (ratios[::2], ratios[1::2]) if r)
             )
-            case.values.append(
-                (statistics.median(v[BASE] for v in values), statistics.median(v[HEAD] for v in values))
-            )
+            old, new = map(statistics.fmean, zip(*values, strict=True))
+            case.total_log_ratios.append(log_ratio(old, new))
+            case.values.append((old, new))
 
     def _take_turns(self, case: Case) -> None:
         sampler = Sampler(self, 2 * _SLICE_SECONDS, _WARM_UP_SECONDS)
@@ -151,7 +151,7 @@ class Pair(Workload):
         totals: dict[str, list[float]] = {}
         with self._opened(case, [BASE, HEAD]):
             self.run(case.calls)
-            rounds = _PROFILE_SLICES if case.calls > 1 else 4
+            rounds = _PROFILE_SLICES if case.calls > 1 else 8
             for _ in range(rounds):
                 for side in (BASE, HEAD):
                     for name, seconds in self._call(side, "profile", case.calls).items():

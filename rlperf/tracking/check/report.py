@@ -29,7 +29,7 @@ def row(case: Case, threshold: float, total_cases: int) -> dict[str, Any]:
         "profile": case.profile,
     }
     if case.log_ratios and not case.outcome:
-        fields |= decision.judge(case.log_ratios, threshold, total_cases)._asdict()
+        fields |= decision.judge(case.evidence(threshold), threshold, total_cases)._asdict()
         fields["base"], fields["head"] = map(statistics.median, zip(*case.values, strict=True))
     return fields
 
