@@ -13,6 +13,12 @@ from rlperf.monitor.actions import PENDING_NUMBERS, rows_of
 from rlperf.monitor.base import Monitor
 from rlperf.monitor.outlets import Sink
 
+_INTEGERS = frozenset({int, np.int64, np.int32})
+
+
+def _plain(action: Any) -> Any:
+    return action.tolist() if hasattr(action, "tolist") else rows_of(action, 1).ravel().tolist()
+
 
 class TrainMonitor(Monitor, gym.Wrapper):
     """Counts steps and episodes, and times the env apart from the learner.
@@ -36,7 +42,6 @@ class TrainMonitor(Monitor, gym.Wrapper):
         gym.Wrapper.__init__(self, env)
         self._configure(sinks, every, smoothing, tensorboard_dir, action_samples, env.action_space)
         self._pending_limit = PENDING_NUMBERS // max(16, math.prod(env.action_space.shape or ()))
-        self._discrete = isinstance(env.action_space, gym.spaces.Discrete)
 
     def _start_episodes(self) -> None:
         self.episode_steps, self.episode_return = 0, 0.0
@@ -54,7 +59,7 @@ class TrainMonitor(Monitor, gym.Wrapper):
         if self._sample.size:
             # Copied before the step, which may change it; that also keeps a lazy policy off the env's clock.
             pending = self._sample.pending
-            pending.append(action if type(action) is int else self._plain(action))
+            pending.append(int(action) if type(action) in _INTEGERS else _plain(action))
             if len(pending) > self._pending_limit:
                 self._sample.thin()
         start = time.perf_counter()
@@ -74,13 +79,6 @@ class TrainMonitor(Monitor, gym.Wrapper):
                 self._count_episodes(1, self.episode_return, self.episode_steps)
         counters = {"T": self.steps, "ep": self.episodes, "t": self.episode_steps, "G": self.episode_return}
         return obs, reward, terminated, truncated, {**info, "monitor": counters}
-
-    def _plain(self, action: Any) -> Any:
-        if self._discrete and isinstance(action, np.integer):
-            return int(action)
-        if hasattr(action, "tolist"):
-            return action.tolist()
-        return rows_of(action, 1).ravel().tolist()
 
     def close(self) -> None:
         self._finish()

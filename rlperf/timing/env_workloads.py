@@ -75,11 +75,15 @@ class Step(_Stepping):
         step, plain, watch = self.env.step, lazy.PLAIN, lazy.library_loaded()
         episodes, resetting, searching = 0, 0.0, 0.0
         remaining, unfinished = iter(actions), 0
+        obs_type = reward_type = None  # the last plain ones; `is` costs less than looking in a set
         start = time.perf_counter()
         for action in remaining:
             obs, reward, terminated, truncated, info = step(action)
-            if watch and (info or type(obs) not in plain or type(reward) not in plain):
-                searching += lazy.finish((obs, reward, info))
+            if watch and (info or type(obs) is not obs_type or type(reward) is not reward_type):
+                if info or type(obs) not in plain or type(reward) not in plain:
+                    searching += lazy.finish((obs, reward, info))
+                else:
+                    obs_type, reward_type = type(obs), type(reward)
             if terminated or truncated:
                 ended = time.perf_counter()
                 obs, info = self.env.reset()
