@@ -57,9 +57,10 @@ def gae(
     gamma, lam = number_within("gamma", gamma, 0, 1), number_within("lam", lam, 0, 1)
     arrays = list(map(mlx_array, (rewards, values, next_values, terminated, truncated), _DTYPES))
     shape, size = arrays[0].shape, arrays[0].size
-    for name, array in zip(_ARGUMENTS, arrays, strict=True):
-        if array.shape != shape:
-            raise ValueError(f"{name} has shape {array.shape}, but rewards has {shape}")
+    for index in range(1, len(arrays)):
+        if arrays[index].shape != shape:
+            name = list(_ARGUMENTS)[index]
+            raise ValueError(f"{name} has shape {arrays[index].shape}, but rewards has {shape}")
     if not shape or size > MAX_ELEMENTS:
         raise ValueError(
             f"rewards needs a time axis and at most {MAX_ELEMENTS:,} elements, not shape {shape}"
@@ -113,7 +114,8 @@ def _on_host(arrays: list[mx.array], settings: list[int], discounts: list[float]
     # A copy is the cheapest new MLX buffer: any MLX operation pays for a trip to its scheduler.
     # The loop then turns these copies of the rewards and values into the results, in place.
     results = mx.array(views[0]), mx.array(views[1])
-    buffers = [packed("I", settings), packed("f", discounts), *results, *views[2:], *results]
+    views[:2] = map(memoryview, results)
+    buffers = [packed("I", settings), packed("f", discounts), *views, *views[:2]]
     host.bind(KERNEL, buffers, [2, 2] + [settings[0] * settings[1]] * 7)()
     return results
 

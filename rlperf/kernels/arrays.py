@@ -7,7 +7,7 @@ import numpy as np
 
 
 def on_cpu() -> bool:
-    return bool(mx.default_device().type == mx.cpu)
+    return mx.default_device().type is mx.cpu
 
 
 def host_array(value: Any) -> np.ndarray:

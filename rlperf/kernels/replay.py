@@ -13,6 +13,8 @@ from rlperf.serialization.dtypes import BFLOAT16
 
 MAX_ROWS = 2**31 - 1
 
+_MAPPINGS = (dict, Mapping)  # dict first: the test for the abstract class is slow
+
 
 class ReplayBuffer:
     """A ring of `capacity` rows, sampled uniformly. The first add fixes its fields, shapes and dtypes.
@@ -25,7 +27,7 @@ class ReplayBuffer:
         self.capacity = whole_number("capacity", capacity, 1, MAX_ROWS)
         self._rng = np.random.default_rng(seed)
         self._columns: dict[str, np.ndarray] = {}
-        self._layout: list[tuple[str, tuple[int, ...], np.dtype]] = []
+        self._layout: list[tuple[str, np.ndarray, tuple[int, ...], np.dtype]] = []
         self._added = 0
 
     def __len__(self) -> int:
@@ -41,12 +43,12 @@ class ReplayBuffer:
 
     def add(self, rows: Mapping[str, Any]) -> None:
         """Append a batch: a dict of arrays, rows first. The oldest rows make way."""
-        arrays = self._checked(rows, batched=True)
-        count = len(arrays[0])
+        checked = self._checked(rows, batched=True)
+        count = len(checked[0][1])
         kept = min(count, self.capacity)
         start = (self._added + count - kept) % self.capacity
         before_wrap = min(kept, self.capacity - start)
-        for column, array in zip(self._columns.values(), arrays, strict=True):
+        for column, array in checked:
             if before_wrap == count:
                 column[start : start + count] = array
             else:
@@ -56,9 +58,8 @@ class ReplayBuffer:
 
     def add_one(self, row: Mapping[str, Any]) -> None:
         """Append one row: a dict of arrays or numbers, with no batch axis."""
-        arrays = self._checked(row, batched=False)
         position = self._added % self.capacity
-        for column, array in zip(self._columns.values(), arrays, strict=True):
+        for column, array in self._checked(row, batched=False):
             column[position] = array
         self._added += 1
 
@@ -72,15 +73,15 @@ class ReplayBuffer:
         picks = (self._rng.random(batch_size) * len(self)).astype(np.intp)
         return {name: _to_mlx(column.take(picks, 0)) for name, column in self._columns.items()}
 
-    def _checked(self, fields: Mapping[str, Any], *, batched: bool) -> list[np.ndarray]:
-        """The arrays in column order. Nothing is written until all have passed."""
+    def _checked(self, fields: Mapping[str, Any], *, batched: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each column with its new rows. Nothing is written until all have passed."""
         if not self._layout:
             self._lay_out(fields, batched)
-        if not isinstance(fields, Mapping) or fields.keys() != self._columns.keys():
+        if not isinstance(fields, _MAPPINGS) or fields.keys() != self._columns.keys():
             raise ValueError(f"expected a dict with the fields {list(self._columns)}, got {_names(fields)}")
-        arrays = []
+        checked = []
         leading: Any = None if batched else ()
-        for name, shape, dtype in self._layout:
+        for name, column, shape, dtype in self._layout:
             array = fields[name]
             if type(array) is not np.ndarray:
                 array = _to_numpy(name, array)
@@ -88,8 +89,8 @@ class ReplayBuffer:
                 leading = array.shape[:1] or (1,)
             if array.shape != leading + shape:
                 raise ValueError(f"field {name!r} must have shape {leading + shape}, not {array.shape}")
-            arrays.append(array if array.dtype is dtype else _cast(name, array, dtype))
-        return arrays
+            checked.append((column, array if array.dtype is dtype else _cast(name, array, dtype)))
+        return checked
 
     def _lay_out(self, fields: Mapping[str, Any], batched: bool) -> None:
         import psutil
@@ -114,7 +115,7 @@ class ReplayBuffer:
         self._columns = {
             name: np.empty((self.capacity, *shape), dtype) for name, (shape, dtype) in layout.items()
         }
-        self._layout = [(name, column.shape[1:], column.dtype) for name, column in self._columns.items()]
+        self._layout = [(name, rows, rows.shape[1:], rows.dtype) for name, rows in self._columns.items()]
 
 
 def _names(fields: Any) -> Any:

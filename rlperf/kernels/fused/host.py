@@ -60,10 +60,11 @@ def bind(kernel: Kernel, arrays: Sequence[Any], sizes: Sequence[int]) -> Callabl
     buffers, pointer_table = _signature(kernel)
     addresses = []
     for (name, code, width), array, size in zip(buffers, arrays, sizes, strict=True):
-        view = memoryview(array)
+        view = array if type(array) is memoryview else memoryview(array)
         if view.format != code or view.nbytes != size * width or not view.c_contiguous or view.readonly:
             raise ValueError(f"{kernel.name}: {name} must be {size} contiguous, writable {np.dtype(code)}s")
         addresses.append(_address(_first_byte(view)))
-    table = pointer_table(*addresses)
+    table = pointer_table()
+    table[:] = addresses  # faster than the constructor
     table.arrays = arrays
     return functools.partial(entry_point(kernel), table)
