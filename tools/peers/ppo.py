@@ -6,6 +6,7 @@ Run as a module, this trains once for each line of its input: the contender with
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -20,14 +21,14 @@ RATE = 1e-3
 Actor = Callable[[np.ndarray], Any]
 
 
-def _train_ours() -> Actor:
-    ppo = PPO(make_vec("CartPole-v1", 16), normalize_rewards=False, learning_rate=RATE)
+def _train_ours(seed: int) -> Actor:
+    ppo = PPO(make_vec("CartPole-v1", 16), seed=seed, normalize_rewards=False, learning_rate=RATE)
     while ppo.steps < STEPS:
         ppo.iterate()
     return ppo.policy.act
 
 
-def _train_baselines(threads: int) -> Actor:
+def _train_baselines(threads: int, seed: int) -> Actor:
     import stable_baselines3
     import torch
     from stable_baselines3.common.vec_env import DummyVecEnv
@@ -35,11 +36,11 @@ def _train_baselines(threads: int) -> Actor:
     torch.set_num_threads(threads)
     envs = DummyVecEnv([lambda: gym.make("CartPole-v1")] * 16)
     settings = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": RATE}
-    model = stable_baselines3.PPO("MlpPolicy", envs, seed=0, device="cpu", **settings).learn(STEPS)
+    model = stable_baselines3.PPO("MlpPolicy", envs, seed=seed, device="cpu", **settings).learn(STEPS)
     return lambda obs: model.predict(obs)[0]
 
 
-def _rejax_trainer() -> Callable[[], Actor]:
+def _rejax_trainer() -> Callable[[int], Actor]:
     import jax
     import rejax
 
@@ -58,8 +59,8 @@ def _rejax_trainer() -> Callable[[], Actor]:
     ).replace(eval_callback=lambda *_: ())
     train = jax.jit(algorithm.train)
 
-    def run() -> Actor:
-        state = jax.block_until_ready(train(jax.random.PRNGKey(0))[0])
+    def run(seed: int) -> Actor:
+        state = jax.block_until_ready(train(jax.random.PRNGKey(seed))[0])
         act, rng = jax.jit(jax.vmap(algorithm.make_act(state))), np.random.default_rng(0)
         return lambda obs: act(obs, rng.integers(2**32, size=(len(obs), 2), dtype=np.uint32))
 
@@ -78,14 +79,18 @@ def _mean_return(act: Actor) -> float:
 
 
 def contests() -> Iterator[Contest]:
-    trained: dict[str, Actor] = {}
+    trained: dict[str, list[Actor]] = {}
 
-    def keeping(name: str, train: Callable[[], Actor]) -> tuple[Callable[[], None], int]:
-        return lambda: trained.update({name: train()}), STEPS
+    def keeping(name: str, train: Callable[[int], Actor]) -> tuple[Callable[[], None], int]:
+        """Each run takes the next seed: one seed's return says little."""
+        actors = trained.setdefault(name, [])
+        return lambda: actors.append(train(len(actors))), STEPS
 
     def returns() -> str:
-        return "returns reached: " + ", ".join(
-            f"{name} {_mean_return(act):.0f}" for name, act in trained.items()
+        reached = {name: [_mean_return(act) for act in actors] for name, actors in trained.items()}
+        return "median return: " + ", ".join(
+            f"{name} {np.median(r):.0f} ({min(r):.0f} to {max(r):.0f}, {len(r)} seeds)"
+            for name, r in reached.items()
         )
 
     command = [sys.executable, "-m", __name__]  # which does not load OpenBLAS
@@ -98,8 +103,8 @@ def contests() -> Iterator[Contest]:
                 raise RuntimeError("the contender with MLX's bundled BLAS died")
 
         peers = {
-            "Stable-Baselines3 (1 thread)": keeping("Stable-Baselines3", lambda: _train_baselines(1)),
-            "Stable-Baselines3 (2 threads)": keeping("Stable-Baselines3", lambda: _train_baselines(2)),
+            "Stable-Baselines3 (1 thread)": keeping("Stable-Baselines3", partial(_train_baselines, 1)),
+            "Stable-Baselines3 (2 threads)": keeping("Stable-Baselines3", partial(_train_baselines, 2)),
         }
         others = {"rejax": keeping("rejax", _rejax_trainer())}
         if sys.platform == "linux":
@@ -108,6 +113,6 @@ def contests() -> Iterator[Contest]:
 
 
 if __name__ == "__main__":
-    for _ in sys.stdin:
-        _train_ours()
+    for seed, _ in enumerate(sys.stdin):
+        _train_ours(seed)
         print(flush=True)
