@@ -61,9 +61,13 @@ def bind(kernel: Kernel, arrays: Sequence[Any], sizes: Sequence[int]) -> Callabl
     addresses = []
     for (name, code, width), array, size in zip(buffers, arrays, sizes, strict=True):
         view = array if type(array) is memoryview else memoryview(array)
-        if view.format != code or view.nbytes != size * width or not view.c_contiguous or view.readonly:
-            raise ValueError(f"{kernel.name}: {name} must be {size} contiguous, writable {np.dtype(code)}s")
-        addresses.append(_address(_first_byte(view)))
+        try:
+            if view.format == code and view.nbytes == size * width:
+                addresses.append(_address(_first_byte(view)))
+                continue
+        except TypeError:  # ctypes refuses a view that is read-only or not contiguous
+            pass
+        raise ValueError(f"{kernel.name}: {name} must be {size} contiguous, writable {np.dtype(code)}s")
     table = pointer_table()
     table[:] = addresses  # faster than the constructor
     table.arrays = arrays

@@ -1,9 +1,10 @@
 // Generalised advantage estimation over [steps, n], from the last step back.
 // On the CPU advantages is rewards and returns is values: each entry is read before it is written.
-#define RL_STEP(at, later)                                                                             \
-  const float estimate = rl::advantage(rewards[at], values[at], next_values[at], terminated[at] != 0, \
-                                       truncated[at] != 0, gamma, decay, later);                      \
-  returns[at] = estimate + values[at];                                                                 \
+#define RL_ENDS(at) ((terminated[at] != 0) | (truncated[at] != 0))
+#define RL_STEP(at, later)                                                                               \
+  const float estimate =                                                                                 \
+      rl::advantage(rewards[at], values[at], next_values[at], terminated[at] != 0, gamma, decay, later); \
+  returns[at] = estimate + values[at];                                                                   \
   advantages[at] = estimate;
 
 const rl::index steps = settings[1];
@@ -14,6 +15,7 @@ const rl::index by_row = last - first < 4 ? 0 : steps - 1;
 for (rl::index i = first; i < last; ++i) {
   float carry = 0.0f;
   for (rl::index t = steps; t > by_row; --t) {
+    if (RL_ENDS((t - 1) * n + i)) carry = 0.0f;  // a select would lengthen the chain from step to step
     RL_STEP((t - 1) * n + i, carry)
     carry = estimate;
   }
@@ -21,6 +23,6 @@ for (rl::index i = first; i < last; ++i) {
 for (rl::index t = by_row; t > 0; --t) {
   RL_INDEPENDENT
   for (rl::index i = first; i < last; ++i) {
-    RL_STEP((t - 1) * n + i, advantages[t * n + i])
+    RL_STEP((t - 1) * n + i, rl::pick(RL_ENDS((t - 1) * n + i), 0.0f, advantages[t * n + i]))
   }
 }
