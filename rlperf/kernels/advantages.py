@@ -109,14 +109,16 @@ def _portable(
 
 
 def _on_host(arrays: list[mx.array], settings: list[int], discounts: list[float]) -> Pair:
-    views: list[Any] = [memoryview(array) for array in arrays]
-    views = [view if view.c_contiguous else np.ascontiguousarray(view).data for view in views]
+    """For arrays that `gae` has given their dtypes and one shape."""
+    rewards, values, *others = [
+        view if view.c_contiguous else np.ascontiguousarray(view).data for view in map(memoryview, arrays)
+    ]
     # A copy is the cheapest new MLX buffer: any MLX operation pays for a trip to its scheduler.
     # The loop then turns these copies of the rewards and values into the results, in place.
-    results = mx.array(views[0]), mx.array(views[1])
-    views[:2] = map(memoryview, results)
-    buffers = [packed("I", settings), packed("f", discounts), *views, *views[:2]]
-    host.bind(KERNEL, buffers, [2, 2] + [settings[0] * settings[1]] * 7)()
+    results = mx.array(rewards), mx.array(values)
+    pointers = host.addresses((*results, *others))
+    scalars = packed("I", settings), packed("f", discounts)
+    host.run(KERNEL, [scalars[0].buffer_info()[0], scalars[1].buffer_info()[0], *pointers, *pointers[:2]])
     return results
 
 

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,23 +52,25 @@ def _signature(kernel: Kernel) -> tuple[list[tuple[str, str, int]], Any]:
     return buffers, ctypes.c_void_p * len(buffers)
 
 
-def bind(kernel: Kernel, arrays: Sequence[Any], sizes: Sequence[int]) -> Callable[[], int]:
-    """A call of `kernel` on these inputs and outputs, which must hold `sizes` elements.
+def addresses(arrays: Iterable[Any]) -> list[int]:
+    """Raw pointers. ctypes raises TypeError for an array that is read-only or not contiguous."""
+    return list(map(_address, map(_first_byte, arrays)))
 
-    This is the only place where an array becomes a raw pointer. The call keeps the arrays alive.
-    """
+
+def run(kernel: Kernel, pointers: list[int]) -> int:
+    """One call, far cheaper than `bind`. The caller has checked dtypes and sizes, and holds the arrays."""
+    table = _signature(kernel)[1]()
+    table[:] = pointers
+    return entry_point(kernel)(table)
+
+
+def bind(kernel: Kernel, arrays: Sequence[Any], sizes: Sequence[int]) -> Callable[[], int]:
+    """A call of `kernel` on these inputs and outputs, of `sizes` elements. It keeps them alive."""
     buffers, pointer_table = _signature(kernel)
-    addresses = []
     for (name, code, width), array, size in zip(buffers, arrays, sizes, strict=True):
-        view = array if type(array) is memoryview else memoryview(array)
-        try:
-            if view.format == code and view.nbytes == size * width:
-                addresses.append(_address(_first_byte(view)))
-                continue
-        except TypeError:  # ctypes refuses a view that is read-only or not contiguous
-            pass
-        raise ValueError(f"{kernel.name}: {name} must be {size} contiguous, writable {np.dtype(code)}s")
-    table = pointer_table()
-    table[:] = addresses  # faster than the constructor
+        view = memoryview(array)
+        if view.format != code or view.nbytes != size * width or not view.c_contiguous or view.readonly:
+            raise ValueError(f"{kernel.name}: {name} must be {size} contiguous, writable {np.dtype(code)}s")
+    table = pointer_table(*addresses(arrays))
     table.arrays = arrays
     return functools.partial(entry_point(kernel), table)
