@@ -36,8 +36,9 @@ def row(name: str, bare: float, ours: float, theirs: float | None = None) -> lis
 def main() -> None:
     gymnasiums = 1 / performance.benchmark_step(stopwatch.IdleEnv(), SECONDS)
     # In this order: MLX cannot be unloaded.
+    bare, timed = in_turns(stopwatch.Idle, ("bare",), ("timer",))
     rows = [
-        row("step timer, idle env", *in_turns(stopwatch.Idle, ("bare",), ("timer",)), gymnasiums),
+        row("step timer, idle env", bare, timed, gymnasiums),
         row("the same, with MLX loaded", *in_turns(stopwatch.Idle, ("bare",), ("timer_with_mlx",))),
         row("step timer, env that spins", 100e-6, *in_turns(stopwatch.Spin, ())),
         row("monitor, one env", *in_turns(monitor.Single, *((name,) for name in monitor.WRAPPERS))),
