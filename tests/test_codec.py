@@ -2,8 +2,11 @@ import collections
 import json
 import pickle
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
+import ml_dtypes
 import mlx.core as mx
 import numpy as np
 import pytest
@@ -12,7 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlperf.serialization import DecodeError, decode, encode, to_mlx, to_numpy
-from rlperf.serialization.dtypes import BFLOAT16, BY_NAME
+from rlperf.serialization.dtypes import ALL_NAMES
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+BY_NAME = {name: np.dtype(name) for name in ALL_NAMES}
 
 SAMPLES = Path(__file__).parent / "samples"
 FORMATS = ["safetensors", "json"]
@@ -221,3 +227,29 @@ def test_no_needless_copies():
     assert to_mlx(array) is array
     assert np.shares_memory(to_numpy(array), to_numpy(array))
     assert not to_numpy(array).flags.writeable
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "s.decode(open(sys.argv[1] + '/safetensors', 'rb').read())['x']",
+        "s.decode(open(sys.argv[1] + '/json', 'rb').read())['x']",
+        "s.to_numpy(mx.array([1.5], mx.bfloat16))",
+        "s.to_numpy([1.5], float_dtype='bfloat16')",
+        "s.decode(s.encode({'x': np.array([1.5], __import__('ml_dtypes').bfloat16)}))['x']",
+    ],
+)
+def test_bfloat16_is_loaded_by_its_first_use(tmp_path, use):
+    for format in ("safetensors", "json"):
+        (tmp_path / format).write_bytes(encode({"x": np.array([1.5], BFLOAT16)}, format=format))
+    program = f"""
+import sys, numpy as np, mlx.core as mx, rlperf.serialization as s
+s.decode(s.encode(dict(x=np.arange(3)), format="json"))
+print("ml_dtypes" in sys.modules, (array := {use}).dtype, float(array[0]))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
+    assert printed == "False bfloat16 1.5\n"
+
+
+def test_a_reversed_axis_of_length_one_converts():
+    assert to_mlx(np.arange(3).reshape(1, 3)[::-1]).tolist() == [[0, 1, 2]]

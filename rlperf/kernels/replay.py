@@ -9,7 +9,7 @@ import numpy as np
 from rlperf._checks import whole_number
 from rlperf._text import bytes_text
 from rlperf.serialization.conversion import as_array
-from rlperf.serialization.dtypes import BFLOAT16
+from rlperf.serialization.dtypes import is_bfloat16
 
 MAX_ROWS = 2**31 - 1
 
@@ -136,7 +136,7 @@ def _to_mlx(rows: np.ndarray) -> mx.array:
 
 def _cast(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Floats may round; anything stored as an integer or a bool must keep its value."""
-    if array.dtype.kind in "biuf" or array.dtype in (dtype, BFLOAT16):
+    if array.dtype.kind in "biuf" or array.dtype == dtype or is_bfloat16(array.dtype):
         if dtype.kind not in "biu":
             return array
         with np.errstate(invalid="ignore"):

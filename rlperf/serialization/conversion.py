@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlperf.serialization.dtypes import BFLOAT16, BY_NAME, NAMES, is_float
+from rlperf.serialization.dtypes import ALL_NAMES, BY_NAME, NAMES, is_bfloat16, is_float
 
 
 def _is_mlx(value: Any) -> bool:
@@ -17,7 +17,9 @@ def _view(array: Any) -> np.ndarray:
     mx = sys.modules["mlx.core"]
     mx.eval(array)  # inside mx.compile this raises an error, where taking the view would abort
     view = (
-        np.asarray(array.view(mx.uint16)).view(BFLOAT16) if array.dtype == mx.bfloat16 else np.asarray(array)
+        np.asarray(array.view(mx.uint16)).view(BY_NAME["bfloat16"])
+        if array.dtype == mx.bfloat16
+        else np.asarray(array)
     )
     view.flags.writeable = False  # or writing to it would change the MLX array
     return view
@@ -43,9 +45,9 @@ def as_array(value: Any) -> np.ndarray:
             raise TypeError("a masked array would lose its mask; pass its data and mask apart")
         is_list = isinstance(value, (list, tuple))
         value = _view(value) if _is_mlx(value) else _from_list(list(value)) if is_list else np.asarray(value)
-    if value.dtype not in NAMES:
-        if value.dtype.newbyteorder() not in NAMES:
-            raise TypeError(f"cannot handle dtype {value.dtype}; there are {', '.join(BY_NAME)}")
+    if value.dtype not in NAMES and not is_bfloat16(value.dtype):
+        if value.dtype.newbyteorder() not in NAMES and not is_bfloat16(value.dtype.newbyteorder()):
+            raise TypeError(f"cannot handle dtype {value.dtype}; there are {', '.join(ALL_NAMES)}")
         return value.astype(value.dtype.newbyteorder())
     return value
 
@@ -58,15 +60,17 @@ def row_major(array: np.ndarray) -> np.ndarray:
 def mlx_copy(array: np.ndarray) -> Any:
     import mlx.core as mx
 
-    # mx.array narrows float64 unless told otherwise, and refuses negative strides.
-    return mx.array(row_major(array), dtype=mx.float64 if array.dtype == np.float64 else None)
+    # mx.array narrows float64 unless told otherwise. It refuses negative strides, even on
+    # an axis of length 1, which NumPy counts as row-major.
+    array = array.copy() if array.ndim and min(array.strides) < 0 else row_major(array)
+    return mx.array(array, dtype=mx.float64 if array.dtype == np.float64 else None)
 
 
 def _float_dtype(dtype: Any) -> np.dtype | None:
     if dtype is None:
         return None
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype).rpartition(".")[2]
-    if name not in BY_NAME or not is_float(BY_NAME[name]):
+    if name not in ALL_NAMES or not is_float(BY_NAME[name]):
         raise ValueError(f"float_dtype must be float16, bfloat16, float32 or float64, not {dtype!r}")
     return BY_NAME[name]
 

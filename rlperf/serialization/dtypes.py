@@ -1,24 +1,45 @@
 """The dtypes that NumPy, MLX and safetensors share."""
 
-import ml_dtypes
+from typing import Any
+
 import numpy as np
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
-BY_CODE: dict[str, np.dtype] = {
-    "BOOL": np.dtype(bool),
-    **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
-    **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    "BF16": BFLOAT16,
-    "C64": np.dtype(np.complex64),
-}
-BY_NAME = {dtype.name: dtype for dtype in BY_CODE.values()}
-NAMES = {dtype: name for name, dtype in BY_NAME.items()}  # `dtype.name` takes microseconds
+class _Table(dict[Any, Any]):
+    """Gains bfloat16 when that is first looked up: importing ml_dtypes 0.7 takes most of a second."""
+
+    def __missing__(self, key: Any) -> Any:
+        if str(key) in ("BF16", "bfloat16"):
+            import ml_dtypes
+
+            BY_CODE["BF16"] = BY_NAME["bfloat16"] = dtype = np.dtype(ml_dtypes.bfloat16)
+            NAMES[dtype] = "bfloat16"
+        if key not in self:
+            raise KeyError(key)
+        return self[key]
+
+
+BY_CODE: dict[str, np.dtype] = _Table(
+    {
+        "BOOL": np.dtype(bool),
+        **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+        **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+        **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+        "C64": np.dtype(np.complex64),
+    }
+)
+BY_NAME: dict[str, np.dtype] = _Table({dtype.name: dtype for dtype in BY_CODE.values()})
+# `dtype.name` takes microseconds.
+NAMES: dict[np.dtype, str] = _Table({dtype: name for name, dtype in BY_NAME.items()})
+ALL_NAMES = (*BY_NAME, "bfloat16")
+
+
+def is_bfloat16(dtype: np.dtype) -> bool:
+    return dtype.type.__name__ == "bfloat16" and dtype == BY_NAME["bfloat16"]
 
 
 def is_float(dtype: np.dtype) -> bool:
-    return dtype.kind == "f" or dtype == BFLOAT16
+    return dtype.kind == "f" or is_bfloat16(dtype)
 
 
 def from_buffer(buffer: bytes | bytearray, dtype: np.dtype, shape: list[int]) -> np.ndarray:
