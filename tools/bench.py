@@ -1,5 +1,6 @@
 """`make bench`: the core benchmarks on HEAD~1 and HEAD, their comparison, and the dashboard."""
 
+import re
 import subprocess
 import sys
 
@@ -28,6 +29,23 @@ def asv(*arguments: str) -> int:
     return subprocess.run([sys.executable, "-m", "asv", *arguments]).returncode
 
 
+def without_other_cases(table: str) -> str:
+    """asv's comparison lists every stored case; the others were not measured just now."""
+
+    def wanted(line: str) -> bool:
+        row = re.search(r"\| (\w+\.\w+\.track_.*?) *\|$", line)
+        return not row or any(re.search(pattern, row[1]) for pattern in CORE)
+
+    return "\n".join(filter(wanted, table.splitlines()))
+
+
+def compare() -> int:
+    command = [sys.executable, "-m", "asv", "compare", "HEAD~1", "HEAD"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    print(without_other_cases(done.stdout), flush=True)
+    return done.returncode
+
+
 def has_parent() -> bool:
     if not git("rev-parse", "--verify", "HEAD~1") and git("rev-parse", "--is-shallow-repository") == "true":
         print("This clone is shallow; fetching HEAD's parent.", flush=True)
@@ -47,7 +65,7 @@ def main() -> int:
     if status not in (0, 2):  # 2: some benchmark failed, and the rest are still worth showing
         return status
     if compared:
-        status = asv("compare", "HEAD~1", "HEAD") or status
+        status = compare() or status
     status = asv("publish") or status
     if not compared:
         print("\nHEAD has no parent here, so only HEAD was measured.")

@@ -125,6 +125,13 @@ def main() -> None:
     )
     parser.add_argument("--planted-runs", type=int, default=2, help="of the check on each slowdown")
     parser.add_argument("--asv-runs", type=int, default=1, help="of asv continuous, for each row")
+    parser.add_argument(
+        "--slowdowns",
+        type=float,
+        nargs="+",
+        default=[0, 0.15, 0.1],
+        help="shares to plant; 0 is identical code",
+    )
     args = parser.parse_args()
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
@@ -133,7 +140,7 @@ def main() -> None:
         git(".", "clone", "--quiet", ".", str(repo))
         git(repo, "tag", "base")
         subprocess.run([sys.executable, "-m", "asv", "setup"], cwd=repo, stdout=sys.stderr, check=True)
-        for share in (0, 0.15, 0.1):
+        for share in args.slowdowns:
             commit = plant(repo, share)
             with sides.built(str(repo / "asv.conf.json"), "base", commit, None) as built:
                 for state, busy in (("quiet", contextlib.nullcontext), ("busy neighbour", neighbour)):
