@@ -129,6 +129,16 @@ def test_scaling_marks_the_crossover(page):
     expect(page.locator("main")).to_contain_text("MLX GPU: skipped")
 
 
+def test_a_second_chart_is_drawn_without_a_reload(page):
+    page.get_by_role("link", name="Scaling").click()
+    expect(page.locator(".legendtext")).to_have_count(3)
+    page.get_by_role("link", name="Overview").click()
+    page.locator(".card").nth(1).click()
+    expect(page.locator(".legendtext")).to_have_count(2)
+    page.get_by_role("link", name="Scaling").click()
+    expect(page.locator(".legendtext")).to_have_count(3)
+
+
 def test_search_history_and_shared_links(page):
     page.get_by_role("link", name="Benchmarks").click()
     page.get_by_role("searchbox").fill("MLX 10000 cpu")

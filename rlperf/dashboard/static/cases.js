@@ -59,9 +59,9 @@ async function caseHistory(state) {
   const adjustable = benchmark.timed && points.every((point) => point.reference);
   const row = (point) => [
     [commitLink(series, point.commit), ` ${series.commits[point.commit][2]}`],
-    figure(dateText(series.commits[point.commit][1])),
     figure(`${shownText(point.value, benchmark)} ${marginText(point)}`),
     adjustable ? figure(`${((100 * series.usualReference) / point.reference).toFixed(0)}% of usual`) : "",
+    figure(dateText(series.commits[point.commit][1])),
   ];
   const head = [
     el("h2", {}, one.name),
@@ -74,6 +74,6 @@ async function caseHistory(state) {
     reason && empty(`The latest try gave no result: ${reason}.`),
     points.length > 1 ? historyChart(series, one, points, adjustable) : empty("Measured at one commit only, so there is no history yet."),
     points.length > 1 && soft("Bars are 99% intervals within one run.", adjustable && " The blue line takes out how fast the machine ran a fixed workload at that moment."),
-    table(["Commit", "Date", "Result", adjustable ? "Machine's speed" : ""], points.slice(-30).reverse().map(row)),
+    table(["Commit", "Result", adjustable ? "Machine's speed" : "", "Date"], points.slice(-30).reverse().map(row)),
   ];
 }

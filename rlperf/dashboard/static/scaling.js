@@ -45,8 +45,11 @@ function scalingChart(lines, marks, benchmark) {
     traces.push({ name: "crossover", mode: "markers", marker, x, y, hovertext: marks.map((m) => chartText(m.text)), hoverinfo: "text" });
   }
   const tickvals = [...new Set(lines.flatMap((line) => line.points.map((p) => p.x)))];
-  const xaxis = { type: "log", title: { text: chartText(benchmark.axis) }, tickvals, tickformat: ",d" };
-  return chart(traces, xaxis, { type: "log", title: { text: chartText(shownUnit(benchmark)) } });
+  const xaxis = { type: "log", title: { text: chartText(benchmark.axis), standoff: 8 }, tickvals, tickformat: ",d" };
+  const heights = traces.flatMap((trace) => trace.y);
+  const span = Math.max(...heights) / Math.min(...heights);
+  const dtick = span > 1000 ? 1 : span > 5 ? "D2" : undefined; // Plotly's own choice overlaps its labels
+  return chart(traces, xaxis, { type: "log", dtick, minorloglabels: "complete", title: { text: chartText(shownUnit(benchmark)) } });
 }
 
 function scaling(state) {

@@ -78,15 +78,15 @@ function chart(traces, xaxis, yaxis) {
   const layout = {
     xaxis: { automargin: true, ...xaxis },
     yaxis: { automargin: true, exponentformat: "SI", ...yaxis },
-    margin: { t: 16, r: 16, b: 40, l: 56 },
+    margin: { t: 16, r: 16, b: 56, l: 72 },
     legend: { orientation: "h", y: 1, yanchor: "bottom" },
     showlegend: true,
     font: { family: "system-ui, sans-serif" },
     hovermode: "closest",
   };
-  loadScript("plotly.min").then(
-    () => box.isConnected && Plotly.newPlot(box, traces, layout, { responsive: true, displayModeBar: false }),
-    () => box.replaceWith(empty("No chart: plotly was not to be had when this site was built.")),
-  );
+  const draw = () => box.isConnected && Plotly.newPlot(box, traces, layout, { responsive: true, displayModeBar: false });
+  const explain = () => box.replaceWith(empty("No chart: plotly was not to be had when this site was built."));
+  // By the next frame, the caller has put the box in the page.
+  requestAnimationFrame(() => loadScript("plotly.min").then(draw, explain));
   return box;
 }
