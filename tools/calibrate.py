@@ -139,7 +139,9 @@ def main() -> None:
         repo = Path(scratch, "clone")
         git(".", "clone", "--quiet", ".", str(repo))
         git(repo, "tag", "base")
-        subprocess.run([sys.executable, "-m", "asv", "setup"], cwd=repo, stdout=sys.stderr, check=True)
+        # Makes asv's environment off the clock; `asv setup` exits 1 even when it works.
+        warm_up = [sys.executable, "-m", "asv", "run", "--quick", "--bench", CASES[0]]
+        subprocess.run(warm_up, cwd=repo, stdout=subprocess.DEVNULL, check=True)
         for share in args.slowdowns:
             commit = plant(repo, share)
             with sides.built(str(repo / "asv.conf.json"), "base", commit, None) as built:
