@@ -104,10 +104,10 @@ def _load_data(original: Any, stored: Any, results_dir: str) -> None:
     original(stored, results_dir)
 
 
-def _load(original: Any, cls: Any, path: str, **options: Any) -> Any:
+def _load(original: Any, cls: Any, path: str, machine_name: str | None = None) -> Any:
     """asv warns about a UserError and goes on to the next file; anything else would stop it."""
     try:
-        loaded = original(cls, path, **options)
+        loaded = original(cls, path, machine_name)
         hash((loaded.commit_hash, loaded.date + 0, *loaded.params.values(), *loaded.env_vars.values()))
         for values in loaded._results.values():
             sum(value for value in values or () if value is not None)
