@@ -83,6 +83,13 @@ def test_the_slowdown_is_reported_beside_another_machines_results(repo):
     assert "other" in (repo / ".asv/html/rlperf/summary.js").read_text()
 
 
+def test_a_filtered_asv_continuous_beside_a_fuller_result(repo):
+    head_file(repo).unlink()
+    output = run("asv", "continuous", "--no-only-changed", "-b", "steady", "HEAD~1", "HEAD", cwd=repo)[0]
+    assert re.search(r"\| +\| 1\.00±0ms +\| 1\.00±0ms .*steady", output), output
+    assert "failed" not in output
+
+
 def test_what_is_recorded(repo):
     old, new = (
         results.read(path)

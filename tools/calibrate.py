@@ -158,7 +158,7 @@ def main() -> None:
                                 runs.append(with_check(built) if tool == "check" else with_asv(repo, commit))
                                 seconds.append(time.monotonic() - start)
                         row.append(summary(share, runs, seconds) if runs else "not run")
-                    print(row, file=sys.stderr, flush=True)
+                        print(row, file=sys.stderr, flush=True)
                     rows.append(row)
     print(
         tabulate(rows, ["Code", "Machine", "rlperf check", "asv continuous"], "github"),

@@ -10,12 +10,13 @@ from asv import util
 from asv.commands import Command
 from asv.console import log
 from asv.machine import Machine
+from asv.results import Results
 
 from rlperf.tracking import machines
 from rlperf.tracking.benchmark import QUICK_VARIABLE
 from rlperf.tracking.environments import name_blas
 from rlperf.tracking.patching import wrap
-from rlperf.tracking.recording import Recorder
+from rlperf.tracking.recording import Recorder, unmeasured_as_skipped
 
 
 @functools.cache
@@ -40,6 +41,8 @@ def _run_command(original: Any, command: Any, conf: Any, args: Any, **options: A
     own = machines.machine_name()
     if command.__name__ == "Compare" and args.machine is None and Path(conf.results_dir, own).is_dir():
         args.machine = own
+    if command.__name__ == "Continuous":
+        wrap(Results, "get_result_value", unmeasured_as_skipped)
     if not getattr(args, "quick", False):
         return original(command, conf, args, **options)
     log.info("--quick only shows that the benchmarks run: its results are not stored")

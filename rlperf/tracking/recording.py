@@ -120,6 +120,16 @@ def _load(original: Any, cls: Any, path: str, machine_name: str | None = None) -
         raise util.UserError(str(results.BadResultFile(path, error))) from None
 
 
+def unmeasured_as_skipped(original: Any, stored: Any, name: str, params: Any) -> Any:
+    """`asv continuous` would read a case that a filtered run never stored as one that failed."""
+    values = original(stored, name, params)
+    if not params or values is None:
+        return values
+    present = set(itertools.product(*stored._benchmark_params[name]))
+    cases = zip(itertools.product(*params), values, strict=True)
+    return [value if case in present else math.nan for case, value in cases]
+
+
 def _write_json(original: Any, path: str, data: Any, api_version: Any = None, compact: bool = False) -> None:
     if Path(path).name not in results.NOT_RESULTS:
         return original(path, data, api_version, compact)
