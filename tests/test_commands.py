@@ -195,3 +195,8 @@ def test_doctor_names_a_mend():
     assert {"device", "load", "power", "noise"} <= set(by_topic)
     assert not by_topic["compiler"]["ok"] and by_topic["compiler"]["mend"]
     assert "RLPERF_BLAS" not in variables or by_topic["BLAS"]["mend"] == "unset RLPERF_BLAS"
+
+
+def test_an_ascii_locale_still_gets_its_table():
+    output = run("rlperf", "env", "Taxi-v4", "--duration", "0.02", PYTHONIOENCODING="ascii")[0]
+    assert "steps/s" in output and "\\xb1" in output

@@ -1,6 +1,7 @@
 """The `rlperf` command. Exit 0: fine. 1: a regression. 2: it could not do the job."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -34,6 +35,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # or an ASCII locale would lose the table to a µ
     args = _parser().parse_args(argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job ends as Ctrl-C does
     try:
