@@ -14,7 +14,7 @@ dashboard: .venv/.base
 	$(BIN)/python -m rlperf.dashboard $(ARGS)
 
 test: .venv/.test
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .

@@ -20,6 +20,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # The files that build environments go first, or one worker would end the run alone.
+    items.sort(key=lambda item: item.path.name not in ("test_init.py", "test_asv.py", "test_check.py"))
+
+
 class FakeClock:
     """Moves only when told to."""
 
