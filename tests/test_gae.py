@@ -87,3 +87,8 @@ def test_bad_input(form):
         gae(*inputs, gamma=99, form=form)
     with pytest.raises(ValueError, match="form must be"):
         gae(*inputs, form="fast")
+
+
+def test_a_reversed_axis_of_length_one():
+    ones, never = np.ones((1, 3), np.float32)[::-1], np.zeros((1, 3), bool)[::-1]
+    assert gae(ones, ones, ones, never, never, gamma=0.5)[0].tolist() == [[0.5] * 3]

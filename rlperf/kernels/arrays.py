@@ -5,6 +5,8 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
+from rlperf.serialization.conversion import fit_for_mlx
+
 
 def on_cpu() -> bool:
     return mx.default_device().type is mx.cpu
@@ -24,4 +26,4 @@ def host_array(value: Any) -> np.ndarray:
 def mlx_array(value: Any, dtype: mx.Dtype) -> mx.array:
     if isinstance(value, mx.array):
         return value if value.dtype == dtype else value.astype(dtype)
-    return mx.array(np.asarray(value, order="C"), dtype=dtype)
+    return mx.array(fit_for_mlx(np.asarray(value)), dtype=dtype)

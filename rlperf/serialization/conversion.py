@@ -57,13 +57,16 @@ def row_major(array: np.ndarray) -> np.ndarray:
     return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
 
 
+def fit_for_mlx(array: np.ndarray) -> np.ndarray:
+    """mx.array refuses negative strides, even on an axis of length 1, which NumPy counts as row-major."""
+    return array.copy() if array.ndim and min(array.strides) < 0 else row_major(array)
+
+
 def mlx_copy(array: np.ndarray) -> Any:
     import mlx.core as mx
 
-    # mx.array narrows float64 unless told otherwise. It refuses negative strides, even on
-    # an axis of length 1, which NumPy counts as row-major.
-    array = array.copy() if array.ndim and min(array.strides) < 0 else row_major(array)
-    return mx.array(array, dtype=mx.float64 if array.dtype == np.float64 else None)
+    # mx.array narrows float64 unless told otherwise.
+    return mx.array(fit_for_mlx(array), dtype=mx.float64 if array.dtype == np.float64 else None)
 
 
 def _float_dtype(dtype: Any) -> np.dtype | None:
