@@ -35,6 +35,8 @@ def one_line(text: str) -> str:
 
 
 def error_text(error: BaseException) -> str:
+    if getattr(error, "explains_itself", False):
+        return str(error)
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 

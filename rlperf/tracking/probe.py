@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium  # noqa: F401  (so that it does not count as one of the env's imports)
 
-from rlperf._targets import Target, TargetError
+from rlperf._targets import Target
 from rlperf._text import error_text
 from rlperf.timing.env_workloads import Render
 
@@ -27,7 +27,7 @@ def probe(text: str, kwargs: dict[str, Any]) -> dict[str, Any]:
             Render(env).run(1)
         found["render"] = options
     except Exception as error:
-        found["no_render"] = str(error) if isinstance(error, TargetError) else error_text(error)
+        found["no_render"] = error_text(error)
     owners = metadata.packages_distributions()
     names = {name for module in set(sys.modules) - before for name in owners.get(module, ())}
     packages = [metadata.distribution(name) for name in sorted(names | {"gymnasium", "numpy"})]
