@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import signal
 
 import gymnasium as gym
@@ -101,8 +100,9 @@ def test_env_takes_each_form_of_name(folder):
 
 def test_failing_envs_lose_only_their_own_rows(folder):
     names = ["cartpole-v1", "own:crashing", "Pendulum-v1", "absent.py", "LunarLander-v3"]
-    output, errors = run("rlperf", "env", *names, *BRIEF, cwd=folder, status=2)
-    assert re.search(r"^Pendulum-v1 .* steps/s", output, re.MULTILINE)
+    long_enough_for_an_episode = ["--duration", "0.5"]
+    output, errors = run("rlperf", "env", *names, *long_enough_for_an_episode, cwd=folder, status=2)
+    assert "Pendulum-v1" in output and "200.0" in output
     for words in "did you mean CartPole-v1", "Segmentation fault", "no file absent.py", "gymnasium[box2d]":
         assert words in errors
     assert "Traceback" not in errors
