@@ -243,7 +243,11 @@ def test_peak_memory_forgets_earlier_work(device):
 
 def test_cache_is_reported_apart_and_can_be_cleared(device):
     usage = rlperf.measure_memory(lambda: mx.eval(mx.arange(2**18)))
-    assert usage.mlx_active < 2**16 < 2**20 <= usage.mlx_cache
+    assert usage.mlx_active < 2**16
+    if device == "cpu" and mx.__version__.startswith("0.31.") and not mx.metal.is_available():
+        assert usage.mlx_cache == 0  # its allocator keeps nothing
+    else:
+        assert usage.mlx_cache >= 2**20
     rlperf.clear_memory_cache()
     assert mx.get_cache_memory() == 0
 

@@ -1,6 +1,9 @@
 """Generalised advantage estimation."""
 
+import functools
+import math
 from array import array as packed
+from operator import attrgetter
 from typing import Any
 
 import mlx.core as mx
@@ -31,6 +34,7 @@ KERNEL = Kernel(
 )
 
 _DTYPES = [mx.float32] * 3 + [mx.bool_] * 2
+_shape, _contiguous = attrgetter("shape"), attrgetter("c_contiguous")
 
 Pair = tuple[mx.array, mx.array]
 
@@ -66,24 +70,28 @@ def gae(
     """
     gamma, lam = number_within("gamma", gamma, 0, 1), number_within("lam", lam, 0, 1)
     arrays = list(map(mlx_array, (rewards, values, next_values, terminated, truncated), _DTYPES))
-    shape, size = arrays[0].shape, arrays[0].size
-    for index in range(1, len(arrays)):
-        if arrays[index].shape != shape:
-            name = list(_ARGUMENTS)[index]
-            raise ValueError(f"{name} has shape {arrays[index].shape}, but rewards has {shape}")
+    settings, discounts = _scalars(gamma, lam, *map(_shape, arrays))
+    if use_fused(form, KERNEL, _agrees_on_gpu) and settings[0]:
+        if on_cpu():
+            if _evaluate(mx.eval, arrays, form is not None):
+                return _on_host(arrays, settings, discounts)
+        elif form or _evaluate(mx.async_eval, arrays, must=False):  # MLX cannot vmap a Metal kernel
+            return _on_metal(arrays, list(settings), list(discounts))
+    return _portable(*arrays, mx.array(list(discounts)))
+
+
+@functools.lru_cache(maxsize=64)  # for a small rollout, this takes longer than the estimate
+def _scalars(gamma: float, lam: float, *shapes: tuple[int, ...]) -> tuple[packed, packed]:
+    """The kernel's settings and discounts. There are no lanes if the arrays are empty."""
+    shape, size = shapes[0], math.prod(shapes[0])
+    for name, other in zip(_ARGUMENTS, shapes, strict=True):
+        if other != shape:
+            raise ValueError(f"{name} has shape {other}, but rewards has {shape}")
     if not shape or size > MAX_ELEMENTS:
         raise ValueError(
             f"rewards needs a time axis and at most {MAX_ELEMENTS:,} elements, not shape {shape}"
         )
-    discounts = [gamma, gamma * lam]
-    if use_fused(form, KERNEL, _agrees_on_gpu) and size:
-        settings = [size // shape[0], shape[0]]
-        if on_cpu():
-            if _evaluate(mx.eval, arrays, must=form is not None):
-                return _on_host(arrays, settings, discounts)
-        elif form or _evaluate(mx.async_eval, arrays, must=False):  # MLX cannot vmap a Metal kernel
-            return _on_metal(arrays, settings, discounts)
-    return _portable(*arrays, mx.array(discounts))
+    return packed("I", [size and size // shape[0], shape[0]]), packed("f", [gamma, gamma * lam])
 
 
 def gae_on_host(
@@ -96,18 +104,18 @@ def gae_on_host(
     lam: float,
     form: str | None,
 ) -> list[np.ndarray]:
-    """`gae` from and to NumPy, for `[T, N]` arrays that are known to have one shape."""
+    """`gae` from and to NumPy, for `[T, N]` arrays."""
     arrays = rewards, values, next_values, terminated, truncated
     if not (on_cpu() and use_fused(form, KERNEL)):
         return list(map(host_array, gae(*arrays, gamma, lam, form=form)))
     inputs = [np.require(x, dtype, ["C", "W"]) for x, dtype in zip(arrays, _ARGUMENTS.values(), strict=True)]
     results = [np.empty(rewards.shape, np.float32) for _ in range(2)]
-    scalars = packed("I", rewards.shape[::-1]), packed("f", [gamma, gamma * lam])
+    scalars = _scalars(gamma, lam, *map(_shape, inputs))
     host.run(KERNEL, host.addresses([*scalars, *inputs, *results]))
     return results
 
 
-def _evaluate(evaluate: Any, arrays: list[mx.array], *, must: bool) -> bool:
+def _evaluate(evaluate: Any, arrays: list[mx.array], must: bool) -> bool:
     """False inside mx.compile or mx.vmap, where the arrays have no values."""
     try:
         evaluate(arrays)
@@ -141,18 +149,16 @@ def _portable(
     return mx.stop_gradient(advantages), mx.stop_gradient(advantages + values)
 
 
-def _on_host(arrays: list[mx.array], settings: list[int], discounts: list[float]) -> Pair:
+def _on_host(arrays: list[mx.array], settings: packed, discounts: packed) -> Pair:
     """For arrays that `gae` has given their dtypes and one shape."""
-    rewards, values, *others = [
-        view if (view := memoryview(array)).c_contiguous else np.ascontiguousarray(view).data
-        for array in arrays
-    ]
+    views = list(map(memoryview, arrays))
+    if not all(map(_contiguous, views)):
+        views = [np.ascontiguousarray(view).data for view in views]
     # A copy is the cheapest new MLX buffer: any MLX operation pays for a trip to its scheduler.
     # The loop then turns these copies of the rewards and values into the results, in place.
-    results = mx.array(rewards), mx.array(values)
-    pointers = host.addresses((*results, *others))
-    scalars = packed("I", settings), packed("f", discounts)
-    host.run(KERNEL, [scalars[0].buffer_info()[0], scalars[1].buffer_info()[0], *pointers, *pointers[:2]])
+    views[:2] = results = mx.array(views[0]), mx.array(views[1])
+    pointers = host.addresses(views)
+    host.run(KERNEL, [settings.buffer_info()[0], discounts.buffer_info()[0], *pointers, *pointers[:2]])
     return results
 
 

@@ -1,5 +1,6 @@
 """One piece of work, done by rlperf and by its peers in turns."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,11 +8,26 @@ from typing import Any
 from rlperf._text import rate_text, seconds_text
 from rlperf.timing.comparison import judge
 from rlperf.timing.measurement import Measurement
-from rlperf.timing.sampling import sample_in_turns
+from rlperf.timing.sampling import Sampler, sample_in_turns
 from rlperf.timing.workloads import Call
 
 Entry = tuple[Callable[[], Any], int]  # a function, and the units that one call does
 Wanted = Callable[[str], bool]  # whether a row of this name was asked for
+
+_MIN_ROUNDS = 20
+_MIN_TURN_SECONDS = 0.02  # the start of a turn has cold caches, and the last contender's threads still spin
+
+
+def _final(samplers: list[Sampler], duration: float) -> None:
+    """Measure these anew, in turns of one length."""
+    call_seconds = [sampler.measurement().seconds * sampler.workload.units for sampler in samplers]
+    for sampler, seconds in zip(samplers, call_seconds, strict=True):
+        sampler.calls, sampler.batches = round(max(*call_seconds, _MIN_TURN_SECONDS) / seconds), []
+    deadline, rounds = time.perf_counter() + duration * len(samplers), 0
+    while rounds < _MIN_ROUNDS or time.perf_counter() < deadline:
+        for sampler in samplers[:: -1 if rounds % 2 else 1]:
+            sampler.take()
+        rounds += 1
 
 
 @dataclass
@@ -24,10 +40,19 @@ class Contest:
     others: dict[str, Entry] = field(default_factory=dict)  # shown, but not what the target is about
     remark: Callable[[], str] | None = None  # asked for after the timing
 
-    def run(self, duration: float) -> list[str]:
+    def _measure(self, duration: float) -> dict[str, Measurement]:
+        """A heat of all, and a final without the far slower peers, which would leave time for few rounds."""
         entries = {"rlperf": self.ours, **self.peers, **self.others}
-        samplers = sample_in_turns([Call(fn, self.unit, units) for fn, units in entries.values()], duration)
-        results = {name: sampler.measurement() for name, sampler in zip(entries, samplers, strict=True)}
+        calls = [Call(fn, self.unit, units) for fn, units in entries.values()]
+        samplers = dict(zip(entries, sample_in_turns(calls, duration / 2), strict=True))
+        heat = {name: samplers[name].measurement().seconds for name in self.peers}
+        out = {name for name, seconds in heat.items() if seconds > 3 * min(heat.values())}
+        finalists = [sampler for name, sampler in samplers.items() if name not in out]
+        _final(finalists, duration)
+        return {name: sampler.measurement() for name, sampler in samplers.items()}
+
+    def run(self, duration: float) -> list[str]:
+        results = self._measure(duration)
         ours = results.pop("rlperf")
         best = min((results[name] for name in self.peers), key=lambda m: m.seconds)
         lead = judge(ours, best, 0, paired=True)
