@@ -11,6 +11,12 @@ from tests.repos import ROOT, commit, git, run, start, wait_until
 from tests.test_history import SUITE, cell, compared, config, file_of, home  # noqa: F401
 from tests.test_init import ENV
 
+FLAKY = """
+def track_flaky():
+    assert not os.environ.get("FAIL")
+    return 1
+"""
+
 
 @pytest.mark.slow
 def test_from_init_to_a_dashboard_over_two_runners(home, tmp_path):  # noqa: F811
@@ -20,7 +26,7 @@ def test_from_init_to_a_dashboard_over_two_runners(home, tmp_path):  # noqa: F81
     # Costs on a fake clock take the place of the env's, which tests/test_init.py measures.
     (author / "benchmarks/rlperf_env.py").unlink()
     plugins = json.loads((author / "asv.conf.json").read_text())["plugins"]
-    commit(author, config(home, plugins=plugins) | {"benchmarks/b.py": SUITE, "toy.py": "a = b = 1"})
+    commit(author, config(home, plugins=plugins) | {"benchmarks/b.py": SUITE + FLAKY, "toy.py": "a = b = 1"})
     git(tmp_path, "clone", "--bare", "author", "remote.git")
     runner = tmp_path / "runner"
 
@@ -44,12 +50,17 @@ def test_from_init_to_a_dashboard_over_two_runners(home, tmp_path):  # noqa: F81
 
     rlperf("measure", "HEAD", "--budget", "1ms", status=2, HANG=str(tmp_path / "hung"))
     assert "Measured 1 commit " in rlperf(*measure, tmp_path / "2")
+    assert "Nothing was left to measure" in rlperf("measure", "HEAD")
     rlperf("store", tmp_path / "2", tmp_path / "1")
 
     head = commit(author, {"toy.py": "a = 2; b = 1"})
     git(author, "push", tmp_path / "remote.git", "main")
     new_runner()
-    assert "Measured 1 commit " in rlperf("measure", "--recent", "2", "--output", tmp_path / "3", SLOW="3")
+    measure = ("measure", "--recent", "2", "--output", tmp_path / "3")
+    rlperf(*measure, SLOW="3", FAIL="1", status=2)
+    rlperf(*measure, FAIL="1", status=2)  # a re-run does not pass by skipping the failure
+    assert "Measured 1 commit " in rlperf(*measure)
+    assert file_of(runner).rows["b.track_flaky"].cells[()]["result"] == 1
     assert len(results.paths(tmp_path / "3")) == 1
     rlperf("store", tmp_path / "3")
 

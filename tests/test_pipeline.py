@@ -169,6 +169,65 @@ def test_a_second_series_stays_apart_through_a_rerun_and_a_pull(tmp_path, remote
     assert pulled(tmp_path / "two")[b[:8]] == [1.5]
 
 
+def test_a_stale_clone_changes_nothing_on_the_branch(tmp_path, remote):
+    for name, date in ("stale", 1), ("later", 2):
+        file = made_up.result_file(remote[1][2], {"b": {(): float(date)}}, date=date)
+        file.system, file.packages, file.header["durations"] = name, {"numpy": name}, {"<build>": date}
+        made_up.store(tmp_path / name, file)
+        write(tmp_path / name, {"benchmarks.json": name})
+    assert BRANCH.store([tmp_path / "later"], pytest.fail)
+    assert BRANCH.store([tmp_path / "stale"], pytest.fail) is None
+    assert BRANCH.pull(tmp_path / "stale", pytest.fail) == 1
+    (file,) = results.sound_files(results.paths(tmp_path / "stale"))
+    assert (file.system, file.packages) == ("later", {"numpy": "later"})
+
+
+def test_results_on_main_are_not_rewritten_by_way_of_the_branch(remote):
+    released = (SAMPLES / "results-v1.json").read_text()
+    commit(Path(), {"results/box/0-env.json": released, "results/box/machine.json": "{}"})
+    assert BRANCH.store([Path("results")], pytest.fail)
+    assert BRANCH.pull(Path("results"), pytest.fail) == 0 and git(".", "status", "--short") == ""
+
+
+def test_store_finds_a_machines_folder_and_one_without_its_machine_file(tmp_path, remote):
+    for n, hash_ in enumerate(remote[1][:2]):
+        made_up.store(tmp_path / f"out{n}", made_up.result_file(hash_, {"b": {(): 1.0}}, machine=f"box{n}"))
+    (tmp_path / "out1/box1/machine.json").unlink()
+    made_up.store(tmp_path / "out0", made_up.result_file(remote[1][2], {"b": {(): 1.0}}, machine="unasked"))
+    assert BRANCH.store([tmp_path / "out0/box0", tmp_path / "out1"], pytest.fail)
+    assert set(pulled(tmp_path / "fresh")) == {hash_[:8] for hash_ in remote[1][:2]}
+
+
+def test_store_fails_for_what_a_newer_file_keeps_out(tmp_path, remote):
+    a, b, _ = remote[1]
+    made_up.store(tmp_path / "out", made_up.result_file(a, {"b": {(): 1.0}}))
+    BRANCH.store([tmp_path / "out"], pytest.fail)
+    git(tmp_path, "clone", "--branch", "rlperf-results", remote[0], "newer")
+    (path,) = results.paths(tmp_path / "newer/results")
+    path.write_text(path.read_text().replace('results","version":2', 'results","version":99'))
+    commit(tmp_path / "newer", {})
+    git(tmp_path / "newer", "push")
+    made_up.store(tmp_path / "out", made_up.result_file(b, {"b": {(): 2.0}}))
+    warnings = []
+    with pytest.raises(ValueError, match=f"{path.name} could not be stored"):
+        BRANCH.store([tmp_path / "out"], warnings.append)
+    assert warnings[0].startswith(f"origin/rlperf-results:results/test-machine/{path.name} was written by")
+    assert pulled(tmp_path / "fresh") == {b[:8]: [2]}
+
+
+@pytest.mark.parametrize("names", [["HEAD..HEAD~1", "HEAD"], ["^HEAD~2", "HEAD"], ["HEAD:code", "HEAD"]])
+def test_a_name_without_commits_is_not_passed_over(remote, names):
+    with pytest.raises(ValueError, match=re.escape(f"{names[0]} holds no commit")):
+        measuring.named(names, Path("results"))
+
+
+def test_a_reader_that_leaves_gets_no_complaint(remote):
+    for unbuffered in "", "1":
+        job = start("rlperf", "results", "pull", PYTHONUNBUFFERED=unbuffered)
+        job.stdout.close()
+        assert (job.stderr.read(), job.wait()) == ("", 2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -247,13 +306,13 @@ def test_one_comment_is_kept_up_to_date(tmp_path):
     (tmp_path / "gh").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$0.py" "$@"\n')
     (tmp_path / "gh").chmod(0o755)
     quoted = {"id": 1, "user": {"login": "somebody"}, "body": "<!-- rlperf check -->"}
-    (tmp_path / "comments.json").write_text(json.dumps([quoted]))
+    (tmp_path / "comments.json").write_text(json.dumps([quoted, {"id": 0, "user": None, "body": ""}]))
     event = {"repository": {"full_name": "o/r"}, "workflow_run": {"head_sha": "abc", "html_url": "run"}}
     (tmp_path / "event").write_text(json.dumps(event))
     (tmp_path / "reports").mkdir()
     for expected in "did not finish", "there is a regression":
         variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "GITHUB_EVENT_PATH": str(tmp_path / "event")}
         run("rlperf", "results", "comment", tmp_path / "reports", cwd=ROOT, **variables)
-        theirs, ours = json.loads((tmp_path / "comments.json").read_text())
+        theirs, _, ours = json.loads((tmp_path / "comments.json").read_text())
         assert theirs == quoted and expected in ours["body"]
         (tmp_path / "reports/shard-1.json").write_bytes((SAMPLES / "check-v1.json").read_bytes())

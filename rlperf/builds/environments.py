@@ -8,7 +8,7 @@ from typing import Any
 
 import json5
 from asv import util
-from asv.config import Config
+from asv.config import Config, _get_config_path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
@@ -45,15 +45,28 @@ def read_pins(root: Path, commit: str, config: Path) -> dict[str, Any] | None:
     try:
         text = git(root, "show", f"{commit}:{config.resolve().relative_to(root).as_posix()}")
         return pins_in(text)
-    except (ValueError, AttributeError):
+    except (ValueError, TypeError):
         return None
 
 
+def _settings(text: str) -> dict[str, Any]:
+    return vars(Config()) | dict(json5.loads(text.lstrip("\ufeff")))
+
+
 def pins_in(text: str) -> dict[str, Any]:
-    config, defaults = json5.loads(text.lstrip("\ufeff")), vars(Config())
-    return {
-        key: config.get(key, defaults[key]) for key in ("matrix", "pythons", "include", "exclude", *COMMANDS)
-    }
+    settings = _settings(text)
+    return {key: settings[key] for key in ("matrix", "pythons", "include", "exclude", *COMMANDS)}
+
+
+def read_config(path: Path | None) -> tuple[Path, dict[str, Any]]:
+    """The config that asv would take, with asv's defaults. Its plugins are not loaded."""
+    try:
+        path = path or Path(_get_config_path())
+        return path, _settings(path.read_text(encoding="utf-8"))
+    except util.UserError as error:
+        raise ValueError(f"{error} Run this beside asv.conf.json, or make one with `rlperf init`.") from None
+    except (OSError, ValueError, TypeError) as error:
+        raise ValueError(f"{path} cannot be read: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -63,7 +76,9 @@ class Installed:
     python_version: str
 
 
-def _source(origin: dict[str, Any]) -> str:
+def source_url(direct_url_json: str) -> str:
+    """What pip would install the same package from."""
+    origin = json.loads(direct_url_json)
     vcs = origin.get("vcs_info")
     url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
     return url + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")
@@ -74,9 +89,7 @@ def installed(env: Any) -> Installed:
     packages = sorted(
         ((canonicalize_name(name), *rest) for name, *rest in listing if name), key=lambda p: p[0]
     )
-    sources = {
-        name: _source(json.loads(url)) for name, _, url, by in packages if url and "conda" not in (by or "")
-    }
+    sources = {name: source_url(url) for name, _, url, by in packages if url and "conda" not in (by or "")}
     return Installed({name: version for name, version, *_ in packages}, sources, python)
 
 

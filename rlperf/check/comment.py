@@ -45,7 +45,9 @@ def post(folder: Path) -> int:
     pulls = [pull for pull in listing(f"{repository}/pulls") if pull["head"]["sha"] == run["head_sha"]]
     for pull in pulls:
         comments = f"{repository}/issues/{pull['number']}/comments"
-        ours = [c for c in listing(comments) if c["user"]["login"] == AUTHOR and c["body"].startswith(MARKER)]
+        # A deleted account's comment has no user.
+        bots = [c for c in listing(comments) if c["user"] and c["user"]["login"] == AUTHOR]
+        ours = [c for c in bots if c["body"].startswith(MARKER)]
         edit = ["--method", "PATCH", f"{repository}/issues/comments/{ours[0]['id']}"] if ours else None
         gh(*edit or [comments], body=body)
     return len(pulls)

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import select
 import signal
 import sys
 from importlib import metadata
@@ -34,6 +35,13 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _reader_has_left() -> bool:
+    """As with `| head`. Any other broken pipe is a worker's, and is reported."""
+    poller = select.poll()
+    poller.register(1, select.POLLOUT)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poller.poll(0))
+
+
 def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # or an ASCII locale would lose the table to a µ
@@ -41,10 +49,15 @@ def main(argv: list[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job ends as Ctrl-C does
     try:
         use_openblas()
-        return args.run(args)
+        status = args.run(args)
+        print(end="", flush=True)
+        return status
     except KeyboardInterrupt:
         print("rlperf: interrupted", file=sys.stderr)
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and _reader_has_left():
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it ends
+            return 2
         if os.environ.get("RLPERF_TRACEBACK"):
             raise
         expected = isinstance(error, (ValueError, RuntimeError, OSError, ImportError))

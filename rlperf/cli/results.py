@@ -14,7 +14,7 @@ import json
 import math
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rlperf.cli import options
 
@@ -59,21 +59,11 @@ def _warn(text: str) -> None:
     print(f"Warning: {text}", file=sys.stderr)
 
 
-def _config(args: argparse.Namespace) -> tuple[Path, dict[str, Any]]:
-    import json5
-
-    path = args.config or Path("asv.conf.jsonc" if Path("asv.conf.jsonc").exists() else "asv.conf.json")
-    if not path.is_file():
-        raise ValueError(f"there is no {path}; run this beside it, or make one with `rlperf init`")
-    try:
-        return path, dict(json5.loads(path.read_text(encoding="utf-8-sig")))
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path} cannot be read: {error}") from None
-
-
 def _results_dir(args: argparse.Namespace) -> Path:
-    path, config = _config(args)
-    return path.parent / config.get("results_dir", "results")
+    from rlperf.builds.environments import read_config
+
+    path, config = read_config(args.config)
+    return path.parent / config["results_dir"]
 
 
 def _machine_dir(args: argparse.Namespace) -> Path:
@@ -103,17 +93,22 @@ def _pull(args: argparse.Namespace) -> None:
 
 def _measure(args: argparse.Namespace) -> None:
     """run asv on the cases that this machine has not measured"""
+    from rlperf.builds.environments import read_config
     from rlperf.history import measuring
 
-    (path, config), machine_dir = _config(args), _machine_dir(args)
-    if not any(name.endswith("rlperf.tracking.plugin") for name in config.get("plugins", ())):
+    (path, config), machine_dir = read_config(args.config), _machine_dir(args)
+    if not any(name.endswith("rlperf.tracking.plugin") for name in config["plugins"]):
         raise ValueError(f'{path} must list ".rlperf.tracking.plugin" in its plugins; or give --config')
     recent = measuring.code_commits("HEAD", args.recent, machine_dir.parent)
     names = " ".join(args.commits).split()
-    commits = measuring.named(names, machine_dir.parent) if names else measuring.pending(recent, machine_dir)
+    commits = measuring.named(names, machine_dir.parent) if names else measuring.due(recent, machine_dir)
     passed_on = [f"--config={path}", *(f"--bench={pattern}" for pattern in args.bench)]
     outcome = measuring.measure(commits, machine_dir, passed_on, args.output, args.budget or math.inf)
-    print(f"Measured {_counted(len(outcome.measured), 'commit')} on {machine_dir.name}.", flush=True)
+    if outcome.measured:
+        print(f"Measured {_counted(len(outcome.measured), 'commit')} on {machine_dir.name}.", flush=True)
+    elif len(outcome.done_before) == len(commits):
+        looked_at = _counted(len(commits if names else recent), "commit")
+        print(f"Nothing was left to measure on {machine_dir.name}, in {looked_at}.")
     troubles = {"asv failed on": outcome.failed, "the time ran out for": outcome.out_of_time}
     if lines := [f"{what} {' '.join(c[:8] for c in found)}" for what, found in troubles.items() if found]:
         raise ValueError(f"{'; '.join(lines)}. The cases that did finish are kept.")
@@ -121,12 +116,16 @@ def _measure(args: argparse.Namespace) -> None:
 
 def _store(args: argparse.Namespace) -> None:
     """merge results into the results branch, and push it"""
+    from rlperf.history.branch import machine_dirs
+
     folders, branch = args.folders or [_results_dir(args)], _branch(args)
     missing = [folder for folder in folders if not folder.is_dir()]
     if missing == folders:
         raise ValueError(f"there is no folder {missing[0]}")
     for folder in missing:
         _warn(f"there is no folder {folder}")
+    if not any(map(machine_dirs, folders)):  # no error: a nightly run may have had nothing to measure
+        _warn(f"there are no results in {', '.join(map(str, folders))}")
     commit = branch.store(folders, _warn)
     print(f"Stored on {branch} as {commit[:8]}." if commit else "There is nothing new to store.")
 

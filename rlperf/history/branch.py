@@ -6,21 +6,20 @@ import random
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
 from rlperf._files import document_text, read_document, write_atomically
 from rlperf._git import git
-from rlperf.history import results, updating
+from rlperf.history import merging, results
+from rlperf.history.merging import Warn
 
 _HEADER = "rlperf.json"
 _VERSION = 1
 _SUITE = "benchmarks.json"
 _PUSH_ATTEMPTS = 20
-
-Warn = Callable[[str], object]
 
 
 def _succeeds(*arguments: str) -> bool:
@@ -39,9 +38,11 @@ def _in_tree(tree: Path, *arguments: str) -> str:
         return git(tree, *plain, f"--git-dir={folder}", f"--work-tree={tree}", *arguments)
 
 
-def _folders_in(source: Path) -> list[Path]:
+def machine_dirs(source: Path) -> list[Path]:
     """At any depth, since GitHub nests downloaded artifacts only if there are several."""
-    return sorted({path.parent.parent for path in source.glob("**/*/machine.json")})
+    source = source if source.name not in ("", "..") else source.resolve()  # it may be a machine's own
+    patterns = "machine.json", "[0-9a-f]" * 8 + "-*.json"
+    return sorted({path.parent for pattern in patterns for path in source.rglob(pattern)})
 
 
 def _written_at(path: Path) -> int:
@@ -75,16 +76,24 @@ class Branch:
         return git(".", "rev-parse", here)
 
     @contextlib.contextmanager
-    def _checked_out(self, tip: str | None) -> Iterator[Path]:
+    def _checked_out(self, tip: str | None, warn: Warn) -> Iterator[tuple[Path, Warn]]:
+        """A scratch copy, and a `warn` that names its files as git does."""
         with tempfile.TemporaryDirectory(prefix="rlperf-") as scratch:
             (tree := Path(scratch, "tree")).mkdir()
+
+            def named(text: object) -> str:
+                return str(text).replace(f"{tree}/", f"{self}:")
+
             if tip:
                 if not _succeeds("cat-file", "-e", f"{tip}:{_HEADER}"):
                     raise ValueError(f"{self} is not a branch of results; name another with --branch")
                 _in_tree(tree, "read-tree", tip)
                 _in_tree(tree, "checkout-index", "--all")
-                read_document(tree / _HEADER, "branch", _VERSION)
-            yield tree
+                try:
+                    read_document(tree / _HEADER, "branch", _VERSION)
+                except ValueError as error:
+                    raise ValueError(named(error)) from None
+            yield tree, lambda text: warn(named(text))
 
     def pull(self, folder: Path, warn: Warn) -> int | None:
         """Merge the branch into `folder`. The number of results that changed; None if there is no branch.
@@ -94,16 +103,16 @@ class Branch:
         if not (tip := self._fetch()):
             return None
         changed = 0
-        with self._checked_out(tip) as tree:
+        with self._checked_out(tip, warn) as (tree, warn):
             stored = tree / "results"
             on_branch = set(results.paths(stored))
-            updating.update(folder, stored, warn)
+            merging.merge(folder, stored, warn)
             for path in results.paths(stored):
                 own = folder / path.relative_to(stored)
                 if own.exists() and own.read_bytes() == path.read_bytes():
                     continue
                 for file in results.sound_files([path], warn):
-                    if path in on_branch or updating.series_apart(file):
+                    if path in on_branch or merging.series_apart(file):
                         results.read_or_set_aside(own, warn)
                         write_atomically(own, path.read_bytes())
                         changed += 1
@@ -118,16 +127,20 @@ class Branch:
 
     def store(self, sources: Sequence[Path], warn: Warn) -> str | None:
         """The commit that was pushed; None if nothing was new. If another run wins, it starts again."""
-        folders = [folder for source in sources for folder in _folders_in(source)]
+        machines = [machine for source in sources for machine in machine_dirs(source)]
         tip = self._fetch()
         for attempt in range(_PUSH_ATTEMPTS):
-            if not (commit := self._commit(tip, folders, warn)):
-                return None
+            commit, refused = self._commit(tip, machines, warn)
             try:
-                git(".", "push", "--", self.remote, f"{commit}:refs/heads/{self.name}")
-                return commit
+                if commit:
+                    git(".", "push", "--", self.remote, f"{commit}:refs/heads/{self.name}")
             except ValueError as error:
                 refusal = error
+            else:
+                if refused:
+                    files = ", ".join(map(str, refused))
+                    raise ValueError(f"without a newer rlperf, {files} could not be stored; all else was")
+                return commit
             time.sleep(random.uniform(0, 1 + attempt / 2))
             earlier, tip = tip, self._fetch()
             if tip == earlier and attempt:  # nobody else is pushing, so it will not pass
@@ -136,29 +149,33 @@ class Branch:
             f"could not push to {self}; the results are still in {', '.join(map(str, sources))}: {refusal}"
         )
 
-    def _commit(self, tip: str | None, folders: list[Path], warn: Warn) -> str | None:
-        with self._checked_out(tip) as tree:
-            for folder in folders:
-                updating.update(folder, tree / "results", warn)
-            if not results.paths(tree / "results"):
-                return None
-            _update_suite(tree, [folder / _SUITE for folder in folders if (folder / _SUITE).exists()])
+    def _commit(self, tip: str | None, machines: list[Path], warn: Warn) -> tuple[str | None, list[Path]]:
+        """None if nothing is new; and the files that could not be merged."""
+        with self._checked_out(tip, warn) as (tree, warn):
+            stored = tree / "results"
+            merges = {each: merging.merge_machine(each, stored / each.name, warn) for each in machines}
+            refused = [path for merged in merges.values() for path in merged.refused]
+            # A folder that adds nothing may be months old, and its list of benchmarks with it.
+            suites = [each.parent / _SUITE for each, merged in merges.items() if merged.added]
+            if not suites:
+                return None, refused
+            _update_suite(tree, [path for path in suites if path.exists()])
             _in_tree(tree, "add", "--all", "--force")
             contents = _in_tree(tree, "write-tree")
         if tip and contents == git(".", "rev-parse", f"{tip}^{{tree}}"):
-            return None
+            return None, refused
         nobody = ["-c", "user.name=rlperf", "-c", "user.email=rlperf@invalid"]
         identity = [] if _succeeds("config", "user.email") and _succeeds("config", "user.name") else nobody
         parents = ["-p", tip] if tip else []
-        return git(".", *identity, "commit-tree", *parents, "-m", "Store results [skip ci]", contents)
+        message = "Store results [skip ci]"
+        return git(".", *identity, "commit-tree", *parents, "-m", message, contents), refused
 
 
 def _update_suite(tree: Path, suites: list[Path]) -> None:
     """A slow run must not put its list of benchmarks over that of a later commit."""
     head = git(".", "rev-parse", "HEAD")
-    listed_at = (
-        read_document(tree / _HEADER, "branch", _VERSION)["suite"] if (tree / _HEADER).exists() else None
-    )
+    header = read_document(tree / _HEADER, "branch", _VERSION) if (tree / _HEADER).exists() else {}
+    listed_at = header.get("suite")
     is_behind = listed_at not in (None, head) and _succeeds("merge-base", "--is-ancestor", head, listed_at)
     if suites and not is_behind:
         shutil.copy(suites[-1], tree / "results")

@@ -21,6 +21,7 @@ _COPY_SECONDS = 20
 @dataclass
 class Outcome:
     measured: list[str] = field(default_factory=list)
+    done_before: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
     out_of_time: list[str] = field(default_factory=list)
 
@@ -45,9 +46,10 @@ def named(names: Sequence[str], results_dir: Path) -> list[str]:
         except ValueError:
             raise ValueError(f"git knows no commit or range {name!r}") from None
         if ".." in name or name.endswith("^!"):
-            commits += code_commits(name, MAX_COMMITS + 1, results_dir)
+            found = code_commits(name, MAX_COMMITS + 1, results_dir)
         else:
-            commits += git(".", "rev-list", "--max-count=1", "--end-of-options", name, "--").split()
+            found = git(".", "rev-list", "--max-count=1", "--end-of-options", name, "--").split()
+        commits += _within_limit(found, name)
     return _within_limit(list(dict.fromkeys(commits)), " ".join(names))
 
 
@@ -62,6 +64,16 @@ def pending(commits: Sequence[str], machine_dir: Path) -> list[str]:
     return [c for c in commits if not any(file.is_complete for file in results.of_commit(machine_dir, c))]
 
 
+def due(recent: Sequence[str], machine_dir: Path) -> list[str]:
+    """The pending ones, and the newest if a case failed there: a re-run must not pass by skipping that.
+
+    An older commit's failure is left, or it would fail every run until it is no longer recent.
+    """
+    rows = [row for c in recent[:1] for f in results.of_commit(machine_dir, c) for row in f.rows.values()]
+    has_failed = any(cell["result"] is None for row in rows for cell in row.cells.values())
+    return [*recent[:1], *pending(recent[1:], machine_dir)] if has_failed else pending(recent, machine_dir)
+
+
 def plan(span: str, per_job: int, machine_dir: Path) -> list[list[str]]:
     """For each job of a backfill, the commits that it measures."""
     commits = _within_limit(code_commits(span, MAX_COMMITS + 1, machine_dir.parent), span)
@@ -71,6 +83,10 @@ def plan(span: str, per_job: int, machine_dir: Path) -> list[list[str]]:
         )
     left = pending(commits, machine_dir)
     return [left[start : start + per_job] for start in range(0, len(left), per_job)]
+
+
+def _contents(commit: str, machine_dir: Path) -> dict[Path, bytes]:
+    return {path: path.read_bytes() for path in machine_dir.glob(f"{commit[:8]}-*.json")}
 
 
 def _copy(commit: str, machine_dir: Path, output: Path | None) -> None:
@@ -97,11 +113,11 @@ def measure(
     """`output` gets each commit's results as they grow, so even a job that is killed leaves them there."""
     outcome, deadline = Outcome(), time.monotonic() + seconds
     for commit in commits:
-        status = None
+        status, before = None, _contents(commit, machine_dir)
         if time.monotonic() < deadline:
-            command = [sys.executable, "-m", "asv", "run", "--show-stderr", "--skip-existing", *asv_options]
+            command = [sys.executable, "-m", "asv", "run", "--show-stderr", "--skip-existing-successful"]
             variables = os.environ | {"PYTHONUNBUFFERED": "1"}
-            process = subprocess.Popen([*command, f"{commit}^!"], env=variables)
+            process = subprocess.Popen([*command, *asv_options, f"{commit}^!"], env=variables)
             try:
                 while status is None and (left := deadline - time.monotonic()) > 0:
                     try:
@@ -111,5 +127,6 @@ def measure(
             finally:
                 _stop(process)
                 _copy(commit, machine_dir, output)
-        {None: outcome.out_of_time, 0: outcome.measured}.get(status, outcome.failed).append(commit)
+        passed = outcome.done_before if _contents(commit, machine_dir) == before else outcome.measured
+        {None: outcome.out_of_time, 0: passed}.get(status, outcome.failed).append(commit)
     return outcome
