@@ -1,16 +1,20 @@
 """rlperf installed outside the checkout, and `rlperf init` in somebody's own repository."""
 
 import json
+import math
 import os
+import re
+import runpy
 import shutil
 import subprocess
 import sys
 import types
 
+import json5
 import pytest
 
 from rlperf.scaffold import init as scaffold
-from tests.repos import ROOT, commit, copy_project, git, run, write
+from tests.repos import ROOT, commit, git, run, write
 
 ENV = """
 import time
@@ -99,7 +103,6 @@ def test_a_plain_file_and_nothing_overwritten(tmp_path):
     assert "measure --config asv.conf.rlperf.json" in workflow and 'branches: ["main"]' in workflow
     zizmor = os.path.join(os.path.dirname(sys.executable), "zizmor")
     if os.path.exists(zizmor):
-        copy_project(tmp_path, ".github/zizmor.yml")
         assert subprocess.run([zizmor, "--offline", ".github"], cwd=tmp_path).returncode == 0
 
 
@@ -142,6 +145,81 @@ def test_every_env_is_tracked_with_only_the_pins_that_matter(tmp_path):
     )
     commit(tmp_path, {})
     assert git(tmp_path, "ls-files", ".asv") == ".asv/.gitignore"
+
+
+@pytest.fixture
+def init_here(tmp_path, monkeypatch):
+    """`init` without its trial of the env."""
+    commit(tmp_path, {})
+    monkeypatch.chdir(tmp_path)
+
+    def init(pins=(), kwargs=(), source=str(ROOT)):
+        found = {"has_sub_envs": False, "packages": {"numpy": "2"} | dict(pins)}
+        monkeypatch.setattr(scaffold, "_probe", lambda _, text, __: (text, found))
+        return scaffold.scaffold(["Maze-v0"], dict(kwargs), source)
+
+    return init
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: "// mine\n" + text,
+        lambda text: json.dumps(json.loads(text) | {"project": "é"}, indent=2, ensure_ascii=False),
+        lambda text: text.replace('"numpy":', '"pip+numpy":'),
+        lambda text: text.replace('"req": {', '/* "req": { */ "req": {'),
+        lambda text: text.replace("\n", "\r\n"),
+    ],
+)
+def test_a_later_init_only_adds_to_an_edited_config(tmp_path, init_here, edit):
+    init_here()
+    path = tmp_path / "asv.conf.json"
+    path.write_bytes(edited := edit(path.read_text()).encode())
+    assert init_here({"scipy": "1"}).written == []
+    assert re.sub(rb'\s*"scipy": \["1"\],', b"", path.read_bytes()) == edited
+    assert json5.loads(path.read_text())["matrix"]["req"]["scipy"] == ["1"]
+
+
+def test_a_workflow_that_a_commit_deleted_stays_deleted(tmp_path, init_here):
+    init_here()
+    commit(tmp_path, {})
+    (tmp_path / ".github/workflows/rlperf-benchmark.yml").unlink()
+    commit(tmp_path, {})
+    (tmp_path / ".github/workflows/rlperf-check.yml").unlink()
+    result = init_here()
+    assert result.written == [".github/workflows/rlperf-check.yml"]
+    assert any("rlperf-benchmark.yml" in note for note in result.notes)
+
+
+def test_an_infinite_keyword_argument(tmp_path, init_here):
+    kwargs = {"limits": [-math.inf, math.inf], "name": "inf"}
+    init_here(kwargs=kwargs)
+    assert runpy.run_path(str(tmp_path / "benchmarks/rlperf_env.py"))["KWARGS"] == kwargs
+    assert init_here(kwargs=kwargs).written == []
+
+
+@pytest.mark.parametrize(
+    ("source", "url"),
+    [
+        ("git@example.invalid:o/rlperf.git", "git+ssh://git@example.invalid/o/rlperf.git"),
+        ("git://example.invalid/rlperf", "git+git://example.invalid/rlperf"),
+    ],
+)
+def test_a_source_as_git_spells_it(tmp_path, init_here, source, url):
+    init_here(source=source)
+    assert (tmp_path / "benchmarks/rlperf-requirements.txt").read_text().endswith(f" @ {url}\n")
+
+
+def test_what_would_stop_a_runner_is_said(tmp_path, init_here):
+    write(tmp_path, {".gitignore": "*.txt\n.asv", "benchmarks/train.py": ""})
+    notes = "\n".join(init_here().notes)
+    assert "git ignores benchmarks/rlperf-requirements.txt," in notes and "benchmarks/train.py" in notes
+
+
+def test_a_broken_pyproject_is_named(tmp_path, init_here):
+    write(tmp_path, {"pyproject.toml": "[project"})
+    with pytest.raises(ValueError, match=r"pyproject\.toml cannot be read"):
+        init_here()
 
 
 def test_the_project_itself_is_never_pinned(tmp_path):

@@ -20,17 +20,17 @@ jobs:
     permissions:
       contents: read
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@v7 # zizmor: ignore[unpinned-uses]
         with:
           fetch-depth: 0 # baselines are built from older commits
           persist-credentials: true # to pull from a private repository; the token only reads
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v6 # zizmor: ignore[unpinned-uses]
         with:
           python-version: "3.12"
       - run: python -m pip install --editable '.[dashboard]'
       - run: rlperf results pull
       - run: exec rlperf results measure --budget 330m --output "$RUNNER_TEMP/measured"
-      - uses: actions/upload-artifact@v7
+      - uses: actions/upload-artifact@v7 # zizmor: ignore[unpinned-uses]
         if: ${{ always() }}
         with:
           name: results-${{ github.run_attempt }}
@@ -40,14 +40,14 @@ jobs:
   store:
     needs: measure
     if: ${{ always() }} # a cancelled job keeps what it finished
-    uses: ./.github/workflows/rlperf-store.yml
+    uses: ./.github/workflows/rlperf-store.yml # zizmor: ignore[self-repository]
     permissions:
       contents: write # to push the results branch
 
   deploy:
     needs: store
     if: ${{ !cancelled() && needs.store.result == 'success' }}
-    uses: ./.github/workflows/rlperf-deploy.yml
+    uses: ./.github/workflows/rlperf-deploy.yml # zizmor: ignore[self-repository]
     permissions:
       contents: read
       pages: write # to deploy

@@ -19,11 +19,11 @@ jobs:
     runs-on: macos-26
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@v7 # zizmor: ignore[unpinned-uses]
         with:
           fetch-depth: 2
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v6 # zizmor: ignore[unpinned-uses]
         with:
           python-version: "3.12"
       - run: python -m pip install --editable '.[dashboard]'
@@ -32,7 +32,7 @@ jobs:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
           REPORT: ${{ runner.temp }}/shard-${{ matrix.shard }}.json
         run: rlperf check HEAD~1 HEAD --shard "$SHARD" --profile --json > "$REPORT" || test -s "$REPORT"
-      - uses: actions/upload-artifact@v7
+      - uses: actions/upload-artifact@v7 # zizmor: ignore[unpinned-uses]
         with:
           name: shard-${{ matrix.shard }}
           path: ${{ runner.temp }}/shard-${{ matrix.shard }}.json
@@ -44,14 +44,14 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@v7 # zizmor: ignore[unpinned-uses]
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v6 # zizmor: ignore[unpinned-uses]
         with:
           python-version: "3.12"
       - run: python -m pip install --editable '.[dashboard]'
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@v8 # zizmor: ignore[unpinned-uses]
         with:
           pattern: shard-*
           merge-multiple: true # each holds a file of another name

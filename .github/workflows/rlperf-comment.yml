@@ -20,14 +20,14 @@ jobs:
       contents: read
       pull-requests: write # to comment
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@v7 # zizmor: ignore[unpinned-uses]
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v6 # zizmor: ignore[unpinned-uses]
         with:
           python-version: "3.12"
       - run: python -m pip install --editable '.[dashboard]'
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@v8 # zizmor: ignore[unpinned-uses]
         with:
           pattern: shard-*
           merge-multiple: true # each holds a file of another name

@@ -18,12 +18,12 @@ jobs:
       pages: write # to deploy
       id-token: write # to deploy
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@v7 # zizmor: ignore[unpinned-uses]
         with:
           ref: "main" # a long run must not hide the commits that came since
           fetch-depth: 0
           persist-credentials: true # to pull from a private repository; only the site is uploaded
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v6 # zizmor: ignore[unpinned-uses]
         with:
           python-version: "3.12"
       - run: python -m pip install --editable '.[dashboard]'
@@ -34,14 +34,14 @@ jobs:
           version=$(git rev-parse origin/rlperf-results)
           echo "version=$version" >> "$GITHUB_OUTPUT"
       - id: upload
-        uses: actions/upload-pages-artifact@v5
+        uses: actions/upload-pages-artifact@v5 # zizmor: ignore[unpinned-uses]
         with:
           name: site-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
       # Pages deploys a commit only once, and actions/deploy-pages always names the run's own.
       # A backfill adds results but no code, so the deployment goes by the commit of the results.
       - id: deploy
-        uses: actions/github-script@v8
+        uses: actions/github-script@v8 # zizmor: ignore[unpinned-uses]
         env:
           ARTIFACT: ${{ steps.upload.outputs.artifact_id }}
           VERSION: ${{ steps.build.outputs.version }}

@@ -1,10 +1,13 @@
 """The asv config that `rlperf init` writes."""
 
+import contextlib
 import json
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
+
+import json5
 
 REQUIREMENTS = "benchmarks/rlperf-requirements.txt"
 
@@ -15,7 +18,10 @@ def canonical(name: str) -> str:
 
 def _pyproject(root: Path) -> dict[str, Any]:
     path = root / "pyproject.toml"
-    return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+    except ValueError as error:
+        raise ValueError(f"pyproject.toml cannot be read: {error}") from None
 
 
 def without_the_project(root: Path, pins: dict[str, str]) -> dict[str, str]:
@@ -23,18 +29,27 @@ def without_the_project(root: Path, pins: dict[str, str]) -> dict[str, str]:
     return {name: version for name, version in pins.items() if canonical(name) != own}
 
 
-def with_more_pins(text: str, pins: dict[str, str]) -> tuple[str, list[str]] | None:
-    """A config that `init` wrote, with those of `pins` that it lacks, and their names. None for any other."""
-    try:
-        config = json.loads(text)
-        required = config["matrix"]["req"]
-        if REQUIREMENTS not in " ".join(config["install_command"]):
-            return None
-    except (ValueError, KeyError, TypeError):
-        return None
-    added = [name for name in pins if canonical(name) not in set(map(canonical, required))]
-    required.update({name: [pins[name]] for name in added})
-    return json.dumps(config, indent=4) + "\n", added
+def _required(text: str) -> dict[str, Any]:
+    matrix = json5.loads(text.lstrip("\ufeff")).get("matrix", {})
+    return matrix.get("req", matrix)  # asv also takes a flat one
+
+
+def missing_pins(text: str, pins: dict[str, str]) -> dict[str, str]:
+    pinned = {canonical(name.removeprefix("pip+")) for name in _required(text)}
+    return {name: version for name, version in pins.items() if canonical(name) not in pinned}
+
+
+def with_pins(text: str, pins: dict[str, str]) -> str | None:
+    """Inserted as text, so that the user's comments and layout stay. None if it has no "req" to take them."""
+    required = _required(text)
+    wanted = required | {name: [version] for name, version in pins.items()}
+    for match in re.finditer(r'"req"\s*:\s*\{(?=(\s*))', text):
+        entries = ",".join(f"{match[1]}{json.dumps(name)}: {json.dumps([pins[name]])}" for name in pins)
+        extended = text[: match.end()] + entries + ("," if required else "") + text[match.end() :]
+        with contextlib.suppress(ValueError):
+            if _required(extended) == wanted:  # or the match was in a comment, or under "include"
+                return extended
+    return None
 
 
 def new_config(root: Path, pins: dict[str, str]) -> str:

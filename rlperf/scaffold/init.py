@@ -16,7 +16,8 @@ from typing import Any
 from rlperf._files import write_atomically
 from rlperf._git import git
 from rlperf._processes import Worker, WorkerError
-from rlperf.scaffold.config import REQUIREMENTS, new_config, with_more_pins, without_the_project
+from rlperf.builds.environments import source_url
+from rlperf.scaffold.config import REQUIREMENTS, missing_pins, new_config, with_pins, without_the_project
 from rlperf.scaffold.workflows import workflows
 
 _FIRST_FILE = "benchmarks/rlperf_env.py"
@@ -38,18 +39,18 @@ def own_source() -> str:
     """Where this copy of rlperf came from. Its bare name would fetch nothing, or a stranger's package."""
     with contextlib.suppress(metadata.PackageNotFoundError):
         if recorded := metadata.distribution("rlperf").read_text("direct_url.json"):
-            origin = json.loads(recorded)
-            vcs = origin.get("vcs_info")
-            url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
-            return url + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")
+            return source_url(recorded)
     raise ValueError(
         "pip did not record where rlperf came from; give its git URL, wheel or folder as --source"
     )
 
 
 def _as_url(source: str) -> str:
+    source = re.sub(r"^(\w+@[\w.-]+):/?", r"ssh://\1/", source)  # git's short form, which pip does not take
     if re.fullmatch(r"[a-z+]+://\S+", source):
-        is_page = source.startswith(("http", "ssh")) and not source.endswith((".whl", ".tar.gz", ".zip"))
+        is_page = source.startswith(("http", "ssh", "git:")) and not source.endswith(
+            (".whl", ".tar.gz", ".zip")
+        )
         return f"git+{source}" if is_page else source
     if not Path(source).expanduser().exists():
         raise ValueError(f"--source must be a git URL, a wheel or a folder, not {source!r}")
@@ -111,8 +112,17 @@ def _default_branch(root: Path) -> str:
     return usual[0] if usual else git(root, "branch", "--show-current") or "main"
 
 
+def _literal(value: Any) -> str:
+    """Its repr, but that of infinity is no literal."""
+    tree = ast.parse(repr(value), mode="eval")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = {"inf": "1e999", "nan": "float('nan')"}.get(node.id, node.id)
+    return ast.unparse(tree)
+
+
 def _benchmarks(target: str, kwargs: dict[str, Any], found: dict[str, Any], chart: str) -> str:
-    text = _template("benchmarks.py", target=repr(target), kwargs=repr(kwargs))
+    text = _template("benchmarks.py", target=repr(target), kwargs=_literal(kwargs))
     if not found["has_sub_envs"]:
         text += _template("copies.py", chart=json.dumps(chart))
     elif found["count_keyword"]:
@@ -148,22 +158,59 @@ def _file_for(target: str, kwargs: dict[str, Any], tracked: dict[str, tuple[Any,
     return next(name for name in names if name not in tracked)
 
 
+def _add_pins(path: Path, pins: dict[str, str], result: Scaffold) -> None:
+    try:
+        text = path.read_bytes().decode()
+        missing = missing_pins(text, pins)
+    except (ValueError, AttributeError) as error:
+        raise ValueError(f"{path.name} cannot be read, so nothing was written: {error}") from None
+    if missing and (extended := with_pins(text, missing)):
+        write_atomically(path, extended)
+        result.updated.append(path.name)
+        result.notes.append(f"{path.name} now also pins {', '.join(missing)}.")
+        return
+    result.kept.append(path.name)
+    if missing:
+        listed = ", ".join(f"{name} {version}" for name, version in missing.items())
+        result.notes.append(f"The env also needs {listed}: add that to the matrix in {path.name}.")
+
+
 def _place_config(root: Path, pins: dict[str, str], result: Scaffold) -> dict[str, str]:
     """The config to write. If rlperf's is there already, it only gains the pins that it lacks."""
     own = "asv.conf.jsonc" if (root / "asv.conf.jsonc").exists() else "asv.conf.json"
-    for name in (own, _SECOND_CONFIG):
-        path = root / name
-        if path.is_file() and (extended := with_more_pins(path.read_text("utf-8-sig", "replace"), pins)):
-            text, added = extended
-            (result.updated if added else result.kept).append(name)
-            if added:
-                write_atomically(path, text)
-                result.notes.append(f"{name} now also pins {', '.join(added)}.")
+    for path in (root / own, root / _SECOND_CONFIG):
+        if path.is_file() and REQUIREMENTS.encode() in path.read_bytes():
+            _add_pins(path, pins, result)
             return {}
     if not (root / own).exists():
         return {own: new_config(root, pins)}
-    result.notes.append(f"Merge {_SECOND_CONFIG} into your {own}, or pass it as --config.")
+    result.notes.append(
+        f"You have an {own}, so give asv and rlperf `--config {_SECOND_CONFIG}`, as the workflows do. "
+        "If you merge the two configs, take that out of the workflows."
+    )
     return {_SECOND_CONFIG: new_config(root, pins)}
+
+
+def _was_deleted(root: Path, name: str) -> bool:
+    with contextlib.suppress(ValueError):  # there may be no commit yet
+        return git(root, "log", "-1", "--format=", "--name-status", "--", name).startswith("D")
+    return False
+
+
+def _obstacles(root: Path, result: Scaffold) -> list[str]:
+    """What would otherwise show only when a runner fails."""
+    notes = []
+    with contextlib.suppress(ValueError):  # git fails if it ignores none
+        ignored = git(root, "check-ignore", "--", *(name for name in result.written if name != _IGNORE))
+        notes.append(f"git ignores {', '.join(ignored.split())}, which runners need: use `git add --force`.")
+    others = [path for path in sorted(root.glob("benchmarks/*.py")) if not path.name.startswith("rlperf_")]
+    if "benchmarks/__init__.py" in result.written and len(others) > 1:
+        example = next(path.name for path in others if path.name != "__init__.py")
+        notes.append(
+            f"asv imports every module in benchmarks/, such as benchmarks/{example}. "
+            "Move away any that runs when imported, or that needs other packages."
+        )
+    return notes
 
 
 def scaffold(texts: list[str], kwargs: dict[str, Any], source: str | None) -> Scaffold:
@@ -184,7 +231,8 @@ def scaffold(texts: list[str], kwargs: dict[str, Any], source: str | None) -> Sc
                 f"{target} has no render benchmark, since it does not render here ({found['no_render']})."
             )
     python, requirement = f"{sys.version_info.major}.{sys.version_info.minor}", f"rlperf[dashboard] @ {url}"
-    files = _place_config(root, pins, result) | files
+    config = _place_config(root, pins, result)
+    files = config | files
     files[REQUIREMENTS] = requirement + "\n"
     files |= workflows(
         branch=_default_branch(root),
@@ -202,9 +250,12 @@ def scaffold(texts: list[str], kwargs: dict[str, Any], source: str | None) -> Sc
             result.updated.append(name)
         elif os.path.lexists(root / name):
             result.kept.append(name)
+        elif not config and name.startswith(".github/") and _was_deleted(root, name):
+            result.notes.append(f"{name} is left out, since a commit deleted it.")
         else:
             write_atomically(root / name, content)
             result.written.append(name)
+    result.notes += _obstacles(root, result)
     if requirement not in (root / REQUIREMENTS).read_text("utf-8-sig", "replace"):
         result.notes.append(
             f"The new files may need this copy of rlperf: put `{requirement}` in {REQUIREMENTS}."

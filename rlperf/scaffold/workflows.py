@@ -1,6 +1,7 @@
 """The GitHub workflows that `rlperf init` writes. rlperf's own come from here too."""
 
 import json
+import re
 from importlib import resources
 from string import Template
 
@@ -10,6 +11,15 @@ _SHARED_PARTS = {"install": "install-steps", "pull": "pull-steps", "publish": "p
 
 class _Template(Template):
     delimiter = "%"  # $ is the shell's and GitHub's
+
+
+def _explained_to_zizmor(text: str) -> str:
+    """Line by line, since a zizmor.yml would also loosen the rules for the repository's other workflows.
+
+    GitHub's own actions go by tag. actionlint does not know the `$/` that zizmor prefers to `./`.
+    """
+    text = re.sub(r"uses: actions/\S+", r"\g<0> # zizmor: ignore[unpinned-uses]", text)
+    return re.sub(r"uses: \./\S+", r"\g<0> # zizmor: ignore[self-repository]", text)
 
 
 def workflows(*, branch: str, python: str, packages: str, config: str | None, shards: int) -> dict[str, str]:
@@ -28,4 +38,4 @@ def workflows(*, branch: str, python: str, packages: str, config: str | None, sh
 
     for key, name in _SHARED_PARTS.items():
         values[key] = filled(name).rstrip()
-    return {f".github/workflows/rlperf-{name}.yml": filled(name) for name in _WORKFLOWS}
+    return {f".github/workflows/rlperf-{name}.yml": _explained_to_zizmor(filled(name)) for name in _WORKFLOWS}
