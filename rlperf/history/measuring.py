@@ -79,7 +79,8 @@ def plan(span: str, per_job: int, machine_dir: Path) -> list[list[str]]:
     commits = _within_limit(code_commits(span, MAX_COMMITS + 1, machine_dir.parent), span)
     if pending(code_commits("HEAD", 1, machine_dir.parent), machine_dir):
         raise ValueError(
-            "each job would set baselines of its own; first run `rlperf results measure --recent 1`"
+            "the newest commit is not measured in full, so each job would set baselines of its own; "
+            "first run `rlperf results measure --recent 1`, without -b"
         )
     left = pending(commits, machine_dir)
     return [left[start : start + per_job] for start in range(0, len(left), per_job)]
