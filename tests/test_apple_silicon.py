@@ -17,6 +17,7 @@ from rlperf.kernels.fused import build, host
 from rlperf.kernels.ppo import fused as update
 from rlperf.kernels.rollout import fused as rollout
 from tests.repos import ROOT
+from tests.versions import needs_metal_source
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a Mac runs the real thing")
 
@@ -58,6 +59,7 @@ def traced_gae(monkeypatch):
     return lambda function: traced_on_gpu(function, floats, flags)
 
 
+@needs_metal_source
 def test_gae_on_the_gpu_under_vmap(traced_gae):
     def mapped(form):
         return traced_gae(
@@ -80,6 +82,7 @@ class Peeking(ActorCritic):
         return super().act(obs)
 
 
+@needs_metal_source
 def test_a_rollout_and_an_update_are_gpu_graphs_with_no_wait_inside(uncompiled):
     envs = make_vec("CartPole-v1", 67, form="portable")
     ppo = PPO(envs, rollout_steps=20, form="portable")
@@ -121,6 +124,7 @@ def address_space_errors(metal_source):
     return done.stderr if done.returncode else ""
 
 
+@needs_metal_source
 def test_the_metal_source_keeps_metals_rules(traced_gae):
     sources = [
         env_source(dynamics, same_step) for dynamics in DYNAMICS.values() for same_step in (False, True)
@@ -141,6 +145,7 @@ def test_the_metal_source_keeps_metals_rules(traced_gae):
         ),
     ],
 )
+@needs_metal_source
 def test_a_fault_in_the_metal_source_is_caught(old, new, error):
     assert re.search(error, address_space_errors(env_source(CARTPOLE, False).replace(old, new)))
 

@@ -16,6 +16,7 @@ from rlperf.survey.runner import Figures
 from rlperf.survey.scale import Failure, Row, recommend
 from tests.repos import run, running, start, wait_until, write
 from tests.toy_envs import Counting
+from tests.versions import TAXI
 
 OWN_ENVS = """
 import multiprocessing, os, pathlib, time
@@ -199,5 +200,5 @@ def test_doctor_names_a_mend():
 
 
 def test_an_ascii_locale_still_gets_its_table():
-    output = run("rlperf", "env", "Taxi-v4", "--duration", "0.02", PYTHONIOENCODING="ascii")[0]
+    output = run("rlperf", "env", TAXI, "--duration", "0.02", PYTHONIOENCODING="ascii")[0]
     assert "steps/s" in output and "\\xb1" in output

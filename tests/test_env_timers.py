@@ -9,6 +9,7 @@ import rlperf
 from rlperf import performance
 from rlperf.timing.env_workloads import Init, VectorStep
 from tests.toy_envs import MODES, Counting, counting_vector
+from tests.versions import TAXI, older
 
 
 def test_drawing_actions_is_off_the_clock(clock, monkeypatch):
@@ -46,7 +47,7 @@ def test_policy_sees_each_observation_and_is_off_the_clock(clock):
 
 
 def test_masked_actions_on_taxi():
-    env = gym.make(next(name for name in gym.registry if name.startswith("Taxi-")))
+    env = gym.make(TAXI)
     m = rlperf.measure_step(env, 0.05, policy=lambda _, info: env.action_space.sample(info["action_mask"]))
     assert m.count > 0
 
@@ -118,6 +119,9 @@ def test_wrong_kind_of_env():
 
 @pytest.mark.parametrize("name", performance.__all__)
 def test_signatures_match_gymnasium(name):
+    if name == "benchmark_vector_step" and older("gymnasium", "1.4"):
+        pytest.skip("this Gymnasium has no such function")
+
     def signature(module):
         return [(p.name, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]
 

@@ -14,6 +14,7 @@ from rlperf.kernels import advantages, forms, gae, make_vec
 from rlperf.kernels.envs import steppers
 from rlperf.kernels.envs.dynamics import DYNAMICS
 from rlperf.kernels.fused import build, host, metal
+from tests.versions import needs_metal_source
 
 CASE = [1, 1, 1], [2, 2, 2], [2, 10, 4], [0, 0, 0], [0, 1, 0], 0.5, 0.5
 PROGRAM = f"""
@@ -109,6 +110,7 @@ def emulated_gpu(monkeypatch):
         monkeypatch.setattr(module, "on_cpu", lambda: False)
 
 
+@needs_metal_source
 def test_metal_gae(emulated_gpu):
     assert gae(*CASE, form="fused")[0].tolist() == [1, 4, 1]
 
@@ -116,6 +118,7 @@ def test_metal_gae(emulated_gpu):
 @pytest.mark.parametrize(
     ("env_id", "mode"), [*((i, "NextStep") for i in DYNAMICS), ("CartPole-v1", "SameStep")]
 )
+@needs_metal_source
 def test_metal_envs(emulated_gpu, env_id, mode):
     pair = [make_vec(env_id, 9, autoreset_mode=mode, max_episode_steps=2, form=form) for form in forms.FORMS]
     assert isinstance(pair[0].stepper, steppers.GraphStepper)
@@ -126,6 +129,7 @@ def test_metal_envs(emulated_gpu, env_id, mode):
             np.testing.assert_allclose(fused, portable, atol=1e-4)
 
 
+@needs_metal_source
 def test_a_gpu_kernel_that_is_wrong_is_not_used(emulated_gpu, monkeypatch):
     launch = metal.launch
     monkeypatch.setattr(metal, "launch", lambda *arguments: [x + 1 for x in launch(*arguments)])

@@ -92,3 +92,9 @@ def test_bad_input(form):
 def test_a_reversed_axis_of_length_one():
     ones, never = np.ones((1, 3), np.float32)[::-1], np.zeros((1, 3), bool)[::-1]
     assert gae(ones, ones, ones, never, never, gamma=0.5)[0].tolist() == [[0.5] * 3]
+
+
+def test_a_large_rollout_on_several_threads(monkeypatch):
+    monkeypatch.setenv("RLPERF_THREADS", "3")
+    inputs = random_inputs((3, 700_003))
+    np.testing.assert_allclose(gae(*inputs, form="fused"), forward_sums(*inputs, 0.99, 0.95), atol=1e-4)

@@ -50,6 +50,7 @@ def test_no_row_is_lost_whichever_way_the_owner_logs(wandb):
             play(env, 3)
             wandb.log({"own": n}, step=numbering(n))
         wandb.finish()
+        wandb.teardown()  # older releases write the file only now
         rows, axes = stored(path)
         assert [row["own"] for row in rows if "own" in row] == [0, 1, 2, 3]
         assert [row["episode/episodes"] - first for row in rows if "episode/return" in row] == [*range(1, 13)]

@@ -16,6 +16,7 @@ from rlperf.profiling.layers import Ledger
 from rlperf.timing.env_workloads import stepping
 from tests.repos import run, running, start, wait_until, write
 from tests.toy_envs import MODES, Counting
+from tests.versions import needs
 
 # Each piece of work keeps its own account, so that a busy machine changes the truth and the profile alike.
 WORK = """
@@ -192,6 +193,7 @@ def test_a_loop_with_no_functions_is_split_by_its_lines(tmp_path):
     assert [found[number] for number in sorted(found)] == list(lines.values())
 
 
+@needs("gymnasium", "1.4", "older vector envs may not survive a deep copy")
 def test_a_script_with_an_alarm_a_copied_vector_env_and_a_crash(tmp_path):
     script = """
 import copy, signal, time, gymnasium as gym

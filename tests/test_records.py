@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from rlperf.serialization import DecodeError, Step, Trajectory, decode, encode, envelope
 from tests.test_codec import FORMATS, SAMPLES, arrays, bits, strict_json
+from tests.versions import TAXI
 
 
 def known_steps():
@@ -59,7 +60,7 @@ def test_any_array_and_appending_after_a_load(array, length, format):
 
 
 def test_real_episodes_by_column():
-    for env in gym.make("Blackjack-v1"), gym.make("Taxi-v4"):
+    for env in gym.make("Blackjack-v1"), gym.make(TAXI):
         env.reset(seed=0)
         steps = [Step(o, 0, i.get("action_mask"), r, a, b, i) for o, r, a, b, i in [env.step(0)]]
         trajectory = Trajectory.from_bytes(Trajectory(steps * 3).to_bytes())

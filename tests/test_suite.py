@@ -13,6 +13,7 @@ from rlperf.tracking import Benchmark, MemoryBenchmark
 from rlperf.tracking.benchmark import MissingFeature, Skip
 from tests.fingerprints import fingerprint
 from tests.repos import ROOT
+from tests.versions import TAXI
 from tools import bench
 from tools.calibrate import project as calibrate
 
@@ -63,6 +64,8 @@ def test_runs_and_skips_only_for_what_the_machine_lacks(name, monkeypatch):
     variants = [first | {key: v} for key, values in grid.items() for v in values[1:] if isinstance(v, str)]
     variants += [first | {"device": "gpu", "form": "portable"}] if {"device", "form"} <= grid.keys() else []
     for params in [first, *variants]:
+        if params.get("env") == "Taxi-v4":  # the suite pins its Gymnasium, and the tests do not
+            params["env"] = TAXI
         case = CLASSES[name]()
         try:
             case.setup(*params.values())

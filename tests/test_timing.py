@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import rlperf
 from rlperf import Measurement
 from rlperf.timing import lazy
+from tests.versions import older
 
 SAMPLE = Path(__file__).parent / "samples" / "measurement-v1.json"
 
@@ -244,7 +245,7 @@ def test_peak_memory_forgets_earlier_work(device):
 def test_cache_is_reported_apart_and_can_be_cleared(device):
     usage = rlperf.measure_memory(lambda: mx.eval(mx.arange(2**18)))
     assert usage.mlx_active < 2**16
-    if device == "cpu" and mx.__version__.startswith("0.31.") and not mx.metal.is_available():
+    if device == "cpu" and older("mlx", "0.32") and not mx.metal.is_available():
         assert usage.mlx_cache == 0  # its allocator keeps nothing
     else:
         assert usage.mlx_cache >= 2**20

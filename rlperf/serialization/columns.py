@@ -22,6 +22,9 @@ class Column:
         number = rows.dtype.type
         self._exact = () if self.shape else (number, *_EXACT.get(number, ()))
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Column":
+        return Column(self.name, self.rows.copy())  # NumPy 2.0's own deep copy of text crashes
+
     def put(self, index: int, value: Any) -> None:
         kind = type(value)
         if kind is np.ndarray:
