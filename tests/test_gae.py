@@ -40,7 +40,7 @@ def test_episode_ends(form, terminated, truncated, expected):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     steps=st.integers(1, 40),
-    rest=st.sampled_from([(), (1,), (3,), (4,), (70,), (2, 5)]),
+    rest=st.sampled_from([(), (1,), (3,), (4,), (70,), (165,), (2, 5)]),
     gamma=st.floats(0, 1),
     lam=st.floats(0, 1),
     seed=st.integers(0, 999),

@@ -104,13 +104,15 @@ class ReplayBuffer:
         """Each column with its new rows. Nothing is written until all have passed."""
         if not self._layout:
             self._lay_out(fields, batched)
-        if not isinstance(fields, _MAPPINGS) or fields.keys() != self._columns.keys():
-            raise ValueError(f"expected a dict with the fields {list(self._columns)}, got {_names(fields)}")
+        if not isinstance(fields, _MAPPINGS) or len(fields) != len(self._layout):
+            raise self._other_fields(fields)
         checked = []
         leading: Any = None if batched else ()
         for name, column, shape, dtype in self._layout:
-            array = fields[name]
-            if type(array) is not np.ndarray:
+            array = fields.get(name)
+            if type(array) is not np.ndarray and type(array) is not dtype.type:
+                if name not in fields:
+                    raise self._other_fields(fields)
                 array = _to_numpy(name, array)
             if leading is None:
                 leading = array.shape[:1] or (1,)
@@ -118,6 +120,9 @@ class ReplayBuffer:
                 raise ValueError(f"field {name!r} must have shape {leading + shape}, not {array.shape}")
             checked.append((column, array if array.dtype is dtype else _cast(name, array, dtype)))
         return checked
+
+    def _other_fields(self, fields: Any) -> ValueError:
+        return ValueError(f"expected a dict with the fields {list(self._columns)}, got {_names(fields)}")
 
     def _lay_out(self, fields: Mapping[str, Any], batched: bool) -> None:
         import psutil

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import threading
+from array import array as packed
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -73,10 +74,9 @@ def aligned_zeros(shape: tuple[int, ...], dtype: str = "float32") -> np.ndarray:
 
 
 @functools.cache
-def _signature(kernel: Kernel) -> tuple[list[tuple[str, str, int]], Any]:
+def _signature(kernel: Kernel) -> list[tuple[str, str, int]]:
     dtypes = {name: np.dtype(dtype) for name, dtype in (kernel.inputs | kernel.outputs).items()}
-    buffers = [(name, str(dtype.char), dtype.itemsize) for name, dtype in dtypes.items()]
-    return buffers, ctypes.c_void_p * len(buffers)
+    return [(name, str(dtype.char), dtype.itemsize) for name, dtype in dtypes.items()]
 
 
 def addresses(arrays: Iterable[Any]) -> list[int]:
@@ -86,18 +86,15 @@ def addresses(arrays: Iterable[Any]) -> list[int]:
 
 def run(kernel: Kernel, pointers: list[int]) -> int:
     """One call, far cheaper than `bind`. The caller has checked dtypes and sizes, and holds the arrays."""
-    table = _signature(kernel)[1]()
-    table[:] = pointers
-    return library(kernel).run(table)
+    return library(kernel).run(packed("Q", pointers).tobytes())
 
 
 def bind(kernel: Kernel, arrays: Sequence[Any], sizes: Sequence[int]) -> Callable[[], int]:
     """A call of `kernel` on these inputs and outputs, of `sizes` elements. It keeps them alive."""
-    buffers, pointer_table = _signature(kernel)
-    for (name, code, width), array, size in zip(buffers, arrays, sizes, strict=True):
+    for (name, code, width), array, size in zip(_signature(kernel), arrays, sizes, strict=True):
         view = memoryview(array)
         if view.format != code or view.nbytes != size * width or not view.c_contiguous or view.readonly:
             raise ValueError(f"{kernel.name}: {name} must be {size} contiguous, writable {np.dtype(code)}s")
-    table = pointer_table(*addresses(arrays))
+    table: Any = (ctypes.c_void_p * len(arrays))(*addresses(arrays))
     table.arrays = arrays
     return functools.partial(library(kernel).run, table)

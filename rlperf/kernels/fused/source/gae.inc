@@ -20,15 +20,17 @@ for (rl::index i = first; i < last; ++i) {
     carry = estimate;
   }
 }
-// GCC's vector loops take 32 lanes or more at a time here, so a block of 16 in what is left has its own.
 #define RL_ROW(from, count)                                                                   \
   RL_INDEPENDENT                                                                              \
   for (rl::index k = 0; k < (count); ++k) {                                                   \
     const rl::index at = (t - 1) * n + (from) + k;                                            \
     RL_STEP(at, rl::pick(RL_ENDS(at), 0.0f, advantages[at + n]))                              \
   }
-const rl::index block = (last - first) & 16;
+// A row goes from its end too: one unbroken walk down through memory is what the processor prefetches best.
+// GCC's vector loops take 32 lanes or more at a time here, so blocks of 16 have their own.
 for (rl::index t = by_row; t > 0; --t) {
-  if (block) { RL_ROW(first, 16) }
-  RL_ROW(first + block, last - first - block)
+  rl::index end = last;
+  for (; end - first >= 64; end -= 64) { RL_ROW(end - 64, 64) }
+  for (; end - first >= 16; end -= 16) { RL_ROW(end - 16, 16) }
+  RL_ROW(first, end - first)
 }
