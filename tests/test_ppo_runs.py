@@ -190,3 +190,10 @@ def test_learns_on_each_seed(env_id, steps, goal, seed):
     with mx.stream(mx.cpu):
         PPO(VectorTrainMonitor(make_vec(env_id, 16), [records.append], every=48), seed=seed).learn(steps)
     assert records[-1]["return"] >= goal
+
+
+def test_an_undeclared_autoreset_mode_is_named():
+    envs = make_vec("CartPole-v1", 2)
+    envs.metadata = {}
+    with pytest.warns(RuntimeWarning, match="declares no autoreset mode"):
+        PPO(envs, rollout_steps=4)

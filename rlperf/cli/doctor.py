@@ -26,5 +26,5 @@ def run(args: argparse.Namespace) -> int:
     for finding in findings:
         print(f"{'warn' if finding.mend else 'ok':6}{finding.topic:10}{finding.found}")
         if finding.mend:
-            print(f"{'':16}mend: {finding.mend}")
+            print(f"{'':16}fix: {finding.mend}")
     return 0

@@ -19,7 +19,3 @@ def declared_mode(envs: Any) -> AutoresetMode | None:
     own = getattr(getattr(envs, "unwrapped", envs), "autoreset_mode", None)
     mode = own or getattr(envs, "metadata", {}).get("autoreset_mode")
     return parse_mode(mode) if mode else None
-
-
-def mode_of(envs: Any) -> AutoresetMode:
-    return declared_mode(envs) or AutoresetMode.NEXT_STEP

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rlperf.kernels.arrays import host_array
-from rlperf.targets.autoreset import mode_of
+from rlperf.targets.autoreset import declared_mode
 
 
 class Rollout(NamedTuple):
@@ -52,6 +53,18 @@ def split_monitor(envs: Any) -> tuple[Any, Any]:
     return (envs.env, envs) if "record_rollout" in vars(type(envs)) else (envs, None)
 
 
+def _autoreset_mode(envs: Any) -> AutoresetMode:
+    if mode := declared_mode(envs):
+        return mode
+    warnings.warn(
+        "this vector env declares no autoreset mode, so NEXT_STEP is assumed; if it resets in the step that "
+        'ends an episode, each first step is dropped from training. Set its metadata["autoreset_mode"]',
+        RuntimeWarning,
+        stacklevel=2,
+    )
+    return AutoresetMode.NEXT_STEP
+
+
 class Collector:
     """Collects rollouts; episodes run on from one to the next. `seconds` adds up where the time goes."""
 
@@ -59,7 +72,7 @@ class Collector:
 
     def __init__(self, envs: Any, networks: Any) -> None:
         self.obs_size, self.action_size, self.continuous = space_sizes(envs)
-        self.envs, self.networks, self.mode = envs, networks, mode_of(envs)
+        self.envs, self.networks, self.mode = envs, networks, _autoreset_mode(envs)
         self.inner, self.monitor = split_monitor(envs)
         self.obs = np.zeros((envs.num_envs, self.obs_size), np.float32)
         self.resetting = np.zeros(envs.num_envs, bool)  # the envs whose next call NEXT_STEP spends on a reset
