@@ -4,7 +4,10 @@ import copy
 import json
 import os
 import pickle
+import shutil
 import signal
+import subprocess
+import sys
 
 import gymnasium as gym
 import mlx.core as mx
@@ -14,7 +17,7 @@ import pytest
 from rlperf.profiling import phases
 from rlperf.profiling.layers import Ledger
 from rlperf.timing.env_workloads import stepping
-from tests.repos import run, running, start, wait_until, write
+from tests.repos import ROOT, run, running, start, wait_until, write
 from tests.toy_envs import MODES, Counting
 from tests.versions import needs
 
@@ -171,6 +174,15 @@ def test_lazy_work_goes_to_the_code_that_built_it(tmp_path):
     write(tmp_path, {"lazy.py": LAZY})
     found = shares(json.loads(run("rlperf", "profile", "--json", "--script", "lazy.py", cwd=tmp_path)[0]))
     assert found["env"] < 0.1 and min(found["policy"], found["update"]) > 0.25
+
+
+def test_an_installed_profiler_does_not_list_its_own_lines(tmp_path):
+    shutil.copytree(ROOT / "rlperf", tmp_path / "site-packages/rlperf")
+    write(tmp_path, {"lazy.py": LAZY})
+    command = [sys.executable, "-m", "rlperf", "profile", "--json", "--script", "lazy.py"]
+    variables = os.environ | {"PYTHONPATH": str(tmp_path / "site-packages")}
+    report = json.loads(subprocess.check_output(command, cwd=tmp_path, env=variables))
+    assert {line["file"] for line in report["lines"]} == {"lazy.py"}
 
 
 def test_a_loop_with_no_functions_is_split_by_its_lines(tmp_path):

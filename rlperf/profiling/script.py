@@ -12,7 +12,7 @@ from typing import Any
 
 from rlperf.profiling import phases
 from rlperf.profiling.report import Part, Profile
-from rlperf.profiling.stacks import Stacks, from_rows, hottest, is_rlperfs, is_users, short_path
+from rlperf.profiling.stacks import Stacks, from_rows, hottest, is_users, short_path
 
 _PROGRAM = "from rlperf.profiling.script_process import main; main()"
 # Its input closes however rlperf ends. A signal to the whole group ends it too, as Ctrl-C in a terminal does.
@@ -52,13 +52,17 @@ def run_script(command: list[str], output_to_stderr: bool) -> tuple[int, dict[st
     return status, None
 
 
+def _is_profilers(file: str) -> bool:
+    return os.path.dirname(file) == os.path.dirname(__file__)
+
+
 def _without_profiler(stacks: Stacks) -> Stacks:
     kept: Stacks = {}
     for stack, seconds in stacks.items():
         frames = tuple(
             (file, name, line)
             for file, name, line in stack
-            if file != "<string>" and not (is_rlperfs(file) and "profiling" in file and "finish_" not in name)
+            if file != "<string>" and not (_is_profilers(file) and "finish_" not in name)
         )
         kept[frames] = kept.get(frames, 0.0) + seconds
     return kept
@@ -103,6 +107,7 @@ def script_profile(command: list[str], status: int, found: dict[str, Any]) -> Pr
         "max_speedup": 1 / (1 - parts[0].share) if measured and parts[0].share < 1 else None,
     }
     # Where a library runs the loop, the script's one line tells nothing.
-    trainers = {_package(file) for file in phases.files_that_step(split["env"]) if "site-packages" in file}
+    steppers = (file for file in phases.files_that_step(split["env"]) if not _is_profilers(file))
+    trainers = {_package(file) for file in steppers if "site-packages" in file}
     spots = hottest(stacks, lambda file: is_users(file) or _package(file) in trainers)
     return Profile(parts, *spots, facts, [text for text, holds in doubts.items() if holds], stacks)
