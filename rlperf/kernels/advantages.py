@@ -151,7 +151,7 @@ def _portable(
 
 def _on_host(arrays: list[mx.array], settings: packed, discounts: packed) -> Pair:
     """For arrays that `gae` has given their dtypes and one shape."""
-    views = list(map(memoryview, arrays))
+    views: list[Any] = [memoryview(array) for array in arrays]
     if not all(map(_contiguous, views)):
         views = [np.ascontiguousarray(view).data for view in views]
     # A copy is the cheapest new MLX buffer: any MLX operation pays for a trip to its scheduler.

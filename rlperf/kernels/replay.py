@@ -109,7 +109,7 @@ class ReplayBuffer:
         checked = []
         leading: Any = None if batched else ()
         for name, column, shape, dtype in self._layout:
-            array = fields.get(name)
+            array: Any = fields.get(name)
             if type(array) is not np.ndarray and type(array) is not dtype.type:
                 if name not in fields:
                     raise self._other_fields(fields)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 from rlperf._text import rate_text, seconds_text
@@ -20,7 +21,7 @@ _MIN_TURN_SECONDS = 0.02  # the start of a turn has cold caches, and the last co
 
 def _final(samplers: list[Sampler], duration: float) -> None:
     """Measure these anew, in turns of one length."""
-    call_seconds = [sampler.measurement().seconds * sampler.workload.units for sampler in samplers]
+    call_seconds = [fmean(batch.seconds for batch in sampler.batches) / sampler.calls for sampler in samplers]
     for sampler, seconds in zip(samplers, call_seconds, strict=True):
         sampler.calls, sampler.batches = round(max(*call_seconds, _MIN_TURN_SECONDS) / seconds), []
     deadline, rounds = time.perf_counter() + duration * len(samplers), 0
