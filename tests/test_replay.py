@@ -157,3 +157,34 @@ def test_declared_dtypes(dtype):
     assert set(buffer.sample(99)["reward"].tolist()) == {0, 0.5}
     with pytest.raises(ValueError, match="dtypes names"):
         ReplayBuffer(8, dtypes={"rewrad": dtype}).add_one({"reward": 0})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        ("float16", 7e4),
+        ("float16", -70_000),
+        ("float32", 1e39),
+        (mx.bfloat16, 1e39),
+        ("float16", np.float32(7e4)),
+    ],
+)
+def test_a_float_that_would_become_infinite_is_refused(dtype, value):
+    buffer = ReplayBuffer(1, dtypes={"y": dtype})
+    buffer.add_one({"x": 1, "y": 0.5})
+    with pytest.raises(ValueError, match=r"'y' .* do not fit"):
+        buffer.add_one({"x": 2, "y": value})
+    with pytest.raises(ValueError, match=r"'y' .* do not fit"):
+        buffer.add({"x": [2, 3], "y": [np.inf, value]})
+    assert held(buffer) == {1}
+    buffer.add_one({"x": 4, "y": -np.inf})
+    assert buffer.sample(1)["y"].item() == -np.inf
+
+
+@pytest.mark.parametrize(("rows", "mask"), [({"x": [300], "r": [1]}, None), ({"x": [3], "r": [1]}, [1, 0])])
+def test_a_refused_first_add_fixes_no_layout(rows, mask):
+    buffer = ReplayBuffer(4, dtypes={"x": "uint8"})
+    with pytest.raises(ValueError, match=r"do not fit|mask must"):
+        buffer.add(rows, mask)
+    buffer.add_one({"x": 3, "r": 0.5})
+    assert buffer.sample(1)["r"].item() == 0.5

@@ -15,6 +15,9 @@ from rlperf.serialization.dtypes import is_bfloat16
 MAX_ROWS = 2**31 - 1
 
 _MAPPINGS = (dict, Mapping)  # dict first: the test for the abstract class is slow
+_FLOAT16_MAX = 65504.0
+
+_Writes = list[tuple[np.ndarray, Any]]
 
 
 class ReplayBuffer:
@@ -60,15 +63,9 @@ class ReplayBuffer:
     def add(self, rows: Mapping[str, Any], mask: Any = None) -> None:
         """Append a batch: a dict of arrays, rows first. With a `mask`, only the rows where it is true."""
         with self._lock:
-            checked = self._checked(rows, batched=True)
-            if mask is not None:
-                mask, shape = _to_numpy("mask", mask), checked[0][1].shape[:1]
-                if mask.shape != shape or mask.dtype != bool:
-                    raise ValueError(f"mask must be bools of shape {shape}, not {mask.dtype} of {mask.shape}")
-                checked = [(column, array[mask]) for column, array in checked]
-            self._write(checked)
+            self._write(self._checked(rows, True, mask))
 
-    def _write(self, checked: list[tuple[np.ndarray, np.ndarray]]) -> None:
+    def _write(self, checked: _Writes) -> None:
         count = len(checked[0][1])
         kept = min(count, self.capacity)
         start = (self._added + count - kept) % self.capacity
@@ -85,7 +82,7 @@ class ReplayBuffer:
         """Append one row: a dict of arrays or numbers, with no batch axis."""
         with self._lock:
             position = self._added % self.capacity
-            for column, array in self._checked(row, batched=False):
+            for column, array in self._checked(row, False):
                 column[position] = array
             self._added += 1
 
@@ -100,17 +97,26 @@ class ReplayBuffer:
             picks = (self._rng.random(batch_size) * min(self._added, self.capacity)).astype(np.intp)
             return {name: _to_mlx(column.take(picks, 0)) for name, column in self._columns.items()}
 
-    def _checked(self, fields: Mapping[str, Any], *, batched: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _checked(self, fields: Mapping[str, Any], batched: bool, mask: Any = None) -> _Writes:
         """Each column with its new rows. Nothing is written until all have passed."""
         if not self._layout:
             self._lay_out(fields, batched)
+            try:
+                return self._checked(fields, batched, mask)
+            except ValueError:  # a refused first add fixes no layout
+                self._columns, self._layout = {}, []
+                raise
         if not isinstance(fields, _MAPPINGS) or len(fields) != len(self._layout):
             raise self._other_fields(fields)
-        checked = []
+        checked: _Writes = []
         leading: Any = None if batched else ()
         for name, column, shape, dtype in self._layout:
             array: Any = fields.get(name)
             if type(array) is not np.ndarray and type(array) is not dtype.type:
+                plain = type(array) is float and not (batched or shape) and dtype.kind == "f"
+                if plain and abs(array) <= _FLOAT16_MAX:  # as a reward is: no need to make an array of it
+                    checked.append((column, array))
+                    continue
                 if name not in fields:
                     raise self._other_fields(fields)
                 array = _to_numpy(name, array)
@@ -119,7 +125,7 @@ class ReplayBuffer:
             if array.shape != leading + shape:
                 raise ValueError(f"field {name!r} must have shape {leading + shape}, not {array.shape}")
             checked.append((column, array if array.dtype is dtype else _cast(name, array, dtype)))
-        return checked
+        return checked if mask is None else _masked(checked, _to_numpy("mask", mask))
 
     def _other_fields(self, fields: Any) -> ValueError:
         return ValueError(f"expected a dict with the fields {list(self._columns)}, got {_names(fields)}")
@@ -153,6 +159,13 @@ class ReplayBuffer:
         self._layout = [(name, rows, rows.shape[1:], rows.dtype) for name, rows in self._columns.items()]
 
 
+def _masked(checked: _Writes, mask: np.ndarray) -> _Writes:
+    shape = checked[0][1].shape[:1]
+    if mask.shape != shape or mask.dtype != bool:
+        raise ValueError(f"mask must be bools of shape {shape}, not {mask.dtype} of {mask.shape}")
+    return [(column, array[mask]) for column, array in checked]
+
+
 def _declared(name: str, dtype: Any) -> np.dtype:
     try:
         return as_array(mx.array([0], dtype) if isinstance(dtype, mx.Dtype) else np.zeros(1, dtype)).dtype
@@ -177,13 +190,14 @@ def _to_mlx(rows: np.ndarray) -> mx.array:
 
 
 def _cast(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Floats may round; anything stored as an integer or a bool must keep its value."""
+    """Floats may round, but not to infinity; an integer or a bool must keep its value."""
     if array.dtype.kind in "biuf" or array.dtype == dtype or is_bfloat16(array.dtype):
-        if dtype.kind not in "biu":
-            return array
-        with np.errstate(invalid="ignore"):
-            cast = array.astype(dtype)
-        if (cast == array).all():
+        with np.errstate(all="ignore"):
+            cast = array.astype(dtype, copy=False)
+        if dtype.kind in "biu":
+            if (cast == array).all():
+                return cast
+        elif not (infinite := np.count_nonzero(np.isinf(cast))) or infinite == np.isinf(array).sum():
             return cast
     raise ValueError(
         f"field {name!r} is stored as {dtype}, and these {array.dtype} values do not fit; "
