@@ -140,7 +140,10 @@ def test_pipeline_measures_only_what_is_missing(repo, tmp_path):
     assert "Measured 1 commit " in run("rlperf", "results", "measure", "--output", tmp_path, cwd=repo)[0]
     assert [path.name for path in results.paths(tmp_path)] == [name]
     assert math.isclose(values(results.paths(tmp_path)[0])["slowed"], 0.002)
-    assert "Nothing was left to measure" in run("rlperf", "results", "measure", "--output", tmp_path, cwd=repo)[0]
+    assert (
+        "Nothing was left to measure"
+        in run("rlperf", "results", "measure", "--output", tmp_path, cwd=repo)[0]
+    )
 
 
 def test_an_overridden_pin_stops_the_run(repo):

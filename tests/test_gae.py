@@ -98,3 +98,16 @@ def test_a_large_rollout_on_several_threads(monkeypatch):
     monkeypatch.setenv("RLPERF_THREADS", "3")
     inputs = random_inputs((3, 700_003))
     np.testing.assert_allclose(gae(*inputs, form="fused"), forward_sums(*inputs, 0.99, 0.95), atol=1e-4)
+
+
+def test_a_reversed_axis_of_length_one_in_mlx(form):
+    inputs = random_inputs((2, 3))
+    found = gae(*(mx.array(array)[::-1][:1] for array in inputs), form=form)
+    expected = forward_sums(*(array[1:] for array in inputs), 0.99, 0.95)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("values", [None, ["1"], [None], [1j], mx.array([1j]), [[1], [1, 2]]])
+def test_what_is_not_real_numbers_is_named(values):
+    with pytest.raises(ValueError, match=r"^next_values (is not an array of numbers|must be real)"):
+        gae([1], [1], values, [0], [0])

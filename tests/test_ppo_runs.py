@@ -192,8 +192,22 @@ def test_learns_on_each_seed(env_id, steps, goal, seed):
     assert records[-1]["return"] >= goal
 
 
-def test_an_undeclared_autoreset_mode_is_named():
+@pytest.mark.parametrize("metadata", [{}, None])
+def test_an_undeclared_autoreset_mode_is_named(metadata):
     envs = make_vec("CartPole-v1", 2)
-    envs.metadata = {}
-    with pytest.warns(RuntimeWarning, match="declares no autoreset mode"):
+    envs.metadata = metadata
+    with pytest.warns(RuntimeWarning, match="declares no autoreset mode") as caught:
         PPO(envs, rollout_steps=4)
+    assert caught[0].filename == __file__
+    assert VectorTrainMonitor(envs, autoreset_mode="NextStep").metadata["autoreset_mode"].name == "NEXT_STEP"
+
+
+def test_infos_as_a_list_train_as_infos_as_a_dict_do():
+    trained = []
+    for wrap in (lambda envs: envs, gym.wrappers.vector.DictInfoToList):
+        options = {"autoreset_mode": gym.vector.AutoresetMode.SAME_STEP}
+        envs = gym.make_vec("CartPole-v1", 3, "sync", vector_kwargs=options, max_episode_steps=12)
+        ppo = PPO(wrap(envs), rollout_steps=30, epochs=1)
+        ppo.learn(90)
+        trained.append(weights(ppo))
+    assert trained[0] == trained[1]

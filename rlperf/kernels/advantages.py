@@ -69,7 +69,7 @@ def gae(
     No gradient flows through the results. Inside `mx.compile` or `mx.vmap` the default form is portable.
     """
     gamma, lam = number_within("gamma", gamma, 0, 1), number_within("lam", lam, 0, 1)
-    arrays = list(map(mlx_array, (rewards, values, next_values, terminated, truncated), _DTYPES))
+    arrays = list(map(mlx_array, (rewards, values, next_values, terminated, truncated), _DTYPES, _ARGUMENTS))
     settings, discounts = _scalars(gamma, lam, *map(_shape, arrays))
     if use_fused(form, KERNEL, _agrees_on_gpu) and settings[0]:
         if on_cpu():
@@ -152,8 +152,11 @@ def _portable(
 def _on_host(arrays: list[mx.array], settings: packed, discounts: packed) -> Pair:
     """For arrays that `gae` has given their dtypes and one shape."""
     views: list[Any] = [memoryview(array) for array in arrays]
-    if not all(map(_contiguous, views)):
-        views = [np.ascontiguousarray(view).data for view in views]
+    # A reversed axis of length 1 counts as contiguous, and mx.array refuses it.
+    if not all(map(_contiguous, views)) or (
+        1 in views[0].shape and min(views[0].strides + views[1].strides) < 0
+    ):
+        views = [np.array(view, order="C").data for view in views]
     # A copy is the cheapest new MLX buffer: any MLX operation pays for a trip to its scheduler.
     # The loop then turns these copies of the rewards and values into the results, in place.
     views[:2] = results = mx.array(views[0]), mx.array(views[1])

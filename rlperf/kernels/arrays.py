@@ -5,7 +5,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from rlperf.serialization.conversion import fit_for_mlx
+from rlperf.serialization.conversion import as_array, fit_for_mlx
 
 
 def on_cpu() -> bool:
@@ -23,11 +23,18 @@ def host_array(value: Any) -> np.ndarray:
     return np.asarray(value)
 
 
-def mlx_array(value: Any, dtype: mx.Dtype) -> mx.array:
+def mlx_array(value: Any, dtype: mx.Dtype, name: str) -> mx.array:
+    """`name` is the argument's, for an error."""
     if not isinstance(value, mx.array):
-        array = np.asarray(value)
-        array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+        try:
+            array = as_array(np.asarray(value))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} is not an array of numbers: {error}") from None
+        if array.dtype.kind == "c":
+            raise ValueError(f"{name} must be real, not {array.dtype}")
         return mx.array(fit_for_mlx(array), dtype=dtype)
     if value.dtype == dtype:
         return value
+    if value.dtype == mx.complex64:
+        raise ValueError(f"{name} must be real, not complex64")
     return value.astype(dtype, stream=mx.cpu if value.dtype == mx.float64 else None)  # a GPU has no float64

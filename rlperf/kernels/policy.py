@@ -24,7 +24,7 @@ def _layers(sizes: Sequence[int], last_gain: float, rng: np.random.Generator) ->
     for index, (inputs, outputs) in enumerate(pairwise(sizes)):
         basis, triangle = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))
         basis *= np.sign(np.diag(triangle)) * (last_gain if index == len(sizes) - 2 else math.sqrt(2))
-        weight = mlx_array(basis if inputs >= outputs else basis.T, mx.float32)
+        weight = mlx_array(basis if inputs >= outputs else basis.T, mx.float32, "weight")
         layers.append({"weight": weight, "bias": mx.array(np.zeros(outputs, np.float32))})
     return layers
 
@@ -88,7 +88,7 @@ class ActorCritic(nn.Module):
         mx.eval(self.state)
 
     def _observations(self, obs: Any) -> mx.array:
-        obs = mlx_array(obs, mx.float32)
+        obs = mlx_array(obs, mx.float32, "obs")
         if obs.shape[-1:] != (self.observation_size,):
             raise ValueError(f"observations must have shape [..., {self.observation_size}], not {obs.shape}")
         return obs
@@ -125,7 +125,7 @@ class ActorCritic(nn.Module):
         A discrete action that does not exist has a log-probability of minus infinity.
         """
         head = self(obs)
-        actions = mlx_array(actions, mx.float32)
+        actions = mlx_array(actions, mx.float32, "actions")
         expected = head.shape if self.continuous else head.shape[:-1]
         if actions.shape != expected:
             raise ValueError(f"actions must have shape {expected}, not {actions.shape}")

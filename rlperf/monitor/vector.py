@@ -38,7 +38,7 @@ class VectorTrainMonitor(Monitor, VectorWrapper):
         VectorWrapper.__init__(self, env)
         self._copies = env.num_envs
         mode = _settled_mode(env, autoreset_mode)
-        self.metadata = {**env.metadata, "autoreset_mode": mode}
+        self.metadata = {**(env.metadata or {}), "autoreset_mode": mode}
         self._resets_take_a_call = mode is AutoresetMode.NEXT_STEP
         self._configure(sinks, every, smoothing, tensorboard_dir, action_samples, env.single_action_space)
 

@@ -70,7 +70,7 @@ def _vector_steps(env: Any, result: Any, sub_envs: int) -> int:
         return rows
     # Before Gymnasium 1.4, vector envs of one class shared their metadata, so the attribute goes first.
     own = getattr(getattr(env, "unwrapped", env), "autoreset_mode", None)
-    mode = own or getattr(env, "metadata", {}).get("autoreset_mode")
+    mode = own or (getattr(env, "metadata", None) or {}).get("autoreset_mode")
     if "next" not in str(mode).lower():
         return rows
     idle = count.resetting.get(id(env), 0)

@@ -17,5 +17,5 @@ def parse_mode(mode: Any) -> AutoresetMode:
 def declared_mode(envs: Any) -> AutoresetMode | None:
     # Before Gymnasium 1.4, vector envs of one class shared their metadata, so the attribute goes first.
     own = getattr(getattr(envs, "unwrapped", envs), "autoreset_mode", None)
-    mode = own or getattr(envs, "metadata", {}).get("autoreset_mode")
+    mode = own or (getattr(envs, "metadata", None) or {}).get("autoreset_mode")
     return parse_mode(mode) if mode else None

@@ -81,7 +81,7 @@ class Target:
             if getattr(env, "render_mode", None) is not None:
                 return {}
             for mode in ("rgb_array", "ansi"):
-                if mode in getattr(env, "metadata", {}).get("render_modes", ()):
+                if mode in (getattr(env, "metadata", None) or {}).get("render_modes", ()):
                     return {"render_mode": mode}
         raise TargetError("it has no rgb_array or ansi mode")
 

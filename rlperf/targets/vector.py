@@ -99,7 +99,7 @@ class Vector(Adapter):
 
     @functools.cached_property
     def _sub_envs_draw(self) -> bool:
-        return bool(getattr(self.env, "metadata", {}).get("draws_actions"))
+        return bool((getattr(self.env, "metadata", None) or {}).get("draws_actions"))
 
     def _find_mask_method(self) -> Any:
         inner = getattr(self.env, "unwrapped", self.env)

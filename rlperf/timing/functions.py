@@ -4,7 +4,6 @@ import functools
 import inspect
 import sys
 import time
-import traceback
 import types
 import warnings
 import weakref
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
+from rlperf._stack import first_outside_rlperf
 from rlperf.timing import lazy
 from rlperf.timing.workloads import Batch, Call
 
@@ -72,12 +72,6 @@ def _stored_arrays(fn: Any) -> list[Any]:
     return [array for array in found if _is_a(array, "mlx.core", "array")]
 
 
-def _first_outside_rlperf() -> int:
-    """The `stacklevel` of the user's own call."""
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1))]
-    return next((level for level, name in enumerate(modules, 1) if not name.startswith("rlperf.")), 1)
-
-
 class Function(Call):
     """`find_stored`: also finish MLX work that `fn` stores, where it returns none."""
 
@@ -114,7 +108,7 @@ class Function(Call):
             warnings.warn(
                 "the function stores lazy MLX work and returns none; what could be found of it is finished "
                 "on the clock, but return the arrays, or mx.eval them, to be sure of all",
-                stacklevel=_first_outside_rlperf(),
+                stacklevel=first_outside_rlperf(),
             )
             self._run = self._run_and_finish_stored
             seconds += lazy.waiting(stored)

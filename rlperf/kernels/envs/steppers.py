@@ -45,7 +45,7 @@ class GraphStepper:
         with mx.stream(self.device):
             if isinstance(actions, mx.array) and not on_cpu():
                 # Reading them would stall the GPU, so they are clipped, not checked.
-                actions = mlx_array(actions, mx.float32)
+                actions = mlx_array(actions, mx.float32, "actions")
                 actions = mx.clip(actions, 0, choices - 1) if choices else actions
             else:
                 actions = host_array(actions).astype(np.float32)

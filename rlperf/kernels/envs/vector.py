@@ -141,7 +141,10 @@ class MlxVectorEnv(VectorEnv):
         step = portable.transition(self.dynamics, self._same_step)
         settings, physics, clock = state
         physics, clock, *results = step(
-            settings, physics, clock, mlx_array(actions, mx.float32).reshape(self._action_shape).flatten()
+            settings,
+            physics,
+            clock,
+            mlx_array(actions, mx.float32, "actions").reshape(self._action_shape).flatten(),
         )
         return EnvState(settings, physics, clock), _with_info(results)
 

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from rlperf._stack import first_outside_rlperf
 from rlperf.kernels.arrays import host_array
 from rlperf.targets.autoreset import declared_mode
 
@@ -60,7 +61,7 @@ def _autoreset_mode(envs: Any) -> AutoresetMode:
         "this vector env declares no autoreset mode, so NEXT_STEP is assumed; if it resets in the step that "
         'ends an episode, each first step is dropped from training. Set its metadata["autoreset_mode"]',
         RuntimeWarning,
-        stacklevel=2,
+        stacklevel=first_outside_rlperf(),
     )
     return AutoresetMode.NEXT_STEP
 

@@ -71,11 +71,15 @@ class StepwiseCollector(Collector):
         actions = actions if self.continuous else actions.astype(np.int32)
         rollout.log_probs.ravel()[:] = self.networks.log_prob(rollout.obs.reshape(-1, self.obs_size), actions)
 
-    def _final_rows(self, info: dict[str, Any], done: np.ndarray) -> np.ndarray:
-        if "final_obs" not in info:
+    def _final_rows(self, info: Any, done: np.ndarray) -> np.ndarray:
+        listed = isinstance(info, list)  # from DictInfoToList
+        infos = [info[index] for index in np.flatnonzero(done)] if listed else [info]
+        if not all("final_obs" in each for each in infos):
             raise ValueError(
                 "under SAME_STEP, the env must give an episode's last observation in info['final_obs']"
             )
+        if listed:
+            return self._rows(np.stack([host_array(each["final_obs"]) for each in infos]))
         final = info["final_obs"]
         if isinstance(final, np.ndarray) and final.dtype == object:
             return self._rows(np.stack([host_array(obs) for obs in final[done]]))
