@@ -113,7 +113,7 @@ class ReplayBuffer:
         for name, column, shape, dtype in self._layout:
             array: Any = fields.get(name)
             if type(array) is not np.ndarray and type(array) is not dtype.type:
-                plain = type(array) is float and not (batched or shape) and dtype.kind == "f"
+                plain = isinstance(array, float) and not (batched or shape) and dtype.kind == "f"
                 if plain and abs(array) <= _FLOAT16_MAX:  # as a reward is: no need to make an array of it
                     checked.append((column, array))
                     continue
@@ -189,16 +189,21 @@ def _to_mlx(rows: np.ndarray) -> mx.array:
     return mx.array(rows if rows.dtype.kind == "V" else rows.data)
 
 
+@np.errstate(all="ignore", over="raise")
+def _astype(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return array.astype(dtype, copy=False)
+
+
 def _cast(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Floats may round, but not to infinity; an integer or a bool must keep its value."""
     if array.dtype.kind in "biuf" or array.dtype == dtype or is_bfloat16(array.dtype):
-        with np.errstate(all="ignore"):
-            cast = array.astype(dtype, copy=False)
-        if dtype.kind in "biu":
-            if (cast == array).all():
+        try:
+            cast = _astype(array, dtype)
+        except FloatingPointError:
+            pass
+        else:
+            if dtype.kind not in "biu" or (cast == array).all():
                 return cast
-        elif not (infinite := np.count_nonzero(np.isinf(cast))) or infinite == np.isinf(array).sum():
-            return cast
     raise ValueError(
         f"field {name!r} is stored as {dtype}, and these {array.dtype} values do not fit; "
         "the first add sets a field's dtype, unless ReplayBuffer is given `dtypes`"
