@@ -30,7 +30,8 @@ KERNEL = Kernel(
     body="gae.inc",
     inputs={"settings": "uint32", "discounts": "float32", **_ARGUMENTS},
     outputs={"advantages": "float32", "returns": "float32"},
-    tasks="long(settings[1]) * n < (1 << 21) ? 1 : n / 2048",  # while it fits in cache, one core is faster
+    # While it fits in cache, a second core gains little on some processors and loses on others.
+    tasks="long(settings[1]) * n < (1 << 21) ? 1 : n / 2048",
 )
 
 _DTYPES = [mx.float32] * 3 + [mx.bool_] * 2
