@@ -30,8 +30,7 @@ KERNEL = Kernel(
     body="gae.inc",
     inputs={"settings": "uint32", "discounts": "float32", **_ARGUMENTS},
     outputs={"advantages": "float32", "returns": "float32"},
-    # While it fits in cache, a second core gains little on some processors and loses on others.
-    tasks="long(settings[1]) * n < (1 << 21) ? 1 : n / 2048",
+    tasks="long(settings[1]) * n < (1 << 18) ? 1 : n / 2048",  # below that, a second core gains nothing
 )
 
 _DTYPES = [mx.float32] * 3 + [mx.bool_] * 2
