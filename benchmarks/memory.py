@@ -61,5 +61,6 @@ class UpdatePeak(MemoryBenchmark):
     def workload(self, transitions: int, device: str) -> Any:
         update = agents.update(self, "portable", transitions)
         update()
-        # How far MLX's scheduler runs ahead varies, and with it the peak.
-        return lambda: max(rlperf.measure_memory(update).mlx_peak for _ in range(3))
+        # How far MLX's scheduler runs ahead varies, and with it the peak: by a fifth for a small update.
+        tries = max(3, 40_000 // transitions)
+        return lambda: max(rlperf.measure_memory(update).mlx_peak for _ in range(tries))
