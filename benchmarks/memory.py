@@ -54,7 +54,7 @@ class Held(MemoryBenchmark):
 class UpdatePeak(MemoryBenchmark):
     """MLX's peak during one portable update on all the transitions."""
 
-    version = "1"
+    version = "2"
     chart, axis, label = "Peak memory of an update", "transitions", "MLX"
     grid = GRID
 
