@@ -1,6 +1,7 @@
 """The one way to call git."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,3 +11,15 @@ def git(folder: Path | str, *arguments: str) -> str:
     if done.returncode:
         raise ValueError(f"git failed: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def leave_hook() -> None:
+    """Drop the variables by which git ties a hook, an alias or `rebase --exec` to the user's repository.
+
+    With them, a checkout in any other folder would write to the user's index and move the user's HEAD.
+    """
+    if any(name.startswith("GIT_") for name in os.environ) and shutil.which("git"):
+        # Settings from `git -c` stay, as they do when git itself enters a submodule.
+        settings = {"GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT"}
+        for name in set(git(".", "rev-parse", "--local-env-vars").split()) - settings:
+            os.environ.pop(name, None)

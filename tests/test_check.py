@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import psutil
 import pytest
@@ -281,3 +282,19 @@ COST = int((here / "ignored").read_text()) * int(size + built)
     commit(repo, files)
     commit(repo, {"size": "2", "asv.conf.json": (repo / "asv.conf.json").read_text().replace("''", "'0'")})
     assert check(repo, "HEAD~1", "HEAD", "-b", "cost", status=1)["b.track_cost"]["ratio"] == pytest.approx(20)
+
+
+@pytest.mark.parametrize("command", ["rlperf check HEAD -b other", "asv run -b other"])
+@pytest.mark.parametrize("linked", [False, True], ids=["commit -a", "a linked worktree"])
+def test_a_hook_leaves_the_users_commit_alone(tmp_path, toy_cache, command, linked):
+    settings = {"plugins": [".rlperf.tracking.plugin"], "branches": ["HEAD"]}
+    repo = small_repo(tmp_path / "repo", **settings)
+    write(repo, {".git/hooks/pre-commit": f'#!/bin/sh\nexec "{sys.executable}" -m {command}\n'})
+    (repo / ".git/hooks/pre-commit").chmod(0o755)
+    if linked:
+        git(repo, "worktree", "add", "-b", "topic", repo := tmp_path / "linked")
+    write(repo, {"toy.py": "cost = lambda: 2"})
+    git(repo, "commit", "--all", "--message", "Double it")
+    assert git(repo, "show", "HEAD:toy.py") == "cost = lambda: 2"
+    assert git(repo, "symbolic-ref", "--short", "HEAD") == ("topic" if linked else "main")
+    assert git(repo, "status", "--porcelain", "--untracked-files=no") == ""

@@ -14,6 +14,7 @@ from asv.environment import Environment
 from asv.machine import Machine
 from asv.results import Results
 
+from rlperf._git import leave_hook
 from rlperf.builds import commands, comparing, machines, paired_run, pristine, publishing, recording, skipping
 from rlperf.builds.recording import recorder
 
@@ -62,5 +63,6 @@ def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 @functools.cache
 def install(plugin: str = "dashboard") -> None:
+    leave_hook()
     for patch in {"dashboard": _DASHBOARD, "tracking": _TRACKING}[plugin]:
         _wrap(*patch)

@@ -9,6 +9,7 @@ import sys
 from importlib import metadata
 
 from rlperf._blas import use_openblas
+from rlperf._git import leave_hook
 from rlperf._text import error_text, one_line
 from rlperf.cli import bisect, check, doctor, env, init, profile, results, scale, train
 
@@ -48,6 +49,7 @@ def main(argv: list[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job ends as Ctrl-C does
     try:
+        leave_hook()
         use_openblas()
         status = args.run(args)
         print(end="", flush=True)
