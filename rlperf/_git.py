@@ -13,6 +13,19 @@ def git(folder: Path | str, *arguments: str) -> str:
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
+def succeeds(folder: Path | str, *arguments: str) -> bool:
+    try:
+        git(folder, *arguments)
+    except ValueError:
+        return False
+    return True
+
+
+def listed(folder: Path, command: str, *arguments: str) -> list[str]:
+    """The file names that a command prints."""
+    return [name.rstrip("/") for name in git(folder, command, "-z", *arguments).split("\0") if name]
+
+
 def leave_hook() -> None:
     """Drop the variables by which git ties a hook, an alias or `rebase --exec` to the user's repository.
 

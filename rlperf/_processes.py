@@ -21,12 +21,38 @@ import time
 import traceback
 from typing import Any
 
-# It waits for its input to close, which happens however the parent ends, and kills the worker's group.
-_GUARD = 'read _; kill -s KILL -- "-$0"'
+_EXIT_SECONDS = 3  # for a worker to run its exit handlers
+
+
+class Guard:
+    """Kills a process group when this process ends, however it ends, or when `kill` is called."""
+
+    def __init__(self, group: int) -> None:
+        self._group = group
+        self._shell = subprocess.Popen(
+            [
+                "/bin/sh",
+                "-c",
+                'read _; kill -s KILL -- "-$0"',
+                str(group),
+            ],  # `read` ends when its pipe closes
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, for a group of zombies
+            os.killpg(self._group, signal.SIGKILL)
+        self._shell.kill()
+        self._shell.communicate()
 
 
 class WorkerError(RuntimeError):
     """The call raised, or the worker died."""
+
+    traceback = ""
 
 
 class WorkerTimeout(WorkerError):
@@ -50,16 +76,12 @@ class Worker:
                 **popen_options,
             )
         self.pid = self._process.pid
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, str(self.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._guard = Guard(self.pid)
+        self._is_busy = False
 
     def call(self, function: str, timeout: float, *arguments: Any) -> Any:
         deadline, reply = time.monotonic() + timeout, b""
+        self._is_busy = True
         try:
             self._socket.sendall(json.dumps([function, arguments]).encode() + b"\n")
             while not reply.endswith(b"\n"):
@@ -74,9 +96,12 @@ class Worker:
                     raise WorkerTimeout(f"hung: no answer in {timeout:g} s")
         except OSError:
             raise self._death() from None
-        succeeded, result = json.loads(reply)
-        if not succeeded:
-            raise WorkerError(result)
+        self._is_busy = False
+        result, failure = json.loads(reply)
+        if failure:
+            error = WorkerError(failure[0])
+            error.traceback = failure[1]
+            raise error
         return result
 
     def last_output(self) -> str:
@@ -92,16 +117,24 @@ class Worker:
         cause = signal.strsignal(-code) if code and code < 0 else f"exit status {code}"
         return WorkerError(f"the process died ({cause}) {self.last_output()}".strip())
 
+    def ask_to_exit(self) -> None:
+        """Let it end by itself, so that it frees what it holds. A call that is still running is interrupted."""
+        self._socket.close()
+        if self._is_busy:
+            self._is_busy = False
+            self._process.send_signal(signal.SIGINT)
+
     def close(self) -> None:
         if self._output.closed:
             return
-        with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, for a group of zombies
-            os.killpg(self.pid, signal.SIGKILL)
-        self._guard.kill()
-        self._guard.communicate()
-        self._process.wait()
-        self._socket.close()
-        self._output.close()
+        try:
+            self.ask_to_exit()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_SECONDS)
+        finally:
+            self._guard.kill()
+            self._process.wait()
+            self._output.close()
 
     def __enter__(self) -> Worker:
         return self
@@ -122,11 +155,11 @@ def _serve(module_name: str, descriptor: int) -> None:
     for line in channel.makefile("rb"):
         function, arguments = json.loads(line)
         try:
-            reply = json.dumps([True, getattr(module, function)(*arguments)])
+            reply = json.dumps([getattr(module, function)(*arguments), None])
         except (Exception, SystemExit) as error:
             plain = getattr(error, "explains_itself", False)
             text = str(error) if plain else "".join(traceback.format_exception_only(type(error), error))
-            reply = json.dumps([False, text.strip()])
+            reply = json.dumps([None, [text.strip(), traceback.format_exc()]])
         channel.sendall(reply.encode() + b"\n")
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.repos import ROOT, run
+from tests.support.repos import ROOT, run
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 

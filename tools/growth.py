@@ -78,11 +78,11 @@ def peak_bytes(work: Work) -> int:
 
 def sizes_row(name: str, unit: str, build: Callable[[int], Work], size: int) -> list[str]:
     works = {count: build(count) for count in (size, 10 * size)}
-    samplers = sample_in_turns([Call(work, unit, count) for count, work in works.items()], 1.0)
+    timers = sample_in_turns([Call(work, unit, count) for count, work in works.items()], 1.0)
     return [
         name,
         f"{size:,} {unit}s",
-        " → ".join(seconds_text(sampler.measurement().seconds) for sampler in samplers),
+        " → ".join(seconds_text(timer.measurement().seconds) for timer in timers),
         " → ".join(f"{peak_bytes(work) / count:.1f}" for count, work in works.items()),
     ]
 

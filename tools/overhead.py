@@ -65,7 +65,7 @@ def in_turns(benchmark: Any, *cases: tuple[Any, ...]) -> list[float]:
             case.setup(*values)
             stack.callback(case.teardown)
             workloads.append(case.prepared)
-        return [sampler.measurement().seconds for sampler in sample_in_turns(workloads, SECONDS)]
+        return [timer.measurement().seconds for timer in sample_in_turns(workloads, SECONDS)]
 
 
 def row(name: str, bare: float, ours: float, theirs: float | None = None) -> list[str]:

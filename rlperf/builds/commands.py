@@ -10,7 +10,7 @@ from typing import Any
 from asv import util
 from asv.console import log
 
-from rlperf.builds import invocation, machines, paired_run, skipping
+from rlperf.builds import invocation, machines, running, skipping
 from rlperf.builds.environments import name_blas
 from rlperf.builds.locks import alone_in
 
@@ -39,20 +39,18 @@ def _prepare(name: str, conf: Any, args: Any, stack: contextlib.ExitStack) -> No
     name_blas(conf)
     if getattr(args, "quick", False):
         log.info("--quick only shows that the benchmarks run: its results are not stored")
-        os.environ["RLPERF_QUICK"] = "1"  # for the benchmarks' base class
         conf.results_dir = stack.enter_context(tempfile.TemporaryDirectory())
     if name in _WRITING:
         for folder in dict.fromkeys(Path(path).resolve() for path in (conf.env_dir, conf.results_dir)):
             stack.enter_context(alone_in(folder, "another asv command in this clone"))
     machines.repair_machine_files(Path(conf.results_dir))
     scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rlperf-"))
-    run = invocation.current = invocation.Invocation(conf, args, scratch)
+    run = invocation.current = invocation.Invocation(name, conf, args, Path(scratch))
     if name == "Compare" and args.machine is None and run.machine_dir.is_dir():
         args.machine = run.machine_dir.name
     if name in _MEASURING:
-        run.starts_clean = paired_run.setting() != "off" and not run.flag("quick")
-        if run.starts_clean and run.flag("interleave_rounds") is not False:
-            args.interleave_rounds = False  # it would only build each commit twice
+        run.starts_clean = running.setting() != "off" and not run.flag("quick")
+        args.interleave_rounds = False  # pairs take the place of rounds, so it would only build twice
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job keeps what it finished
         if not run.flag("machine"):
             machines.hint_at_entries()

@@ -1,64 +1,101 @@
-"""Keeps `asv compare` and asv's own pages on one level and one lineage."""
+"""Keeps `asv compare` and asv's own pages to one level and one lineage, and to each value's direction."""
 
 import functools
 import itertools
 import json
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from asv.benchmarks import Benchmarks
 from asv.console import log
 from asv.results import get_result_hash_from_prefix
 
-from rlperf._blas import VARIABLE
 from rlperf._text import one_line
-from rlperf.history import results
+from rlperf.history import lineages, results
 from rlperf.history.ledger import Key, Ledger
-from rlperf.history.results import Cell, Params, ResultFile
+from rlperf.history.records import Failed, Paired, Params, Result, is_measured, was_tried
+from rlperf.history.results import ResultFile
+from rlperf.paired.direction import higher_is_better
 
-Cases = dict[tuple[str, Params], tuple[Cell, str, ResultFile]]  # a cell, its version and its file
+_MOST_NAMED = 10  # cases in a note
+
+
+class _Stored(NamedTuple):
+    result: Result | None
+    version: str
+    file: ResultFile
+
+
+class _Directed:
+    """A number that tells `is_better` how to judge it, since asv passes that only the two numbers."""
+
+    higher_is_better = is_before = False
+
+
+class _DirectedInt(int, _Directed):
+    pass
+
+
+class _DirectedFloat(float, _Directed):
+    pass
+
+
+def is_better(
+    original: Any, a: Any, b: Any, a_ss: Any, b_ss: Any, factor: float, use_stats: bool = True
+) -> bool:
+    """Whether `a` is better than `b`. asv's own test takes the smaller as better, and both as positive."""
+    if getattr(a, "higher_is_better", False):
+        a, b, a_ss, b_ss = b, a, b_ss, a_ss
+    if a > 0 and b > 0:
+        return original(a, b, a_ss, b_ss, factor, use_stats)
+    before = a if getattr(a, "is_before", False) else b
+    intervals_differ = original(0, 1, a_ss, b_ss, factor, use_stats)
+    return intervals_differ and b - a > (factor - 1) * abs(before)
 
 
 def _by_lineage(before: list[ResultFile], after: list[ResultFile]) -> list[tuple[list[ResultFile], ...]]:
     """The two commits' files, in groups that may be compared."""
-    known = {file.header["env_name"]: file.lineage for file in before + after if file.lineage}
+    positions = {
+        file.header.commit_hash: side for side, files in enumerate((before, after)) for file in files
+    }
+    by_name = lineages.of_stored(((f.header, f.lineage, f.run_times[0]) for f in before + after), positions)
     groups: dict[str, tuple[list[ResultFile], ...]] = defaultdict(lambda: ([], []))
     for side, files in enumerate((before, after)):
         for file in files:
-            groups[known.get(file.header["env_name"], file.header["env_name"])][side].append(file)
-    if len(before) == len(after) == 1 and not (before[0].lineage and after[0].lineage):
-        # Released files name no lineage. One on each side, on the same BLAS, is a raised pin.
-        blas = {file.header.get("env_vars", {}).get(VARIABLE) for file in before + after}
-        if len(blas) == 1 and not any(f.header["env_name"].startswith("existing") for f in before + after):
-            return [(before, after)]
+            groups[by_name[file.header.env_name]][side].append(file)
     return list(groups.values())
 
 
-def _cases(files: list[ResultFile], others: list[ResultFile]) -> Cases:
+def _cases(files: list[ResultFile], others: list[ResultFile]) -> dict[tuple[str, Params], _Stored]:
     """Each commit under its own pins, if both were so measured; otherwise under pins that they share."""
     both_own = all(any(not file.backfill for file in side) for side in (files, others))
-    shared = {file.header["env_name"] for file in others}
+    shared = {file.header.env_name for file in others}
 
     def preference(file: ResultFile) -> tuple[bool, bool, str]:
-        return both_own and not file.backfill, file.header["env_name"] in shared, file.header["env_name"]
+        return both_own and not file.backfill, file.header.env_name in shared, file.header.env_name
 
-    found: Cases = {}
+    found: dict[tuple[str, Params], _Stored] = {}
     for file in sorted(files, key=preference):
-        for name, row in file.rows.items():
-            for params, cell in row.cells.items():
-                if (name, params) not in found or results.was_tried(row, cell):
-                    found[name, params] = cell, row.details["version"], file
+        for name, version, params, result in file.all_results():
+            if (name, params) not in found or was_tried(result):
+                found[name, params] = _Stored(result, version, file)
     return found
 
 
-def _as_row(name: str, params: Params, cell: Cell, version: str, *place: str) -> tuple[Any, ...]:
-    stats = {key[6:]: value for key, value in cell.items() if key.startswith("stats_") and value is not None}
-    # Given samples, asv would test their ranks, which a few pairs can never pass, and ignore the interval.
-    samples = None if cell.get("series") else cell.get("samples")
-    return name, [[value] for value in params], [cell["result"]], [stats or None], [samples], version, *place
+def _as_row(name: str, params: Params, stored: _Stored, higher: bool, is_before: bool) -> tuple[Any, ...]:
+    """As asv's table takes a case."""
+    result, statistics, samples = stored.result, None, None
+    value: Any = None if isinstance(result, Failed) else math.nan
+    if is_measured(result):
+        value = (_DirectedInt if isinstance(result.value, int) else _DirectedFloat)(result.value)
+        value.higher_is_better, value.is_before = higher, is_before
+        statistics = {key: part for key, part in result.statistics._asdict().items() if part is not None}
+        # Given samples, asv would test their ranks, which a few pairs can never pass, and ignore the interval.
+        samples = None if isinstance(result, Paired) else result.samples
+    return name, [[part] for part in params], [value], [statistics or None], [samples], stored.version
 
 
 def _package_changes(old: ResultFile, new: ResultFile, project: str) -> set[str]:
@@ -68,6 +105,21 @@ def _package_changes(old: ResultFile, new: ResultFile, project: str) -> set[str]
         name: [file.packages.get(name, "none") for file in (old, new)] for name in old.packages | new.packages
     }
     return {f"{name} {a} to {b}" for name, (a, b) in versions.items() if a != b and name != project}
+
+
+_BACKFILL = "Built with today's pins, not their own: {items}."
+_PACKAGES = "Packages changed too: {items}."
+_UNPAIRED = (
+    "Unpaired on one side or both, so noise can earn a + or -: {count} timed cases. "
+    "Measure the commits again, or use `rlperf check`."
+)
+_LEVELS = (
+    "Not compared (x), since they rest on different levels: {count} cases. "
+    "Measure both commits again to bring them into one series."
+)
+_FAILED = "The latest run failed, so the number is from an earlier one: {items}."
+_REMARKS = "Remarks: {items}."
+_HIGHER = "Higher is better, so + marks a fall: {items}."
 
 
 def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str, **options: Any) -> Any:
@@ -80,50 +132,64 @@ def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str
     sides = []
     for commit in hash_1, hash_2:
         prefix = get_result_hash_from_prefix(conf.results_dir, machine, commit)
-        found = results.sound_files(
+        found = results.readable(
             sorted(Path(conf.results_dir, machine).glob(f"{prefix}-*.json")), log.warning
         )
-        sides.append([file for file in found if env_names is None or file.header["env_name"] in env_names])
-    timed = {name for name, each in Benchmarks.load(conf).items() if each.get("type") == "time"}
+        sides.append([file for file in found if env_names is None or file.header.env_name in env_names])
+    suite = Benchmarks.load(conf)
     rows: tuple[list[Any], list[Any]] = [], []
-    counts: Counter[str] = Counter()
-    packages: set[str] = set()
-    backfills: set[str] = set()
+    notes: dict[str, set[str]] = defaultdict(set)  # what each one is about
     for old_files, new_files in _by_lineage(*sides):
-        label = (new_files or old_files)[-1].header["env_name"]
+        label = (new_files or old_files)[-1].header.env_name
         old, new = _cases(old_files, new_files), _cases(new_files, old_files)
-        for key in old.keys() & new.keys():
-            (a, version, a_file), (b, b_version, b_file) = old[key], new[key]
-            if version != b_version or not (results.is_measured(a) and results.is_measured(b)):
+        for name, params in old | new:
+            if names is not None and name not in names:
                 continue
-            if a.get("series") and b.get("series") and a["series"] != b["series"]:
-                old[key] = {"result": math.nan}, "another level", a_file
-                counts["levels"] += 1
-            elif key[0] in timed and not (a.get("series") and b.get("series")):
-                counts["unpaired"] += names is None or key[0] in names
-            backfills |= {file.header["commit_hash"][:8] for file in (a_file, b_file) if file.backfill}
-            packages |= _package_changes(a_file, b_file, conf.project)
-        for cases, side in zip((old, new), rows, strict=True):
-            side += [
-                _as_row(name, params, cell, version, machine, label)
-                for (name, params), (cell, version, _) in cases.items()
-                if names is None or name in names
-            ]
+            pair = [side.get((name, params)) for side in (old, new)]
+            stored = next(filter(None, pair)).file.benchmarks[name]
+            higher = higher_is_better(suite[name]) if name in suite else bool(stored.higher_is_better)
+            notes[_HIGHER].update([name] if higher else ())
+            case = f"{name}({', '.join(params)})" if params else name
+            if not _take_notes(notes, case, pair, suite.get(name, {}).get("type") == "time", conf.project):
+                pair[0] = _Stored(None, "another level", old_files[0])
+            for side, one in enumerate(pair):
+                if one:
+                    rows[side].append((*_as_row(name, params, one, higher, side == 0), machine, label))
     status = original(
         command, conf, hash_1, hash_2, **options | {"resultset_1": rows[0], "resultset_2": rows[1]}
     )
-    notes = {
-        f"Built with today's pins, not their own: {', '.join(sorted(backfills))}.": backfills,
-        "Packages changed too: " + ", ".join(sorted(packages)) + ".": packages,
-        f"Unpaired on one side or both, so noise can earn a + or -: {counts['unpaired']} timed cases. "
-        "Measure the commits again, or use `rlperf check`.": counts["unpaired"],
-        f"Not compared (x), since they rest on different levels: {counts['levels']} cases. "
-        "Measure both commits again to bring them into one series.": counts["levels"],
-    }
-    for note, applies in notes.items():
-        if applies:
-            print(f"\n{one_line(note)}")
+    for note, items in notes.items():
+        if items:
+            more = (
+                [f"and {len(items) - _MOST_NAMED} more"]
+                if len(items) > _MOST_NAMED and note != _PACKAGES
+                else []
+            )
+            listing = ", ".join(sorted(items)[: _MOST_NAMED if more else None] + more)
+            print(f"\n{one_line(note.format(items=listing, count=len(items)))}")
     return status
+
+
+def _take_notes(
+    notes: dict[str, set[str]], case: str, pair: list[_Stored | None], timed: bool, project: str
+) -> bool:
+    """Returns False if the case's two values rest on different levels."""
+    for one in filter(None, pair):
+        if is_measured(one.result) and (failure := one.result.failure):
+            notes[_FAILED].add(f"{case} at {one.file.header.commit_hash[:8]} ({failure.cause})")
+        if is_measured(one.result) and one.result.remark:
+            notes[_REMARKS].add(f"{case} ({one.result.remark})")
+    a, b = pair
+    if not (a and b and a.version == b.version and is_measured(a.result) and is_measured(b.result)):
+        return True
+    notes[_BACKFILL] |= {one.file.header.commit_hash[:8] for one in (a, b) if one.file.backfill}
+    notes[_PACKAGES] |= _package_changes(a.file, b.file, project)
+    if not (isinstance(a.result, Paired) and isinstance(b.result, Paired)):
+        notes[_UNPAIRED].update([case] if timed else ())
+    elif a.result.series != b.result.series:
+        notes[_LEVELS].add(case)
+        return False
+    return True
 
 
 @functools.cache
@@ -150,9 +216,9 @@ def on_one_level(original: Any, conf: Any, *arguments: Any) -> Iterator[Any]:
     for stored in original(conf, *arguments):
         if ledger := _contested(conf.results_dir).get(stored.params.get("machine")):
             file = results.read(Path(conf.results_dir, stored._filename))
-            for name, row in file.rows.items():
-                for index, (params, cell) in enumerate(row.cells.items()):
-                    key = Key(file.lineage or "", name, row.details["version"], params)
-                    if cell.get("series") and cell["series"] != ledger.current_series(key):
-                        stored._results[name][index] = math.nan
+            for name, version, params, result in file.all_results():
+                current = ledger.current_series(Key(file.lineage or "", name, version, params))
+                if isinstance(result, Paired) and result.series != current:
+                    grid = list(itertools.product(*stored.get_result_params(name)))
+                    stored._results[name][grid.index(params)] = math.nan
         yield stored

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,27 @@ from packaging.utils import canonicalize_name
 
 from rlperf import _blas
 from rlperf._git import git
+from rlperf.builds import SUPPORTED, is_supported
 from rlperf.history.results import Build
 
 COMMANDS = ("build_command", "install_command")
 
-_LIST_PACKAGES = """
-import importlib.metadata as m, json, platform
+LOWEST_PYTHON = (3, 10)  # in a side; virtualenv makes no environment for an older one
+
+_DESCRIBE = """
+import importlib.metadata as m, json, platform, sysconfig
 about = lambda d: [d.metadata["Name"], d.version, d.read_text("direct_url.json"), d.read_text("INSTALLER")]
-print(json.dumps([platform.python_version(), list(map(about, m.distributions()))]))
+print(json.dumps([platform.python_version(), sysconfig.get_path("purelib"), [*map(about, m.distributions())]]))
 """
+
+
+def require_python(version: str) -> None:
+    """`version` is as a config or Python itself spells it."""
+    if (found := re.search(r"(\d+)\.(\d+)", version)) and tuple(map(int, found.groups())) < LOWEST_PYTHON:
+        raise util.UserError(
+            f"the benchmarks' environment has Python {version}, and rlperf needs "
+            f'{".".join(map(str, LOWEST_PYTHON))} or newer there; change "pythons" in the config'
+        )
 
 
 def matrix_section(conf: Any, section: str) -> dict[str, Any]:
@@ -73,7 +86,9 @@ def read_config(path: Path | None) -> tuple[Path, dict[str, Any]]:
 class Installed:
     versions: dict[str, str]
     sources: dict[str, str]  # the URLs of those that came from no index
+    editable: set[str]
     python_version: str
+    site_packages: Path
 
 
 def source_url(direct_url_json: str) -> str:
@@ -85,12 +100,24 @@ def source_url(direct_url_json: str) -> str:
 
 
 def installed(env: Any) -> Installed:
-    python, listing = json.loads(env.run(["-I", "-c", _LIST_PACKAGES], dots=False).splitlines()[-1])
+    """Raises if rlperf cannot measure in it."""
+    python, site_packages, listing = json.loads(env.run(["-I", "-c", _DESCRIBE], dots=False).splitlines()[-1])
+    require_python(python)
     packages = sorted(
         ((canonicalize_name(name), *rest) for name, *rest in listing if name), key=lambda p: p[0]
     )
-    sources = {name: source_url(url) for name, _, url, by in packages if url and "conda" not in (by or "")}
-    return Installed({name: version for name, version, *_ in packages}, sources, python)
+    versions: dict[str, str] = {name: version for name, version, *_ in packages}
+    if (runner := versions.get("asv-runner")) and not is_supported("asv_runner", runner):
+        raise util.UserError(
+            f"the benchmarks' environment has asv_runner {runner}, and rlperf needs {SUPPORTED['asv_runner']}; "
+            'pin such a version as "pip+asv_runner" in the config\'s matrix'
+        )
+    origins = {name: text for name, _, text, by in packages if text and "conda" not in (by or "")}
+    editable = {
+        name for name, text in origins.items() if json.loads(text).get("dir_info", {}).get("editable")
+    }
+    sources = {name: source_url(text) for name, text in origins.items()}
+    return Installed(versions, sources, editable, python, Path(site_packages))
 
 
 def check_pins(env: Any) -> Installed:

@@ -13,22 +13,26 @@ from asv.repo import get_repo
 
 from rlperf._git import git
 from rlperf.builds import environments, machines
-from rlperf.builds.sides import has_edits, repository_root
-from rlperf.history.ledger import Environment, Ledger
+from rlperf.builds.sides import Workspace
+from rlperf.history.ledger import Ledger
+from rlperf.history.lineages import Environment
 from rlperf.paired.sides import Side
 
 
 @dataclass
 class Invocation:
+    command: str  # the name of asv's class for it
     conf: Any
     args: argparse.Namespace
-    scratch: str
+    scratch: Path
     # What is stored already and is not to be measured again.
     skips_successes: bool = False
     skips_failures: bool = False
     skips_commits: bool = False
     starts_clean: bool = False  # each commit is installed into a new environment
     baselines: dict[str, Side | None] = field(default_factory=dict)  # by build
+    benchmarks: list[dict[str, Any]] = field(default_factory=list)  # all of today's, selected or not
+    _sides: dict[str, tuple[Side, environments.Installed]] = field(default_factory=dict)  # by environment
 
     def flag(self, name: str) -> Any:
         return getattr(self.args, name, None)
@@ -43,15 +47,27 @@ class Invocation:
 
     @property
     def root(self) -> Path:
-        return repository_root(self.repo)
-
-    @property
-    def suite(self) -> Path:
-        return Path(self.conf.benchmark_dir).resolve()
+        return Path(getattr(self.repo, "_path", None) or ".").resolve()
 
     @functools.cached_property
-    def suite_has_edits(self) -> bool:
-        return has_edits(self.root, self.suite)
+    def workspace(self) -> Workspace:
+        return Workspace(self.conf, self.root if self.repo.dvcs == "git" else None, self.scratch)
+
+    def side(self, env: Any) -> Side:
+        """For the commit that is installed in `env` now. Uncommitted edits to the benchmarks count as HEAD's."""
+        commit, workspace = env.installed_commit_hash or "", self.workspace
+        if (key := f"{env._path} {env.name}") not in self._sides or self._sides[key][0].commit != commit:
+            installed = environments.check_pins(env)
+            with_edits = workspace.has_edits and workspace.has_same_suite(commit, "HEAD")
+            self._sides[key] = (
+                workspace.side(env, installed, commit, "this commit", with_edits=with_edits),
+                installed,
+            )
+        return self._sides[key][0]
+
+    def installed(self, env: Any) -> environments.Installed:
+        self.side(env)
+        return self._sides[f"{env._path} {env.name}"][1]
 
     @functools.cached_property
     def environments(self) -> list[Any]:

@@ -75,7 +75,7 @@ def repair_machine_files(results_dir: Path) -> None:
             log.warning(f"{path} was damaged. It is kept as {results.set_aside(path).name}.")
         for result_path in folder.glob("*.json"):
             with contextlib.suppress(ValueError):
-                params = results.read(result_path).header["params"]
+                params = results.read(result_path).header.params
                 util.write_json(path, {k: params[k] for k in _FIELDS if k in params}, Machine.api_version)
                 log.warning(f"{path} was rebuilt from {result_path.name}.")
                 break

@@ -8,18 +8,22 @@ import contextlib
 import hashlib
 import json
 import os
+import re
+import shlex
 import shutil
-import time
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from rlperf._files import cache_dir, write_atomically
-from rlperf.builds.locks import alone_in
+from rlperf.builds.environments import require_python
+from rlperf.builds.locks import alone_in, remove_unused
 
 _MOVABLE = ("virtualenv", "uv")  # only their scripts name their own path
 _OF_THE_PROJECT = ("project", "asv-build-cache")
-_UNUSED_SECONDS = 30 * 86_400
+_MOST_KEPT = 20
+# A script's first line; or its first three, in the form that pip uses for a Python whose path has a space.
+_SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!.*\n")
 
 
 def _home(env: Any) -> Path:
@@ -29,13 +33,6 @@ def _home(env: Any) -> Path:
     return cache_dir() / "environments" / hashlib.sha1(key.encode()).hexdigest()[:12]
 
 
-def remove_unused(parent: Path) -> None:
-    """The folders in it that have not been touched for a month."""
-    for folder in parent.glob("*"):
-        if time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
 def _remember(env: Any) -> None:
     home = _home(env)
     with alone_in(home, "another copy of this environment"):
@@ -43,10 +40,11 @@ def _remember(env: Any) -> None:
         shutil.rmtree(home / "files", ignore_errors=True)
         shutil.copytree(env._path, home / "files", symlinks=True)
         write_atomically(home / "origin", os.fsencode(env._path))
-    remove_unused(home.parent)
+    remove_unused(home.parent, _MOST_KEPT)
 
 
 def create_and_remember(original: Any, env: Any) -> None:
+    require_python(env.python)
     is_new = not env._is_setup and not env.check_presence()
     original(env)
     if is_new and env.tool_name in _MOVABLE:
@@ -84,6 +82,16 @@ def _mirror(source: Path, target: Path, kept: Collection[str] = ()) -> None:
             shutil.copy2(entry, target / name, follow_symlinks=False)
 
 
+def _move_scripts(folder: Path, origin: bytes) -> None:
+    """Point the scripts at this copy's Python, in a way that works whatever its path holds."""
+    shebang = os.fsencode(f"#!/bin/sh\n'''exec' {shlex.quote(str(folder / 'python'))} \"$0\" \"$@\"\n' '''\n")
+    for script in folder.iterdir():
+        if script.is_file() and not script.is_symlink():
+            old = _SHEBANG.match(text := script.read_bytes())
+            if old and origin in old[0] and b"python" in old[0].partition(origin)[2]:
+                script.write_bytes(shebang + text[old.end() :])
+
+
 def restore(env: Any) -> None:
     """Make `env` new again. Its checkout and built wheels stay, if they came from today's commands."""
     home, path = _home(env), Path(env._path)
@@ -92,15 +100,7 @@ def restore(env: Any) -> None:
         is_known = (home / "origin").exists()
         _mirror(home / "files" if is_known else Path(os.devnull), path, kept)
         if is_known:
-            os.utime(home)
-            origin = (home / "origin").read_bytes()
-            for script in (path / "bin").iterdir():
-                if (
-                    script.is_file()
-                    and not script.is_symlink()
-                    and (text := script.read_bytes())[:2] == b"#!"
-                ):
-                    script.write_bytes(text.replace(origin, os.fsencode(path)))
+            _move_scripts(path / "bin", (home / "origin").read_bytes())
     is_new, env._is_setup = not env.check_presence(), False
     env.create()
     if is_new and not (env.tool_name in _MOVABLE and (home / "origin").exists()):

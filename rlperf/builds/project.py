@@ -21,13 +21,15 @@ from asv.plugin_manager import plugin_manager
 from asv.plugins.git import Git
 from packaging.utils import canonicalize_name
 
-from rlperf._files import cache_dir
-from rlperf._git import git
-from rlperf.builds import environments, pristine
-from rlperf.builds.locks import alone_in
-from rlperf.builds.sides import as_side, has_edits, suite_tree
+from rlperf._files import cache_dir, write_atomically
+from rlperf._git import git, succeeds
+from rlperf.builds import environments, patches, pristine
+from rlperf.builds.locks import alone_in, remove_unused
+from rlperf.builds.sides import Workspace, clone_of
 from rlperf.builds.working_tree import WorkingTree
 from rlperf.paired.sides import Side
+
+_MOST_REPOSITORIES = 10  # whose sides the cache keeps
 
 
 class BuildFailed(ValueError):
@@ -37,6 +39,7 @@ class BuildFailed(ValueError):
 def _load_config(path: str | None) -> Any:
     try:
         conf = Config.load(path)
+        patches.install("building")
         for plugin in conf.plugins:
             plugin_manager.import_plugin(plugin)
         environments.name_blas(conf)
@@ -68,15 +71,8 @@ def _find_repository(conf: Any, mirror: Path, warnings: list[str]) -> Path:
         with mock.patch.dict(os.environ, GIT_TERMINAL_PROMPT="0"):
             if not mirror.exists():
                 git(".", "clone", "--mirror", "--", conf.repo, str(mirror))
-            with contextlib.suppress(ValueError):  # a fork shares its first commit
-                if local:
-                    git(
-                        mirror,
-                        "cat-file",
-                        "-e",
-                        git(local, "rev-list", "--max-parents=0", "HEAD").split()[-1],
-                    )
-                    return local
+            if fork := clone_of(mirror, "."):
+                return fork
             git(mirror, "fetch", "--prune", "origin")
     except ValueError as error:
         if not local or mirror.exists():
@@ -101,20 +97,29 @@ def _pin(conf: Any, package: str, version: str) -> None:
 class Project:
     """It has two places to build in, "base" and "head". A commit of None is the working tree."""
 
-    def __init__(self, config: str | None, folder: Path, scratch: str) -> None:
-        self._conf, self._folder, self._scratch = _load_config(config), folder, scratch
+    def __init__(self, config: str | None, folder: Path, scratch: Path) -> None:
+        self._conf, self._folder = _load_config(config), folder
         self._config_path = Path(config or _get_config_path())
-        self._suite = Path(self._conf.benchmark_dir).resolve()
-        if not (self._suite / "__init__.py").is_file():
-            raise ValueError(f"{self._suite} is no benchmark folder: it has no __init__.py")
+        if not ((suite := Path(self._conf.benchmark_dir).resolve()) / "__init__.py").is_file():
+            raise ValueError(f"{suite} is no benchmark folder: it has no __init__.py")
         self.warnings: list[str] = []
         self._packages: dict[str, dict[str, str]] = {}  # what each place holds
         mirror = folder / f"mirror-{hashlib.sha1(os.fsencode(self._conf.repo)).hexdigest()[:8]}"
         self.root = _find_repository(self._conf, mirror, self.warnings)
         self._repo = Git(str(self.root), "")
-        self._own_pins = self._own_suites = False
+        self._workspace = Workspace(self._conf, self.root, scratch)
+        self.todays_files = self._workspace.todays_files
+        self._own_pins = False
+        self._with_edits = self._workspace.has_edits
 
     def resolve(self, name: str) -> str:
+        """`A...B` names the commit where A and B parted."""
+        first, dots, second = name.partition("...")
+        if dots:
+            commits = [self.resolve(one or "HEAD") for one in (first, second)]
+            if not succeeds(self.root, "merge-base", *commits):
+                raise ValueError(f"{first} and {second} have no commit in common in this clone")
+            return git(self.root, "merge-base", *commits)
         try:
             return git(self.root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
         except ValueError:
@@ -137,8 +142,12 @@ class Project:
 
     def will_compare(self, base: str, head: str | None) -> None:
         """Today's config, and any edits to the benchmarks, serve both sides unless the commits' differ."""
-        trees = {suite_tree(self.root, self._suite, commit) for commit in (base, head or "HEAD")}
-        self._own_suites = head is None or len(trees) > 1 or not has_edits(self.root, self._suite)
+        self._with_edits &= head is not None and self._workspace.has_same_suite(base, head)
+        if not succeeds(self.root, "merge-base", "--is-ancestor", base, head or "HEAD"):
+            self.warnings.append(
+                "base is not an ancestor of head, so its own later changes count too, in reverse; "
+                "BASE...HEAD, with three dots, compares head with the commit where the two parted"
+            )
         pins = self._pins(base), self._pins(head)
         self._own_pins = None not in pins and pins[0] != pins[1]
 
@@ -150,9 +159,7 @@ class Project:
     def _working_tree(self) -> WorkingTree:
         if not (self.root / ".git").exists():
             raise ValueError("the config's repo has no working tree here, so name both commits")
-        conf = self._conf
-        outputs = [Path(path).resolve() for path in (conf.env_dir, conf.results_dir, conf.html_dir)]
-        return WorkingTree(self._repo, self.root, outputs)
+        return WorkingTree(self._repo, self.root, self._workspace.outputs)
 
     def build(self, place: str, commit: str | None, label: str, pin: tuple[str, str] | None = None) -> Side:
         """In a new environment each time. It replaces the side that was built in `place` before."""
@@ -177,8 +184,9 @@ class Project:
             if tree and tree.edits:  # its hash leaves out modes and links
                 env._cache._remove_cache_dir(commit)
             env.install_project(conf, tree or self._repo, commit)
-            self._packages[place] = environments.describe(env, commit, environments.check_pins(env)).packages
-        return as_side(env, conf, self.root, commit, label, self._scratch, own_suite=self._own_suites)
+            installed = environments.check_pins(env)
+            self._packages[place] = environments.describe(env, commit, installed).packages
+            return self._workspace.side(env, installed, commit, label, with_edits=self._with_edits)
 
 
 @contextlib.contextmanager
@@ -196,6 +204,10 @@ def _building(label: str) -> Iterator[None]:
             log.flush()
 
 
+def _clone_is_gone(folder: Path) -> bool:
+    return (folder / "clone").exists() and not os.path.exists((folder / "clone").read_bytes())
+
+
 @contextlib.contextmanager
 def open_project(config: str | None) -> Iterator[Project]:
     if config and not Path(config).is_file():
@@ -205,8 +217,10 @@ def open_project(config: str | None) -> Iterator[Project]:
     with contextlib.chdir(os.path.dirname(config) if config else "."), contextlib.ExitStack() as stack:
         folder = cache_dir() / "check" / hashlib.sha1(os.fsencode(os.getcwd())).hexdigest()[:12]
         stack.enter_context(alone_in(folder, "another check of this repository"))
+        write_atomically(folder / "clone", os.fsencode(os.getcwd()))
+        remove_unused(folder.parent, _MOST_REPOSITORIES, _clone_is_gone)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rlperf-"))
         with contextlib.redirect_stdout(sys.stderr):
             log.enable(False)
-            project = Project(config, folder / "sides", scratch)
+            project = Project(config, folder / "sides", Path(scratch))
         yield project

@@ -11,6 +11,7 @@ from asv.environment import EnvironmentUnavailable, get_environment_class_by_nam
 from asv.repo import NoSuchNameError
 
 from rlperf.builds import environments, pristine
+from rlperf.builds.locks import remove_unused
 from rlperf.history.results import Build
 
 
@@ -69,7 +70,9 @@ def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | Non
         cause = (getattr(error, "stderr", "") or str(error)).strip().rpartition("\n")[2]
     else:
         os.utime(conf.env_dir)
-        pristine.remove_unused(home)
+        remove_unused(home)
         return env
-    log.warning(f"The baseline {build.commit[:8]} cannot be built ({cause}); looking for a link.")
+    log.warning(
+        f"The baseline {build.commit[:8]} cannot be built ({cause}). Trying another measured commit as the baseline."
+    )
     return None

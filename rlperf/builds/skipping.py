@@ -7,6 +7,7 @@ from typing import Any
 from rlperf.builds import invocation
 from rlperf.builds.invocation import Invocation
 from rlperf.history import results
+from rlperf.history.records import Params, failure_of, was_tried
 
 
 def take_over(run: Invocation) -> None:
@@ -28,7 +29,7 @@ def _new_commits(run: Invocation, branch: str | None) -> list[str]:
     for path in results.paths(run.machine_dir.parent):
         stored.setdefault(path.name[:8], []).append(path)
     for index, commit in enumerate(commits):
-        files = list(results.sound_files(stored.get(commit[:8], ())))
+        files = list(results.readable(stored.get(commit[:8], ())))
         if any(file.is_complete for file in files):
             return commits[:index]
         measured = index + 1 if files else measured
@@ -42,7 +43,7 @@ def left_to_do(run: Invocation, benchmarks: Any, commit: str | None, env_name: s
     files = results.of_commit(run.machine_dir, commit)
     if run.skips_commits and any(file.is_complete for file in files):
         return benchmarks.filter_out(set(benchmarks))
-    file = next((file for file in files if file.header["env_name"] == env_name), None)
+    file = next((file for file in files if file.header.env_name == env_name), None)
     if file is None:
         return benchmarks
     left = {
@@ -59,11 +60,9 @@ def left_to_do(run: Invocation, benchmarks: Any, commit: str | None, env_name: s
     return chosen
 
 
-def _is_done(run: Invocation, file: results.ResultFile, benchmark: Any, params: results.Params) -> bool:
-    cell = file.cell(benchmark["name"], benchmark["version"], params)
-    if not cell or not results.was_tried(file.rows[benchmark["name"]], cell):
-        return False
-    return run.skips_failures if cell["result"] is None else run.skips_successes
+def _is_done(run: Invocation, file: results.ResultFile, benchmark: Any, params: Params) -> bool:
+    result = file.result(benchmark["name"], benchmark["version"], params)
+    return was_tried(result) and (run.skips_failures if failure_of(result) else run.skips_successes)
 
 
 def finished_benchmarks(original: Any, results_dir: str, machine: str, commit: str) -> list[Any]:

@@ -6,37 +6,33 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from rlperf._git import git
+from rlperf._git import listed
 from rlperf._text import bytes_text
 
 MAX_EDIT_BYTES = 2**30
 
 
-def _listed(folder: Path, command: str, *arguments: str) -> list[str]:
-    return [name.rstrip("/") for name in git(folder, command, "-z", *arguments).split("\0") if name]
-
-
-def _with_nested(folder: Path, names: list[str]) -> list[str]:
+def with_nested(folder: Path, names: list[str]) -> list[str]:
     """With every file of each submodule or other repository among `names`."""
     found = list(names)
     for name in names:
         if (folder / name / ".git").exists() and not (folder / name).is_symlink():
-            inside = _listed(folder / name, "ls-files", "--cached", "--others", "--exclude-standard")
-            found += [f"{name}/{file}" for file in _with_nested(folder / name, inside)]
+            inside = listed(folder / name, "ls-files", "--cached", "--others", "--exclude-standard")
+            found += [f"{name}/{file}" for file in with_nested(folder / name, inside)]
     return found
 
 
 def _edits(root: Path, ignored: list[Path]) -> list[str]:
     """The files that may differ from HEAD."""
-    names = _listed(root, "diff-index", "--name-only", "--ignore-submodules=none", "HEAD")
-    for entry in _listed(root, "ls-files", "-v"):
+    names = listed(root, "diff-index", "--name-only", "--ignore-submodules=none", "HEAD")
+    for entry in listed(root, "ls-files", "-v"):
         # Files that git was told not to look at. One that a sparse checkout leaves out is no deletion.
         if entry[0].islower() or (entry[0] == "S" and os.path.lexists(root / entry[2:])):
             names.append(entry[2:])
-    untracked = _listed(root, "ls-files", "--others", "--exclude-standard")
+    untracked = listed(root, "ls-files", "--others", "--exclude-standard")
     ignored = ignored + [(root / name).parent for name in untracked if name.endswith("/pyvenv.cfg")]
     names += [name for name in untracked if not any((root / name).is_relative_to(p) for p in ignored)]
-    return sorted({name for name in _with_nested(root, names) if "__pycache__/" not in name})
+    return sorted({name for name in with_nested(root, names) if "__pycache__/" not in name})
 
 
 class WorkingTree:

@@ -3,26 +3,26 @@
 import contextlib
 import dataclasses
 import math
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rlperf._files import document_text
 from rlperf._git import git
+from rlperf._heartbeat import Progress
 from rlperf.builds.project import BuildFailed, Project
 from rlperf.check import gate
-from rlperf.check.report import Row
-from rlperf.check.selection import Filter, find_cases
-from rlperf.paired.cases import Case
+from rlperf.check.report import CaseReport
+from rlperf.paired.estimates import Estimate
 from rlperf.paired.profiles import FunctionTime, largest_changes
 from rlperf.paired.sides import Side
-from rlperf.paired.trials import Pair, Trial, gather
+from rlperf.paired.stopping import StoppingRule
+from rlperf.paired.trials import Trial, gather
+from rlperf.paired.unpaired import run_once
 
-_ALPHA = 0.01
-_MAX_PAIRS = 40
-_SLOW_SECONDS = 120
-# Shares of the whole change, as a log ratio.
+_ERROR_RATE = 0.05  # for one probe; the answer is then confirmed by another
+_PROBE_SECONDS = 120
+# Shares of the whole change.
 _HAS_CHANGED = 0.4  # under a half, so that of two equal steps it finds the first
 _WORTH_NAMING = 0.3
 _PART_WAY = 0.15
@@ -37,6 +37,8 @@ class Probe:
     interval: tuple[float, float] | None = None
     pairs: int = 0
     problem: str | None = None  # why it could not be measured
+    difference: float | None = None
+    difference_interval: tuple[float, float] | None = None
 
 
 @dataclass
@@ -48,9 +50,11 @@ class Bisection:
     commit: str | None = None
     subject: str | None = None
     range: tuple[str, str] | None = None  # the change is after the first, and no later than the second
-    case: Row | None = None  # the one that was followed, from OLD to NEW
+    case: CaseReport | None = None  # the one that was followed, from OLD to NEW
     ratio: float | None = None  # over `range`
     interval: tuple[float, float] | None = None
+    difference: float | None = None
+    difference_interval: tuple[float, float] | None = None
     probes: list[Probe] = field(default_factory=list)
     profile: list[FunctionTime] = field(default_factory=list)
     other_cases: list[str] = field(default_factory=list)  # that changed too
@@ -79,91 +83,112 @@ def _line(project: Project, old: str, new: str) -> list[str]:
     return line[::-1]
 
 
+def _shares(part: Estimate, whole: Estimate) -> tuple[float, float, float]:
+    """How much of the whole change `part` is: the estimate, and the low and high ends of its interval."""
+    if whole.ratio and part.ratio and part.interval:
+        shares = [math.log(ratio) / math.log(whole.ratio) for ratio in (part.ratio, *part.interval)]
+    else:
+        shares = [size / whole.difference for size in (part.difference, *(part.difference_interval or ()))]
+    return shares[0], min(shares), max(shares)
+
+
 class _Search:
     def __init__(
-        self, project: Project, options: gate.Options, result: Bisection, say: Callable[[str], object]
+        self, project: Project, options: gate.Options, say: Callable[[str], object], progress: Progress
     ) -> None:
-        self._project, self._options, self._result, self._say = project, options, result, say
+        self._project, self._options, self._say, self._progress = project, options, say, progress
         self._sides: dict[str, Side] = {}
+        self._steps: dict[tuple[str, str], Estimate] = {}  # by the two commits that were compared
 
     def _side(self, place: str, commit: str) -> Side:
         if place not in self._sides or self._sides[place].commit != commit:
             self._sides.pop(place, None)
-            self._sides[place] = self._project.build(place, commit, commit[:8])
-            self._sides[place].attributes = (
-                {"timeout": self._options.timeout} if self._options.timeout else {}
-            )
+            self._progress(f"building {commit[:8]}")
+            side = self._sides[place] = self._project.build(place, commit, commit[:8])
+            side.attributes = {"timeout": self._options.timeout} if self._options.timeout else {}
+            side.may_fall_back = place == "base"
         return self._sides[place]
 
-    def choose_case(self, progress: gate.Progress) -> Case | None:
-        result = self._result
+    def choose_case(self, result: Bisection) -> bool:
+        """Follow the case that changed most. Returns whether there is one."""
         base, head = self._side("base", result.old), self._side("head", result.new)
-        report = gate.run(base, head, self._options, progress)
+        report, trials = gate.run(base, head, self._project.todays_files, self._options, self._progress)
         if report.interrupted:
             raise KeyboardInterrupt
         changed = [row for row in report.cases if row.verdict in ("slower", "faster")]
-        changed.sort(key=lambda row: -abs(math.log(row.ratio or 1)))
-        unsure = [row for row in report.cases if row.verdict in ("inconclusive", "failed")]
-        if not changed:
-            measured = any(row.verdict == "same" for row in report.cases)
-            result.status = "unchanged" if measured and not unsure else "undecided"
-            for row in (unsure if measured else report.cases)[:10]:
-                span = " to ".join(f"{end:.3f}" for end in row.interval or ())
-                result.notes.append(
-                    f"{row.name} is {row.verdict}: {'; '.join(filter(None, [span, row.note]))}"
-                )
-            return None
-        result.case, result.other_cases = changed[0], [row.name for row in changed[1:]]
-        self._say(f"{result.case.name} takes {result.case.ratio:.3f}x as long at {result.new[:8]}")
-        found = find_cases(base, head, Filter((f"^{re.escape(result.case.name)}$",)), [])
-        return next(case for case in found if isinstance(case, Case))
+        changed.sort(
+            key=lambda row: -(abs(math.log(row.ratio)) if row.ratio else math.log1p(abs(row.losses[0])))
+        )
+        if changed:
+            result.case, result.other_cases = changed[0], [row.name for row in changed[1:]]
+            trial = trials[result.case.name]
+            self._case, self._whole = trial.case, trial.rule.estimate(trial.pairs)
+            self._say(f"{result.case.name} is {result.case.verdict} at {result.new[:8]}")
+            return True
+        unsure = [
+            row for row in report.cases if row.verdict in ("inconclusive", "failed") or row.skipped_at_head
+        ]
+        measured = any(row.verdict == "same" for row in report.cases)
+        result.status = "unchanged" if measured and not unsure else "undecided"
+        for row in (unsure if measured else report.cases)[:10]:
+            span = " to ".join(f"{end:.3f}" for end in row.interval or row.difference_interval or ())
+            result.notes.append(f"{row.name} is {row.verdict}: {'; '.join(filter(None, [span, row.note]))}")
+        if any(row.difference_interval for row in unsure):
+            result.notes.append("To settle it, raise --budget or --threshold, or choose fewer cases with -b.")
+        return False
 
-    def _probe(self, case: Case, old: str, commit: str, boundary: float, min_pairs: int) -> Probe:
-        """Pairs are added until it is clear on which side of `boundary` the ratio lies."""
+    def _probe(self, old: str, commit: str, share: float) -> tuple[Probe, Estimate | None]:
+        """Pairs are added until it is clear whether the commit has more than this share of the change."""
 
-        def is_settled(trial: Trial) -> bool:
-            pairs = len(trial.evidence)
-            if pairs < min_pairs:
-                return False
-            low, high = trial.evidence.estimate(_ALPHA).interval or (0, math.inf)
-            return not low <= boundary <= high or pairs >= _MAX_PAIRS or trial.seconds > _SLOW_SECONDS
+        def is_clear(found: Estimate) -> bool:
+            _, least, most = _shares(found, self._whole)
+            return not least <= share <= most
 
-        base, trial = self._side("base", old), Trial(case)
+        case, trial = self._case, Trial(self._case, StoppingRule(_ERROR_RATE, is_clear, _PROBE_SECONDS))
         try:
-            head = self._side("head", commit)
-            head.may_fall_back = False
-            if head.hides_a_change(case):
+            base, head = self._side("base", old), self._side("head", commit)
+            if case.name in head.own_cases and head.replaced_helper(case):
                 trial.unpairable = "both its benchmark and the code beside that differ"
-            gather(Pair(base, head), [trial], is_settled)
-            problem = trial.head_trouble or trial.base_trouble or trial.unpairable
+            else:
+                gather(base, head, [trial], self._progress)
+            base_problem = trial.base_error and f"{old[:8]} does not run: {trial.base_error}"
+            problem = trial.head_error or base_problem or trial.unpairable
         except BuildFailed as error:
             problem = str(error)
         if problem:
             self._say(f"{commit[:8]} is left out: {problem}")
-            return Probe(commit, problem=str(problem))
-        ratio, interval, _ = trial.evidence.estimate(_ALPHA)
-        self._say(f"{commit[:8]} against {old[:8]}: {ratio:.3f}x, from {len(trial.evidence)} pairs")
-        return Probe(commit, ratio, interval, len(trial.evidence))
+            return Probe(commit, problem=str(problem)), None
+        found = self._steps[old, commit] = trial.rule.estimate(trial.pairs)
+        size = f"{found.ratio:.3f}x" if found.ratio else f"{found.difference:+.4g}"
+        self._say(f"{commit[:8]} against {old[:8]}: {size}, from {len(trial.pairs)} pairs")
+        figures = (
+            found.ratio,
+            found.interval,
+            len(trial.pairs),
+            None,
+            found.difference,
+            found.difference_interval,
+        )
+        return Probe(commit, *figures), found
 
-    def narrow(self, case: Case, line: list[str], whole: float, result: Bisection) -> None:
-        """`whole` is the log ratio from the first commit of `line` to the last."""
+    def narrow(self, line: list[str], result: Bisection) -> None:
         low, high = 0, len(line) - 1
         shares: dict[int, float | None] = {low: 0, high: 1}
         while untried := [index for index in range(low + 1, high) if index not in shares]:
             self._say(f"{high - low} commits are left")
             middle = min(untried, key=lambda index: abs(2 * index - low - high))
-            probe = self._probe(case, line[0], line[middle], math.exp(_HAS_CHANGED * whole), 4)
+            probe, found = self._probe(line[0], line[middle], _HAS_CHANGED)
             result.probes.append(probe)
-            share = shares[middle] = probe.ratio and math.log(probe.ratio) / whole
+            share = shares[middle] = _shares(found, self._whole)[0] if found else None
             if share is not None:
                 low, high = (low, middle) if share > _HAS_CHANGED else (middle, high)
                 result.range = line[low], line[high]
-        result.range = line[low], line[high]
-        step = self._probe(case, line[low], line[high], math.exp(_WORTH_NAMING * whole), 6)
-        result.ratio, result.interval = step.ratio, step.interval
-        least, most = sorted(math.log(end) / whole for end in step.interval or (1, 1))
-        if step.ratio and least > 0 and math.log(step.ratio) / whole > _WORTH_NAMING:
+        probe, step = self._probe(line[low], line[high], _WORTH_NAMING)
+        share, least, most = _shares(step, self._whole) if step else (0, 0, 0)
+        if least > 0 and share > _WORTH_NAMING:
             result.status, result.commit = ("found", line[high]) if high - low == 1 else ("range", None)
+            result.range = line[low], line[high]
+            _copy_figures(probe, result)
             if least > 1 + _WORTH_NAMING:
                 result.notes.append(
                     f"Other commits undo a part of this; bisect from {line[high][:8]} on for those."
@@ -172,53 +197,66 @@ class _Search:
                 result.notes.append(
                     "This is only a part of the change; bisect the commits on either side for the rest."
                 )
-        elif step.ratio and (shares[low] or 0) > _PART_WAY and (shares[high] or 0) < 1 - _PART_WAY:
-            result.status, result.range, result.ratio, result.interval = (
-                "gradual",
-                (line[0], line[-1]),
-                None,
-                None,
-            )
+            return
+        result.range = line[0], line[-1]
+        if step and (shares[low] or 0) > _PART_WAY and (shares[high] or 0) < 1 - _PART_WAY:
+            result.status = "gradual"
         else:
-            result.status, result.range, result.ratio, result.interval = (
-                "undecided",
-                (line[0], line[-1]),
-                None,
-                None,
-            )
-            cause = step.problem or "it does not differ enough from the commit before"
-            result.notes.append(
-                f"The search led to {line[high][:8]}, but {cause}. Run it again on a quieter machine."
-            )
+            cause = probe.problem or "it does not differ enough from the commit before; try a quieter machine"
+            result.status = "undecided"
+            result.notes.append(f"The search led to {line[high][:8]}, but {cause}.")
 
-    def look_inside_merge(self, case: Case, whole: float) -> None:
+    def _why_unusable(self, commit: str) -> str | None:
+        try:
+            error = run_once(self._side("base", commit), self._case).error
+        except BuildFailed as failure:
+            return str(failure)
+        return f"{commit[:8]} does not run: {error}" if error else None
+
+    def look_inside_merge(self, result: Bisection) -> None:
         """If the merged branch shows the change by itself, one of its commits is the answer."""
-        result, root = self._result, self._project.root
+        root = self._project.root
         while result.commit and result.range:
             others = [p for p in git(root, "rev-parse", f"{result.commit}^@").split() if p != result.range[0]]
             if len(others) != 1:
                 return
-            inner = Bisection(result.old, result.new)
-            with contextlib.suppress(ValueError):  # no common commit, or one that does not build
-                fork = git(root, "merge-base", result.range[0], others[0])
-                self.narrow(case, _line(self._project, fork, others[0]), whole, inner)
-            if not inner.commit:
-                result.notes.append("It is a merge, and no single commit of its branch shows the change.")
+            try:
+                line = _line(self._project, git(root, "merge-base", result.range[0], others[0]), others[0])
+            except ValueError:
+                result.notes.append("It is a merge of a branch that has no commit in common with its parent.")
                 return
-            result.notes.append(f"It came in with the merge {result.commit[:8]}.")
+            inner, problems = Bisection(result.old, result.new), []
+            while len(line) > 1 and (problem := self._why_unusable(line[0])):
+                problems.append(problem)
+                del line[0]
+            if len(line) > 1:
+                self.narrow(line, inner)
+            if not inner.commit:
+                problems += [probe.problem for probe in inner.probes if probe.problem]
+                found = (
+                    f"not all of its branch can be measured: {problems[0]}"
+                    if problems
+                    else "no single commit of its branch shows the change"
+                )
+                result.notes.append(f"It is a merge, and {found}.")
+                return
+            result.notes += [f"It came in with the merge {result.commit[:8]}.", *inner.notes]
             result.commit, result.range = inner.commit, inner.range
-            result.ratio, result.interval = inner.ratio, inner.interval
+            _copy_figures(inner, result)
 
-    def explain(self, case: Case, whole: float) -> None:
-        result = self._result
+    def explain(self, result: Bisection) -> None:
         if not result.range or result.status not in ("found", "range", "gradual"):
             return
-        pair = Pair(self._side("base", result.range[0]), self._side("head", result.range[1]))
+        base, head = self._side("base", result.range[0]), self._side("head", result.range[1])
         result.notes += self._project.package_changes()
         if result.commit:
             result.subject = git(self._project.root, "log", "-1", "--format=%s", result.commit)
-        if case.takes_turns:
-            result.profile = largest_changes(pair, Trial(case), slower=whole > 0)
+        result.profile = largest_changes(base, head, self._case, self._steps.get(result.range, self._whole))
+
+
+def _copy_figures(source: Probe | Bisection, target: Bisection) -> None:
+    target.ratio, target.interval = source.ratio, source.interval
+    target.difference, target.difference_interval = source.difference, source.difference_interval
 
 
 def bisect(
@@ -227,19 +265,18 @@ def bisect(
     new: str,
     options: gate.Options,
     say: Callable[[str], object],
-    progress: gate.Progress,
+    progress: Progress,
 ) -> Bisection:
     """After Ctrl-C, the result holds the range so far."""
     start, result = time.monotonic(), Bisection(project.resolve(old), project.resolve(new))
     line, result.range = _line(project, result.old, result.new), (result.old, result.new)
     project.will_compare(result.old, result.new)
     result.notes += project.warnings
-    search = _Search(project, options, result, say)
+    search = _Search(project, options, say, progress)
     with contextlib.suppress(KeyboardInterrupt):
-        if case := search.choose_case(progress):
-            whole = math.log(result.case.ratio or 1) if result.case else 0
-            search.narrow(case, line, whole, result)
-            search.look_inside_merge(case, whole)
-            search.explain(case, whole)
+        if search.choose_case(result):
+            search.narrow(line, result)
+            search.look_inside_merge(result)
+            search.explain(result)
     result.seconds = time.monotonic() - start
     return result

@@ -1,30 +1,27 @@
-"""The check: spending the time budget on two sides' cases, and giving each its verdict."""
+"""The check: measuring two sides' cases, and giving each its verdict."""
 
-import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from rlperf._heartbeat import Progress, silent
 from rlperf.builds.project import Project
-from rlperf.check.report import Report, Revision, Row
+from rlperf.check.report import CaseReport, Report, Revision
 from rlperf.check.selection import Filter, find_cases
-from rlperf.paired.alone import attempt
 from rlperf.paired.cases import Case
-from rlperf.paired.decision import Rule
+from rlperf.paired.errors import BenchmarkSkipped, NotIsolated
+from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.profiles import largest_changes
-from rlperf.paired.runner import Runner
 from rlperf.paired.sides import Side
-from rlperf.paired.trials import Pair, Trial, gather
-from rlperf.paired.turns import Habits
+from rlperf.paired.stopping import StoppingRule
+from rlperf.paired.suite_files import SuiteFiles
+from rlperf.paired.trials import Trial, gather
+from rlperf.paired.unpaired import run_once
 
-SECONDS_PER_CASE = 4
-MIN_BUDGET = 60
-_GRANTED_PAIRS = 6  # that the default budget allows every case, however slow
-_GRANTED_SECONDS = 60  # that it allows a slow case, or a suspect
-
-Progress = Callable[[int, int, int], object]  # settled cases, all cases, round
+ERROR_RATE = 0.05  # the chance that any case of the whole suite gets a wrong interval
+_SECONDS_PER_CASE = 60  # unless there is a budget for the whole check
 
 
 @dataclass(frozen=True)
@@ -37,111 +34,95 @@ class Options:
     profile: bool = False
 
 
-def _deadlines(trials: Sequence[Trial], rule: Rule, budget: float | None) -> Callable[[Trial], float]:
-    start = time.monotonic()
-
-    def is_slow(trial: Trial) -> bool:
-        return trial.seconds > len(trial.evidence) * SECONDS_PER_CASE / 8
-
-    def deadline(trial: Trial) -> float:
-        # A hang costs the others nothing, and by default neither does a slow case.
-        free = sum(other.seconds for other in trials if other.is_stopped or (not budget and is_slow(other)))
-        if budget:
-            return start + budget + free
-        if len(trial.evidence) < _GRANTED_PAIRS:
-            return math.inf
-        if is_slow(trial) or rule.is_suspect(trial.evidence):
-            return math.inf if trial.seconds < _GRANTED_SECONDS else 0
-        return start + max(MIN_BUDGET, SECONDS_PER_CASE * len(trials)) + free
-
-    return deadline
+def stopping_rule(threshold: float, cases: int, seconds: float = _SECONDS_PER_CASE) -> StoppingRule:
+    return StoppingRule(ERROR_RATE / cases, lambda found: found.verdict(threshold) != "inconclusive", seconds)
 
 
-def _failed_before(case: Case, trial: Trial, base: Side) -> bool:
-    """Whether the benchmark as base had it fails at base too."""
-    own = base.own_suite().cases.get(case.name)
-    if not own or own.version == case.version:
-        return bool(own and trial.base_trouble and trial.base_trouble.kind != "skipped")
-    with contextlib.closing(Runner(base)) as runner:
-        trouble = attempt(runner, own, Habits()).trouble
-    return bool(trouble and trouble.kind != "skipped")
+def _failed_before(trial: Trial, base: Side) -> bool:
+    """Whether the benchmark, as base had it, fails at base too."""
+    if not (own := base.own_cases.get(trial.case.name) if base.own_files else trial.case):
+        return False
+    error = trial.base_error if own.definition == trial.case.definition else run_once(base, own).error
+    return bool(error) and not isinstance(error, BenchmarkSkipped)
 
 
-def _unmeasured_row(trial: Trial, base: Side) -> Row:
-    case, old, new = trial.case, trial.base_trouble, trial.head_trouble
-    verdict, note, broke = "inconclusive", "not reached in the time; raise --budget", False
-    if new and new.kind == "skipped":
-        verdict, note = "skipped" if old else "removed", str(new)
-    elif new:
-        verdict, broke = "failed", not _failed_before(case, trial, base)
-        note = str(new) + ("" if broke else " (it does not run at base either)")
-    elif old:  # if it has been measured, base can run it, and has just failed by chance
-        verdict, note = "inconclusive" if trial.evidence else "new", f"at base: {old}"
-    elif trial.unpairable:
-        note = f"it cannot be paired: {trial.unpairable}"
-    return Row(case.name, case.unit, verdict, pairs=len(trial.evidence), broke=broke, note=note)
+def _without_estimate(trial: Trial, base: Side, report: CaseReport) -> CaseReport:
+    old, new, replace = trial.base_error, trial.head_error, dataclasses.replace
+    if foreign := next((error for error in (old, new) if isinstance(error, NotIsolated)), None):
+        return replace(report, note=str(foreign))
+    if isinstance(new, BenchmarkSkipped) and old:
+        return replace(report, verdict="skipped", note=str(new))
+    if isinstance(new, BenchmarkSkipped):
+        note = f"it runs at base, but is skipped at head: {new}"
+        return replace(report, verdict="removed", skipped_at_head=True, note=note)
+    if new and _failed_before(trial, base):
+        return replace(report, verdict="failed", note=f"{new} (it does not run at base either)")
+    if new:
+        return replace(report, verdict="failed", broke=True, note=str(new))
+    if old:  # if it has been measured, base can run it, and has failed by chance
+        return replace(report, verdict="inconclusive" if trial.pairs else "new", note=f"at base: {old}")
+    if trial.unpairable:
+        return replace(report, note=f"it cannot be paired: {trial.unpairable}")
+    return replace(report, note="not reached in the time; raise --budget")
 
 
-def as_row(trial: Trial, rule: Rule, base: Side) -> Row:
-    case, evidence = trial.case, trial.evidence
-    if trial.is_stopped or not evidence:
-        return _unmeasured_row(trial, base)
-    ratio, interval, verdict = rule.judge(evidence)
-    notes = [trial.habits.remark, "" if interval else "one pair gives no interval; raise --budget"]
-    own = base.own_suite().cases.get(case.name)
-    if own and own.version != case.version:
+def _case_report(trial: Trial, threshold: float, base: Side) -> CaseReport:
+    case = trial.case
+    report = CaseReport(
+        case.name, case.unit, "inconclusive", pairs=len(trial.pairs), higher_is_better=case.higher_is_better
+    )
+    if trial.has_failed or not trial.pairs:
+        return _without_estimate(trial, base, report)
+    found = trial.rule.estimate(trial.pairs)
+    verdict, own = found.verdict(threshold, case.higher_is_better), base.own_cases.get(case.name)
+    if verdict != "slower" and (helper := base.replaced_helper(case)):
+        note = (
+            f"both sides had to run the newer benchmarks, so a change to {helper} was not measured; "
+            "check one of the two changes at a time"
+        )
+        return dataclasses.replace(report, verdict="inconclusive" if own else "new", note=note)
+    notes = [trial.state.remark]
+    if len(trial.pairs) < MIN_PAIRS:
+        notes.append(f"an interval needs {MIN_PAIRS} pairs; raise --budget")
+    if own and own.definition != case.definition:
         notes.append("the benchmark itself changed, so both sides ran the newer one")
     note = "; ".join(filter(None, notes))
-    figures = evidence.figures(ratio)
-    return Row(
-        case.name,
-        case.unit,
-        verdict,
-        ratio,
-        interval,
-        *figures,
-        len(evidence),
-        note=note,
-        calls=evidence.calls,
+    return dataclasses.replace(
+        report, verdict=verdict, head=found.head, note=note, calls=trial.calls, **vars(found)
     )
 
 
-def run(base: Side, head: Side, options: Options, progress: Progress = lambda *_: None) -> Report:
-    """After Ctrl-C, the report holds what is known so far."""
+def run(
+    base: Side, head: Side, todays_files: SuiteFiles, options: Options, progress: Progress = silent
+) -> tuple[Report, dict[str, Trial]]:
+    """After Ctrl-C, the report holds what is known so far. The trials are by name."""
     start, interrupted = time.monotonic(), False
     warnings: list[str] = []
     head.may_fall_back = False  # or a benchmark that head has broken would pass
     base.attributes = head.attributes = {"timeout": options.timeout} if options.timeout else {}
-    everything = find_cases(base, head, options.chosen, warnings)
+    progress("finding the benchmarks")
+    everything = find_cases(base, head, todays_files, options.chosen, warnings)
     index, count = options.shard
-    shard, rule = everything[index - 1 :: count], Rule(options.threshold, len(everything))
-    trials, pair = [Trial(case) for case in shard if isinstance(case, Case)], Pair(base, head)
-    rows = {row.name: row for row in shard if isinstance(row, Row)}
-
-    def show(round_number: int) -> None:
-        progress(sum(trial.settled or trial.is_stopped for trial in trials), len(trials), round_number)
-
+    shard = everything[index - 1 :: count]
+    rule = stopping_rule(
+        options.threshold, len(everything), math.inf if options.budget else _SECONDS_PER_CASE
+    )
+    trials = {case.name: Trial(case, rule) for case in shard if isinstance(case, Case)}
+    rows = {row.name: row for row in shard if isinstance(row, CaseReport)}
     try:
-        gather(
-            pair,
-            trials,
-            lambda t: rule.is_settled(t.evidence),
-            _deadlines(trials, rule, options.budget),
-            show,
-        )
-        for trial in trials:
-            row = as_row(trial, rule, base)
-            if options.profile and trial.case.takes_turns and row.verdict in ("slower", "faster"):
-                row = dataclasses.replace(
-                    row, profile=largest_changes(pair, trial, slower=row.verdict == "slower")
-                )
-            rows[row.name] = row
+        gather(base, head, list(trials.values()), progress, options.budget or math.inf)
+        for name, trial in trials.items():
+            row = rows[name] = _case_report(trial, options.threshold, base)
+            if options.profile and row.verdict in ("slower", "faster"):
+                progress(f"profiling {name}")
+                profile = largest_changes(base, head, trial.case, rule.estimate(trial.pairs))
+                rows[name] = dataclasses.replace(row, profile=profile)
     except KeyboardInterrupt:
         interrupted = True
         rows |= {
-            trial.case.name: as_row(trial, rule, base) for trial in trials if trial.case.name not in rows
+            name: _case_report(trials[name], options.threshold, base) for name in trials.keys() - rows.keys()
         }
-    return Report(
+    report = Report(
         Revision(base.label, base.commit),
         Revision(head.label, head.commit),
         options.threshold,
@@ -153,6 +134,7 @@ def run(base: Side, head: Side, options: Options, progress: Progress = lambda *_
         warnings=warnings,
         cases=[rows[name] for name in sorted(rows)],
     )
+    return report, trials
 
 
 def build_sides(
@@ -162,6 +144,7 @@ def build_sides(
     old = project.resolve(base)
     if dependency:
         package, *versions = dependency
+        project.will_compare(old, old)
         first, second = (
             project.build(place, old, f"{base} with {package} {version}", (package, version))
             for place, version in zip(("base", "head"), versions, strict=True)
@@ -173,7 +156,7 @@ def build_sides(
 
 
 def check(project: Project, sides: tuple[Side, Side], options: Options, progress: Progress) -> Report:
-    report = run(*sides, options, progress)
+    report, _ = run(*sides, project.todays_files, options, progress)
     return dataclasses.replace(
         report, warnings=[*project.warnings, *project.package_changes(), *report.warnings]
     )

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rlperf._text import bytes_text, one_line, seconds_text, table
-from rlperf.check.report import VERDICTS, Report, Revision, Row
+from rlperf.check.report import VERDICTS, CaseReport, Report, Revision
+from rlperf.paired.direction import is_rate
 from rlperf.paired.profiles import FunctionTime
 
 if TYPE_CHECKING:
-    from rlperf.check.bisection import Bisection
+    from rlperf.check.bisection import Bisection, Probe
 
 MAX_MARKDOWN = 60_000  # GitHub refuses a comment of over 65,536 characters
 
@@ -23,7 +24,7 @@ def _amount(value: float | None, unit: str) -> str:
     kind, slash, work = unit.partition("/")
     if value is None:
         return ""
-    if kind == "seconds":
+    if kind == "seconds" and not is_rate(unit):
         return seconds_text(value) + slash + work
     return bytes_text(value) if unit == "bytes" else f"{value:.4g} {unit}"
 
@@ -32,21 +33,36 @@ def _ratio(ratio: float) -> str:
     return f"{ratio:.3f}" if 0.01 < ratio < 100 else f"{ratio:.2g}"
 
 
-def _cells(case: Row) -> list[str]:
+def _size(found: "CaseReport | Probe | Bisection") -> tuple[str, str]:
+    """The ratio and its interval; or, with a sign, the difference, where there is no ratio."""
+    if found.ratio:
+        return _ratio(found.ratio), " to ".join(map(_ratio, found.interval or ()))
+    if found.difference is None:
+        return "", ""
+    return f"{found.difference:+.4g}", " to ".join(f"{end:+.4g}" for end in found.difference_interval or ())
+
+
+def _note(case: CaseReport) -> str:
+    notes = ["higher is better"] if case.higher_is_better and case.difference is not None else []
+    if case.difference is not None and not case.ratio:
+        notes.append("a value is zero or negative, so the difference stands in place of a ratio")
+    return "; ".join(filter(None, [*notes, case.note]))
+
+
+def _cells(case: CaseReport) -> list[str]:
     return [
         case.verdict,
         case.name,
         _amount(case.base, case.unit),
         _amount(case.head, case.unit),
-        _ratio(case.ratio) if case.ratio else "",
-        " to ".join(map(_ratio, case.interval or ())),
+        *_size(case),
         str(case.pairs or ""),
         f"{case.calls:,}" if case.calls else "",
     ]
 
 
-def _ordered(report: Report) -> list[Row]:
-    return sorted(report.cases, key=lambda case: (VERDICTS.index(case.verdict), -(case.ratio or 0)))
+def _ordered(report: Report) -> list[CaseReport]:
+    return sorted(report.cases, key=lambda case: (VERDICTS.index(case.verdict), -case.losses[0]))
 
 
 def _tally(report: Report) -> str:
@@ -81,7 +97,7 @@ def as_text(report: Report) -> str:
             lines += [table(["function", "base", "head"], _profile(case.profile, case.unit)), ""]
     notes: dict[str, list[str]] = {}
     for case in cases:
-        notes.setdefault(case.note, []).append(case.name)
+        notes.setdefault(_note(case), []).append(case.name)
     for note, names in notes.items():
         subjects = names if len(names) <= 5 else [f"{names[0]} and {len(names) - 1} more"]
         lines += [one_line(f"{subject}: {note}") for subject in subjects if note]
@@ -91,8 +107,9 @@ def as_text(report: Report) -> str:
     return "\n".join([*lines, f"{_tally(report)}: {report.outcome().reason}."])
 
 
-def _change(ratio: float | None, interval: tuple[float, float] | None) -> str:
-    return f"{_ratio(ratio or 1)}x ({' to '.join(map(_ratio, interval or ()))})"
+def _change(found: "CaseReport | Probe | Bisection") -> str:
+    size, interval = _size(found)
+    return f"{size}{'x' if found.ratio else ''} ({interval})"
 
 
 def bisection_as_text(result: "Bisection") -> str:
@@ -100,23 +117,23 @@ def bisection_as_text(result: "Bisection") -> str:
     lines = []
     if case:
         figures = f"{_amount(case.base, case.unit)} to {_amount(case.head, case.unit)}"
-        lines += [one_line(f"{case.name}: {figures}, {_change(case.ratio, case.interval)}"), ""]
+        lines += [one_line(f"{case.name}: {figures}, {_change(case)}"), ""]
     if result.probes:
-        rows = [
-            [p.commit[:8], p.problem or _change(p.ratio, p.interval), p.pairs or ""] for p in result.probes
-        ]
+        rows = [[p.commit[:8], p.problem or _change(p), p.pairs or ""] for p in result.probes]
         lines += [table(["commit", f"against {result.old[:8]}", "pairs"], rows, text_columns=2), ""]
     if result.other_cases:
         more = f" and {len(result.other_cases) - 3} more" if len(result.other_cases) > 3 else ""
         lines.append(one_line(f"Also changed: {', '.join(result.other_cases[:3])}{more}."))
     lines += map(one_line, result.notes)
-    step = f"{case.verdict if case else ''}, {_change(result.ratio, result.interval)}"
+    step = f"{case.verdict if case else ''}, {_change(result)}"
+    if case and case.higher_is_better:
+        lines.append("For this case, higher is better.")
     endings = {
         "found": f"{(result.commit or '')[:8]} ({result.subject}) made it {step} against its parent.",
         "range": f"One of {span} made it {step}; the commits in between do not build or run.",
         "gradual": f"The change is gradual: no single commit of {span} made a large part of it.",
         "unchanged": f"No case changed by more than the threshold over {span}.",
-        "undecided": f"Undecided: no commit of {span} can be named.",
+        "undecided": f"Undecided: no commit of {span} can be named. The notes above say why, and what to try.",
         "interrupted": f"Interrupted. The range so far is {span}.",
     }
     lines.append(one_line(endings[result.status]))
@@ -145,8 +162,8 @@ def _markdown_table(headers: list[str], rows: list[list[str]], room: int) -> lis
 
 def as_markdown(report: Report) -> str:
     cases, headers, third = _ordered(report), [*_HEADERS, "note"], MAX_MARKDOWN // 3
-    changes = [[*_cells(case), case.note] for case in cases if case.verdict not in _QUIET]
-    rest = [[*_cells(case), case.note] for case in cases if case.verdict in _QUIET]
+    changes = [[*_cells(case), _note(case)] for case in cases if case.verdict not in _QUIET]
+    rest = [[*_cells(case), _note(case)] for case in cases if case.verdict in _QUIET]
     profiles = [[case.name, *line] for case in cases for line in _profile(case.profile, case.unit)]
     lines = [f"### rlperf check: {report.outcome().reason}", ""]
     lines += [f"{_code(_side(report.head))} against {_code(_side(report.base))}: {_tally(report)}.", ""]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rlperf._files import PathLike, document_text, read_document
-from rlperf.paired.decision import LOOKS
 from rlperf.paired.profiles import FunctionTime
 
 VERDICTS = ("failed", "slower", "faster", "new", "removed", "inconclusive", "same", "skipped")  # as listed
@@ -20,7 +19,7 @@ class Revision:
 
 
 @dataclass(frozen=True)
-class Row:
+class CaseReport:
     name: str
     unit: str
     verdict: str
@@ -33,6 +32,22 @@ class Row:
     note: str = ""
     profile: list[FunctionTime] = field(default_factory=list)
     calls: int = 0  # the most that one process made; a rarer event can go unseen
+    higher_is_better: bool = False
+    difference: float | None = None  # head - base; a value that is zero or negative has this and no ratio
+    difference_interval: tuple[float, float] | None = None
+    skipped_at_head: bool = False  # although base runs it
+
+    @property
+    def losses(self) -> tuple[float, float]:
+        """By what share it is worse than base: the estimate, and the most that its interval allows."""
+        if self.ratio:
+            ratios = [self.ratio, *(self.interval or ())]
+            shares = [(1 / ratio if self.higher_is_better else ratio) - 1 for ratio in ratios]
+        else:
+            changes = [self.difference or 0, *(self.difference_interval or ())]
+            scale = (-1 if self.higher_is_better else 1) / max(abs(self.base or 0), 1e-100)
+            shares = [change * scale for change in changes]
+        return shares[0], max(shares)
 
 
 class Outcome(NamedTuple):
@@ -51,10 +66,10 @@ class Report:
     seconds: float
     interrupted: bool
     warnings: list[str]
-    cases: list[Row]
+    cases: list[CaseReport]
     strict: bool = False
 
-    def _with(self, *verdicts: str) -> list[Row]:
+    def _with(self, *verdicts: str) -> list[CaseReport]:
         return [row for row in self.cases if row.verdict in verdicts]
 
     def outcome(self) -> Outcome:
@@ -64,47 +79,44 @@ class Report:
             return Outcome(1, "there is a regression")
         if self.interrupted:
             return Outcome(2, "interrupted before a verdict")
-        if self._with("inconclusive"):
-            return self._undecided()
-        if self._with("same", "faster", "new"):
-            return self._without_regression()
-        if len(self.shards) < self.shard_count and not self._with("failed"):
-            return Outcome(0, "this shard has nothing to measure")
-        return Outcome(2, "nothing was measured")
-
-    def _undecided(self) -> Outcome:
-        rows = self._with("inconclusive")
-        if unmeasured := [row for row in rows if not row.interval]:
+        undecided = self._with("inconclusive")
+        if unmeasured := [row for row in undecided if not (row.interval or row.difference_interval)]:
             return Outcome(2, f"undecided: {_cases(unmeasured)} could not be measured, as the notes say")
-        top = max(row.interval[1] for row in rows if row.interval)
-        bound = (
-            f"up to {math.ceil(round(100 * (top - 1), 6))}%"
-            if top < 3
-            else f"up to {top:.2g}x"
-            if top < 100
-            else "any amount"
-        )
-        status = self._without_regression().status
-        if top <= 1 + self.threshold:
-            return Outcome(
-                2 if self.strict else status, f"no regression was found, but {_cases(rows)} may be faster"
-            )
-        alarming = any(row.ratio and row.ratio > 1 + 2 * self.threshold for row in rows)
-        too_few = all(row.pairs < LOOKS[0] for row in self.cases)
+        if undecided and max(row.losses[1] for row in undecided) > self.threshold:
+            return self._undecided(undecided)
+        return self._without_regression()
+
+    def _undecided(self, rows: list[CaseReport]) -> Outcome:
+        most = max(row.losses[1] for row in rows)
+        bound = "any amount"
+        if most < 100:
+            bound = f"up to {math.ceil(round(100 * most, 6))}%" if most < 2 else f"up to {1 + most:.2g}x"
+        is_alarming = any(row.losses[0] > 2 * self.threshold for row in rows)
         return Outcome(
-            2 if self.strict or alarming or too_few else status,
+            2 if self.strict or is_alarming else 0,
             f"undecided: {_cases(rows)} may be {bound} slower; raise --budget, or use a quieter machine",
         )
 
     def _without_regression(self) -> Outcome:
-        if failed := self._with("failed"):
+        """What was left without a verdict is said, and fails a strict check."""
+        gaps = {
+            "may be faster": self._with("inconclusive"),
+            "cannot run on either side": self._with("failed"),
+            "ran at base and skipped at head": [row for row in self.cases if row.skipped_at_head],
+        }
+        said = " and ".join(f"{_cases(rows)} {what}" for what, rows in gaps.items() if rows)
+        status = 2 if self.strict and said else 0
+        if self._with("same", "faster", "inconclusive"):
             return Outcome(
-                2 if self.strict else 0,
-                f"no regression was found, but {_cases(failed)} cannot run on either side",
+                status, f"no regression was found, but {said}" if said else "no regression was found"
             )
-        if not self._with("same", "faster", "inconclusive"):
-            return Outcome(2 if self.strict else 0, "no case runs on both sides, so nothing was compared")
-        return Outcome(0, "no regression was found")
+        if self._with("new"):
+            reason, status = "no case runs on both sides, so nothing was compared", 2 if self.strict else 0
+        elif len(self.shards) < self.shard_count and not self._with("failed"):
+            reason = "this shard has nothing to measure"
+        else:
+            reason, status = "nothing was measured", 2
+        return Outcome(status, f"{reason}; {said}" if said else reason)
 
     def to_json(self) -> str:
         return document_text(
@@ -112,7 +124,7 @@ class Report:
         )
 
 
-def _cases(rows: list[Row]) -> str:
+def _cases(rows: list[CaseReport]) -> str:
     return f"{len(rows)} case" + "s" * (len(rows) != 1)
 
 
@@ -122,16 +134,30 @@ def _finite(value: Any) -> float:
     return float(value)
 
 
-def _read_row(data: dict[str, Any]) -> Row:
+def _optional(value: Any) -> float | None:
+    return None if value is None else _finite(value)
+
+
+def _interval(ends: Any, positive: bool = False) -> tuple[float, float] | None:
+    if not ends:
+        return None
+    low, high = map(_finite, ends)
+    if positive and min(low, high) <= 0:
+        raise ValueError(f"{ends!r} is no interval of a ratio")
+    return low, high
+
+
+def _read_row(data: dict[str, Any]) -> CaseReport:
     if data["verdict"] not in VERDICTS:
         raise ValueError("unknown verdict")
-    low, high = map(_finite, data["interval"] or (0, 0))
-    return Row(
+    return CaseReport(
         str(data["name"]),
         str(data["unit"]),
         data["verdict"],
-        interval=(low, high) if data["interval"] else None,
-        **{key: None if data[key] is None else _finite(data[key]) for key in ("ratio", "base", "head")},
+        ratio=_optional(data["ratio"]),
+        interval=_interval(data["interval"], positive=True),
+        base=_optional(data["base"]),
+        head=_optional(data["head"]),
         pairs=int(data["pairs"]),
         broke=bool(data["broke"]),
         note=str(data["note"]),
@@ -139,6 +165,10 @@ def _read_row(data: dict[str, Any]) -> Row:
             FunctionTime(str(f["function"]), _finite(f["base"]), _finite(f["head"])) for f in data["profile"]
         ],
         calls=int(data.get("calls", 0)),
+        higher_is_better=bool(data.get("higher_is_better")),
+        difference=_optional(data.get("difference")),
+        difference_interval=_interval(data.get("difference_interval")),
+        skipped_at_head=bool(data.get("skipped_at_head")),
     )
 
 

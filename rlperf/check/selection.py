@@ -1,14 +1,12 @@
 """Which cases two sides are compared on."""
 
 import re
-import shutil
-import tempfile
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
-from rlperf.check.report import Row
+from rlperf.check.report import CaseReport
 from rlperf.paired.cases import Case
 from rlperf.paired.sides import Side
+from rlperf.paired.suite_files import SuiteFiles
 
 
 @dataclass(frozen=True)
@@ -28,65 +26,32 @@ class Filter:
         return not self.patterns or any(p == name or re.search(p, name) for p in self.patterns)
 
 
-def _broken_modules(base: Side, head: Side) -> dict[str, str]:
-    """Those that do not import at head, unless they did not at base either."""
-    known = base.own_suite().import_errors if base.own_folder or not head.own_folder else {}
-    return {module: error for module, error in head.own_suite().import_errors.items() if module not in known}
-
-
-def _runnable(base: Side, head: Side) -> dict[str, Case]:
-    """As head has them, and whatever else today's suite has."""
-    old, new = base.own_suite().cases, head.own_suite().cases
-    changed = {name for name, case in new.items() if name not in old or old[name].version != case.version}
-    folder = None
-    if head.own_folder and changed:  # a copy, since a bisection builds other commits in head's place
-        folder = shutil.copytree(
-            head.own_folder, Path(tempfile.mkdtemp(dir=base.scratch), Path(head.own_folder).name)
-        )
-    own = {
-        name: replace(case, folder=str(folder) if folder else None) if name in changed else case
-        for name, case in new.items()
-    }
-    return head.todays_suite().cases | own
-
-
-def _why_incomparable(case: Case, base: Side, head: Side) -> str | None:
-    if any(re.search(r" \(\d+\)$", value) for value in case.params):  # asv numbers values that look alike
-        old, new = (
-            {other.params for other in side.own_suite().cases.values() if other.benchmark == case.benchmark}
-            for side in (base, head)
-        )
-        if old and old != new:
-            return "its parameters changed, and cannot be told apart; give them a __repr__"
-    if base.hides_a_change(case):
-        return "both it and other code among the benchmarks changed; check one of the two at a time"
-    return None
-
-
-def find_cases(base: Side, head: Side, chosen: Filter, warnings: list[str]) -> list[Case | Row]:
-    """By name. A row stands for what has its verdict without being run."""
-    runnable, broken = _runnable(base, head), _broken_modules(base, head)
-    found: dict[str, Case | Row] = {}
-    explained: set[str] = set()
-    for name, case in (base.todays_suite().cases | base.own_suite().cases | runnable).items():
+def find_cases(
+    base: Side, head: Side, todays_files: SuiteFiles, chosen: Filter, warnings: list[str]
+) -> list[Case | CaseReport]:
+    """As head has them, and whatever else today's suite has, by name. Some have a verdict without being run."""
+    heads, bases = head.suite(head.own_files or todays_files), base.suite(base.own_files or todays_files)
+    todays = head.suite(todays_files)
+    runnable = todays.cases | heads.cases
+    known_errors = bases.import_errors if base.own_files or not head.own_files else {}
+    broken = {module: error for module, error in heads.import_errors.items() if module not in known_errors}
+    found: dict[str, Case | CaseReport] = {}
+    for name, case in (bases.cases | runnable).items():
         if not chosen.matches(name):
             continue
         if module := next(filter(case.is_in, broken), None):
-            explained.add(module)
-            found[name] = Row(
-                name, case.unit, "failed", broke=True, note=f"its module does not import: {broken[module]}"
-            )
-        elif name not in runnable:
-            found[name] = Row(name, case.unit, "removed", note="no longer in the suite")
-        elif reason := _why_incomparable(case, base, head):
-            found[name] = Row(name, case.unit, "inconclusive", note=reason)
+            note = f"its module does not import: {broken[module]}"
+            found[name] = CaseReport(name, case.unit, "failed", broke=True, note=note)
         else:
-            found[name] = case
-    for side in base, head:
-        errors = side.todays_suite().import_errors
-        warnings += [f"{module} does not import at {side.label}: {error}" for module, error in errors.items()]
-    for module in broken.keys() - explained:
-        found[module] = Row(module, "", "failed", broke=True, note=f"it does not import: {broken[module]}")
+            found[name] = runnable.get(name) or CaseReport(
+                name, case.unit, "removed", note="no longer in the suite"
+            )
+    for module, error in (todays.import_errors | heads.import_errors).items():
+        warnings.append(f"{module} does not import at {head.label}: {error}")
+        if module in broken and not any(
+            case.is_in(module) for name, case in bases.cases.items() if name in found
+        ):
+            found[module] = CaseReport(module, "", "failed", broke=True, note=f"it does not import: {error}")
     if not found:
         cause = (
             f"-b matches none of the {len(runnable):,} cases" if runnable else "the suite has no benchmarks"

@@ -8,9 +8,7 @@ exit status: 0 a gain, or no change; 1 a slowdown; 2 no single answer could be g
 """
 
 import argparse
-import sys
 
-from rlperf._text import one_line
 from rlperf.cli import check
 
 
@@ -27,12 +25,7 @@ def run(args: argparse.Namespace) -> int:
 
     old, new = check.commits(args.old, args.new)
     settings = gate.Options(Filter(tuple(args.bench)), args.threshold, args.budget, args.timeout)
-    with open_project(args.config) as project, check.rounds_bar() as (bar, show):
-
-        def say(text: str) -> None:
-            bar.close()
-            print(one_line(text), file=sys.stderr, flush=True)
-
-        result = bisection.bisect(project, old, new or "HEAD", settings, say, show)
+    with open_project(args.config) as project, check.showing_progress() as (say, progress):
+        result = bisection.bisect(project, old, new or "HEAD", settings, say, progress)
     print(result.to_json() if args.json else rendering.bisection_as_text(result))
     return result.exit_status

@@ -2,6 +2,7 @@
 
 examples:
   rlperf check main                    the working tree against main
+  rlperf check main...HEAD             a branch against the commit where it left main
   rlperf check HEAD~1 HEAD -b Step --profile
   rlperf check --dependency mlx 0.31.2 0.32.5 -b matrix
   rlperf check main HEAD --shard 1/2 --json > 1.json; rlperf check --merge 1.json 2.json
@@ -13,10 +14,13 @@ import argparse
 import contextlib
 import dataclasses
 import re
+import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rlperf._files import write_atomically
+from rlperf._heartbeat import Progress, heartbeat
+from rlperf._text import one_line
 from rlperf.cli import options
 
 if TYPE_CHECKING:
@@ -50,7 +54,7 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
     add(
         "--budget",
         type=options.seconds,
-        help="time for measuring (default: 4 s a case, at least 60 s, and more for slow cases)",
+        help="time for measuring (default: a minute for each case that needs it)",
     )
     add("--timeout", type=options.seconds, help="when a case counts as hung (default: its own timeout)")
     add("--config", metavar="FILE", help="default: asv.conf.json")
@@ -82,20 +86,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def commits(first: str, second: str | None) -> tuple[str, str | None]:
-    """Given as two names, or as a range."""
-    span = None if second else re.fullmatch(r"(.*[^.])\.\.([^.].*)", first)
-    return (span[1], span[2]) if span else (first, second)
+    """Given as two names, or as a range. As in git, A...B starts from the commit where the two parted."""
+    span = None if second else re.fullmatch(r"(.*?[^.])(\.\.\.?)([^.].*)?", first)
+    if not span:
+        return first, second
+    return first if span[2] == "..." else span[1], span[3] or "HEAD"
 
 
 @contextlib.contextmanager
-def rounds_bar() -> Iterator[tuple[Any, Callable[[int, int, int], None]]]:
-    with options.progress(bar_format="{desc} |{bar}| {n}/{total} cases settled [{elapsed}]", delay=1) as bar:
+def showing_progress() -> Iterator[tuple[Callable[[str], object], Progress]]:
+    """A function that prints a line on standard error, and one that sets the status there."""
+    with options.progress(bar_format="[{elapsed}] {desc}", delay=1, dynamic_ncols=True) as bar:
 
-        def show(settled: int, total: int, round_number: int) -> None:
-            bar.total, bar.n = total, settled
-            bar.set_description_str(f"round {round_number}")
+        def say(text: str) -> None:
+            bar.write(one_line(text), file=sys.stderr)
 
-        yield bar, show
+        with heartbeat(say if bar.disable else lambda _: bar.refresh()) as set_status:
+
+            def progress(status: str) -> None:
+                set_status(status)
+                bar.set_description_str(one_line(status), refresh=False)
+                bar.update(0)
+
+            yield say, progress
 
 
 def _measure(args: argparse.Namespace) -> "Report":
@@ -119,8 +132,8 @@ def _measure(args: argparse.Namespace) -> "Report":
                 "say what to compare with, as in `rlperf check main` or `rlperf check HEAD~1 HEAD`"
             )
         sides = gate.build_sides(project, base, head, args.dependency or ())
-        with rounds_bar() as (_, show):
-            return gate.check(project, sides, settings, show)
+        with showing_progress() as (_, progress):
+            return gate.check(project, sides, settings, progress)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -21,10 +21,11 @@ def run(args: argparse.Namespace) -> int:
 
     findings = examine(args.duration)
     if args.json:
-        options.print_json("doctor", {"findings": [f._asdict() | {"ok": not f.mend} for f in findings]})
+        rows = [{"topic": f.topic, "found": f.found, "mend": f.fix, "ok": not f.fix} for f in findings]
+        options.print_json("doctor", {"findings": rows})
         return 0
     for finding in findings:
-        print(f"{'warn' if finding.mend else 'ok':6}{finding.topic:10}{finding.found}")
-        if finding.mend:
-            print(f"{'':16}fix: {finding.mend}")
+        print(f"{'warn' if finding.fix else 'ok':6}{finding.topic:10}{finding.found}")
+        if finding.fix:
+            print(f"{'':16}fix: {finding.fix}")
     return 0

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any, NamedTuple
 
-from rlperf.history.series import Case, History, Point, Run, usual_slowness
+from rlperf.history.series import CaseKey, History, Point, Run, usual_slowness
 
-Sitting = tuple[Run, int]
-Line = dict[Case, list[Point]]
+AsvRun = tuple[Run, int]  # a result file, and one of the `asv run`s that added to it
+Line = dict[CaseKey, list[Point]]
 
 _SAME_SPEED = 1.35  # the most by which the reference may differ within a line of unpaired points
 
@@ -19,26 +19,26 @@ class CurvePoint(NamedTuple):
     joined: bool  # False if nothing puts it on the same day as the rest of its line
 
 
-def _sittings(points: list[Point]) -> set[Sitting]:
-    return {(point.run, point.sitting) for point in points if point.slowness}
+def _asv_runs(points: list[Point]) -> set[AsvRun]:
+    return {(point.run, point.run_number) for point in points if point.slowness}
 
 
-def _shared(line: Line) -> set[Sitting]:
-    """The sittings that timed all of these cases alone; failing that, one that timed the most of them."""
-    counts = Counter(sitting for points in line.values() for sitting in _sittings(points))
-    whole = {sitting for sitting, count in counts.items() if count == len(line)}
+def _shared(line: Line) -> set[AsvRun]:
+    """The runs that timed all of these cases alone; failing that, one that timed the most of them."""
+    counts = Counter(run for points in line.values() for run in _asv_runs(points))
+    whole = {run for run, count in counts.items() if count == len(line)}
     return whole or set(sorted(counts, key=lambda one: (counts[one], one[0].started, one[1]))[-1:])
 
 
-def _paired(line: Line, sittings: set[Sitting]) -> Iterator[tuple[Case, CurvePoint]]:
+def _paired(line: Line, runs: set[AsvRun]) -> Iterator[tuple[CaseKey, CurvePoint]]:
     for case, points in line.items():
-        shared = [point for point in points if point.slowness and (point.run, point.sitting) in sittings]
-        yield case, CurvePoint(points[-1], usual_slowness(shared or points), bool(shared) or not sittings)
+        shared = [point for point in points if point.slowness and (point.run, point.run_number) in runs]
+        yield case, CurvePoint(points[-1], usual_slowness(shared or points), bool(shared) or not runs)
 
 
-def _unpaired(line: Line, order: dict[Run, int]) -> Iterator[tuple[Case, CurvePoint]]:
+def _unpaired(line: Line, order: dict[Run, int]) -> Iterator[tuple[CaseKey, CurvePoint]]:
     """The latest of the runs that measured the most of the line at one speed."""
-    runs: dict[Run, dict[Case, Point]] = defaultdict(dict)
+    runs: dict[Run, dict[CaseKey, Point]] = defaultdict(dict)
     for case, points in line.items():
         for point in points:
             runs[point.run][case] = point
@@ -56,8 +56,8 @@ def _unpaired(line: Line, order: dict[Run, int]) -> Iterator[tuple[Case, CurvePo
 
 
 def choose(
-    history: History, current: dict[Case, list[Point]], benchmarks: dict[str, Any]
-) -> dict[Case, CurvePoint]:
+    history: History, current: dict[CaseKey, list[Point]], benchmarks: dict[str, Any]
+) -> dict[CaseKey, CurvePoint]:
     charts: dict[str, dict[Any, Line]] = defaultdict(lambda: defaultdict(dict))
     chosen = {}
     for (name, params), points in current.items():
@@ -73,10 +73,10 @@ def choose(
     order = {run: index for index, run in enumerate(history.runs)}
     for lines in charts.values():
         paired = [{case: p for case, p in line.items() if p[-1].series} for line in lines.values()]
-        sittings = [_shared(line) for line in paired]
+        runs = [_shared(line) for line in paired]
         # Lines are compared with each other too, so they take the same days where they can.
-        common = set.intersection(*[own for own in sittings if own] or [set()])
-        for line, part, own in zip(lines.values(), paired, sittings, strict=True):
+        common = set.intersection(*[own for own in runs if own] or [set()])
+        for line, part, own in zip(lines.values(), paired, runs, strict=True):
             if part:
                 chosen |= {case: CurvePoint(points[-1], 1.0, False) for case, points in line.items()}
                 chosen |= dict(_paired(part, own & common or own))

@@ -18,7 +18,8 @@ from rlperf.builds.publishing import detect_steps
 from rlperf.dashboard import curves
 from rlperf.dashboard.history import Shown
 from rlperf.history import changes
-from rlperf.history.series import Case, Point, Run, by_series, changed_versions, usual_slowness
+from rlperf.history.series import CaseKey, Point, Run, by_series, changed_versions, usual_slowness
+from rlperf.paired.direction import is_rate
 
 _ENOUGH_RUNS = 8
 _DAY_TO_DAY = 0.16  # the s.d. of a machine's speed, until a history has enough runs to tell
@@ -28,7 +29,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.5g}")
 
 
-def _doubts(points: list[Point]) -> list[float]:
+def _uncertainties(points: list[Point]) -> list[float]:
     """What the day's speed adds to an unpaired and to a paired time: half a 99% interval, as a logarithm."""
     unpaired = [math.log(point.value) for point in points if not point.series and point.value > 0]
     gaps = [abs(b - a) for a, b in pairwise(unpaired)]
@@ -50,14 +51,15 @@ def _bisect_command(change: changes.Change) -> str:
 
 
 class HistoryData:
-    def __init__(self, shown: Shown, benchmarks: dict[str, Any], numbers: dict[Case, int]) -> None:
+    def __init__(self, shown: Shown, benchmarks: dict[str, Any], numbers: dict[CaseKey, int]) -> None:
         self.shown, self.benchmarks, self.numbers = shown, benchmarks, numbers
         self.history = history = shown.history
         history.points = {case: points for case, points in history.points.items() if case in numbers}
         self.runs = {run: number for number, run in enumerate(history.runs)}
         self.commits = {commit: n for n, commit in enumerate(dict.fromkeys(run.commit for run in self.runs))}
         self.current = {case: history.current(case) for case in history.points}
-        self.timed = {name for name, benchmark in benchmarks.items() if benchmark.get("unit") == "seconds"}
+        units = {name: str(benchmark.get("unit")) for name, benchmark in benchmarks.items()}
+        self.speeds = {name for name, unit in units.items() if unit == "seconds" or is_rate(unit)}
 
     def _point(self, point: Point, scale: float) -> list[float]:
         figures = (_rounded(figure * scale) for figure in (point.value, point.low, point.high))
@@ -110,7 +112,13 @@ class HistoryData:
             "gaps": list(gaps.values()),
             "packages": list(dict.fromkeys(found for span in spans for found in changed_versions(*span))),
             "changes": [
-                [self.numbers[c.case], *map(_rounded, (c.ratio, c.low, c.high)), c.paired, c.confirmed]
+                [
+                    self.numbers[c.case],
+                    *map(_rounded, (c.size, c.low, c.high)),
+                    c.paired,
+                    c.confirmed,
+                    c.is_difference,
+                ]
                 for c in entry.changes
             ],
         }
@@ -139,16 +147,8 @@ class HistoryData:
     def _coverage(self) -> dict[str, Any]:
         """What the list of changes can speak for."""
         every, newest = self.history.points, self.history.runs[-1].commit
-        no_ratio = {
-            case
-            for case, points in every.items()
-            if min(values := [point.value for point in points]) <= 0 and len(set(values)) > 1
-        }
         return {
-            "compared": sum(
-                len(every[case]) > len(by_series(every[case])) for case in every.keys() - no_ratio
-            ),
-            "noRatio": sorted(self.numbers[case] for case in no_ratio),
+            "compared": sum(len(points) > len(by_series(points)) for points in every.values()),
             "breaks": self._breaks(),
             "stale": sum(
                 points[-1].run.commit != newest and case not in self.history.missing
@@ -158,12 +158,12 @@ class HistoryData:
 
     def summary(self, subjects: dict[str, str]) -> dict[str, Any]:
         history, numbers, last = self.history, self.numbers, self.history.runs[-1]
-        params, machine = last.header["params"], last.header["params"]["machine"]
-        dates = {run.commit: run.header["date"] for run in self.runs}
+        params, machine = last.header.params, last.header.params["machine"]
+        dates = {run.commit: run.header.date for run in self.runs}
         latest = {
             numbers[case]: [
                 *self._point(points[-1], usual_slowness(points)),
-                _doubts(history.points[case]) if case[0] in self.timed else [0, 0],
+                _uncertainties(history.points[case]) if case[0] in self.speeds else [0, 0],
                 points[-1].run.remarks.get(case),
             ]
             for case, points in self.current.items()
@@ -177,14 +177,13 @@ class HistoryData:
                 dict.fromkeys(
                     f"{machine}/{run.environment}{tail}"
                     for run in self.runs
-                    for tail in (f"@{self.shown.branch}", f"/{run.header['params'].get('os')}")
+                    for tail in (f"@{self.shown.branch}", f"/{run.header.params.get('os')}")
                 )
             ),
             "system": last.system,
-            "versions": {"python": last.header.get("python"), **last.header["requirements"]},
+            "versions": {"python": last.header.python, **last.header.requirements},
             "variables": {
-                "BLAS" if name == VARIABLE else name: value
-                for name, value in (last.header.get("env_vars") or {}).items()
+                "BLAS" if name == VARIABLE else name: value for name, value in last.header.env_vars.items()
             },
             "commits": [[commit, dates[commit], subjects.get(commit, "")] for commit in self.commits],
             "runs": [[self.commits[run.commit], int(run.backfill)] for run in self.runs],
@@ -193,5 +192,5 @@ class HistoryData:
             "missing": {numbers[case]: why for case, why in history.missing.items() if case in numbers},
             **self._coverage(),
             "events": self._events(),
-            "entries": [self._entry(entry) for entry in changes.find(history, self.timed, detect_steps)],
+            "entries": [self._entry(entry) for entry in changes.find(history, self.speeds, detect_steps)],
         }

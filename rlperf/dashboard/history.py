@@ -28,14 +28,14 @@ def load(results_dir: Path, benchmarks: dict[str, Any], project: str, log: Log) 
     for path in results.paths(results_dir):
         try:
             file = results.read(path)
-        except ValueError:  # asv has named it already, with the mend
+        except ValueError:  # asv has named it already, with the fix
             file = None
-        if file and file.header["params"].get("machine") == path.parent.name:
+        if file and file.header.params.get("machine") == path.parent.name:
             runs.append(series.summarise(file, versions, project))
         else:
             unread.append(path.relative_to(results_dir).as_posix())
 
-    dates = {run.commit: run.header["date"] for run in runs}
+    dates = {run.commit: run.header.date for run in runs}
     shown, seen = [], set[series.Run]()
     for branch in log.branches:
         positions = log.positions(branch, dates)

@@ -8,7 +8,7 @@ from rlperf.dashboard import commits, site
 
 
 def setup() -> None:
-    patches.install()
+    patches.install("dashboard")
     publishing.extensions[:] = [_publish]
 
 

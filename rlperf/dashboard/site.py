@@ -17,6 +17,7 @@ from rlperf.dashboard import chart_library, history
 from rlperf.dashboard.commits import Log
 from rlperf.dashboard.data import HistoryData
 from rlperf.history import changes
+from rlperf.paired.direction import higher_is_better, is_rate
 
 _KINDS = {
     "time": "The time of one call.",
@@ -48,7 +49,7 @@ def _summary(benchmark: dict[str, Any]) -> str:
 
 
 def _describe(name: str, benchmark: dict[str, Any]) -> dict[str, Any]:
-    timed = benchmark.get("unit") == "seconds"
+    timed = benchmark.get("unit") == "seconds" and not higher_is_better(benchmark)  # it is shown as a rate
     return {
         "name": name.removesuffix(".track_time").removesuffix(".track_bytes"),
         "asvName": name,
@@ -56,6 +57,8 @@ def _describe(name: str, benchmark: dict[str, Any]) -> dict[str, Any]:
         "params": [list(map(_plain, values)) for values in benchmark["params"]],
         "paramNames": benchmark["param_names"],
         "timed": timed,
+        "isRate": is_rate(str(benchmark.get("unit"))),
+        "higherIsBetter": higher_is_better(benchmark),
         "unit": benchmark.get("work_unit", "call") if timed else benchmark.get("unit", ""),
         **{key: benchmark.get(key) for key in ("chart", "axis", "label", "headline")},
     }

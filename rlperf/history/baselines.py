@@ -1,15 +1,14 @@
-"""Series and their baselines. They have no file of their own: each paired cell names its own.
+"""Series and their baselines. They have no file of their own: each paired result names its own.
 
-A series is one case's points that rest on one level. Its baseline is the build that the others take turns
-with; when that is replaced, the new one's stored value becomes the level, so the series goes on.
+A series is one case's results that rest on one level. Its baseline is the build that the others take turns
+with. When that is replaced, the new one's stored value becomes the level, so the series goes on.
 """
 
 import secrets
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rlperf.history.results import Cell, is_measured
+from rlperf.history.records import Paired, now
 
 
 @dataclass(frozen=True)
@@ -17,11 +16,7 @@ class Baseline:
     series: str
     build: str  # an id in a result file's `builds`
     level: float
-    follows: list[str] | None = None  # earlier series, to which no link could be made
-
-
-def now() -> int:
-    return int(time.time() * 1000)
+    follows: Sequence[str] | None = None  # earlier series, whose baselines could not be used
 
 
 def new_series() -> str:
@@ -29,39 +24,22 @@ def new_series() -> str:
     return f"{now():011x}-{secrets.token_hex(2)}"
 
 
-def current_series(cells: Iterable[Cell]) -> str | None:
-    """Of one case's series, the oldest that no other follows and that was not kept apart."""
-    found: set[str] = set()
-    ended: set[str] = set()
-    for cell in cells:
-        if series := cell.get("series"):
-            found.add(series)
-            ended.update(cell.get("follows") or ())
-            if cell.get("apart"):
-                ended.add(series)
-    return min(found - ended, default=None)
+def ended_series(result: Paired) -> list[str]:
+    """Those that this result shows to be no longer current."""
+    return [*(result.follows or ()), *([result.series] if result.quarantined else ())]
 
 
-def candidates(cells: list[Cell]) -> list[Baseline]:
-    """The current baseline, and then what could replace it. `cells` are in the order of their commits."""
-    series = current_series(cells)
-    points = [cell for cell in cells if series and cell.get("series") == series and is_measured(cell)]
-    if not series or not points:
+def current_series(series: Iterable[str], ended: Iterable[str]) -> str | None:
+    """Of one case's series, the oldest that has not ended."""
+    return min(set(series).difference(ended), default=None)
+
+
+def candidates(results: Sequence[Paired]) -> list[Baseline]:
+    """The current baseline, and then what could replace it. `results` are one series', in commit order."""
+    if not results:
         return []
-    latest = max(points, key=lambda cell: cell["at"])
-    current = (
-        (latest["build"], latest["result"])
-        if latest.get("promoted")
-        else (latest["baseline"], latest["level"])
-    )
-    levels = dict([current])
-    for cell in reversed(points):
-        levels.setdefault(cell["build"], cell["result"])
-    return [Baseline(series, build, level, latest.get("follows")) for build, level in levels.items()]
-
-
-def keep_apart(cell: Cell) -> Cell:
-    """The cell with its value hidden from asv. Its level and ratio still say what that was."""
-    hidden = {column: value for column, value in cell.items() if not column.startswith(("stats_", "samples"))}
-    reason = "another clone's series was stored first; measure this commit again"
-    return hidden | {"result": float("nan"), "apart": True, "skipped": reason}
+    latest = max(results, key=lambda result: result.at)
+    levels = {latest.build: latest.value} if latest.promoted else {latest.baseline: latest.level}
+    for result in reversed(results):
+        levels.setdefault(result.build, result.value)
+    return [Baseline(latest.series, build, level, latest.follows) for build, level in levels.items()]

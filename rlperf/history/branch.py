@@ -12,7 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 from rlperf._files import document_text, read_document, write_atomically
-from rlperf._git import git
+from rlperf._git import git, succeeds
 from rlperf.history import merging, results
 from rlperf.history.merging import Warn
 
@@ -20,14 +20,6 @@ _HEADER = "rlperf.json"
 _VERSION = 1
 _SUITE = "benchmarks.json"
 _PUSH_ATTEMPTS = 20
-
-
-def _succeeds(*arguments: str) -> bool:
-    try:
-        git(".", *arguments)
-    except ValueError:
-        return False
-    return True
 
 
 def _in_tree(tree: Path, *arguments: str) -> str:
@@ -68,7 +60,7 @@ class Branch:
         if self.remote not in git(".", "remote").splitlines():
             raise ValueError(f"this clone has no remote {self.remote!r}; add it, or name one with --remote")
         there, here = f"refs/heads/{self.name}", f"refs/remotes/{self}"
-        if not _succeeds("check-ref-format", there):
+        if not succeeds(".", "check-ref-format", there):
             raise ValueError(f"{self.name!r} is no name for a branch")
         if not git(".", "ls-remote", "--", self.remote, there):
             return None
@@ -85,7 +77,7 @@ class Branch:
                 return str(text).replace(f"{tree}/", f"{self}:")
 
             if tip:
-                if not _succeeds("cat-file", "-e", f"{tip}:{_HEADER}"):
+                if not succeeds(".", "cat-file", "-e", f"{tip}:{_HEADER}"):
                     raise ValueError(f"{self} is not a branch of results; name another with --branch")
                 _in_tree(tree, "read-tree", tip)
                 _in_tree(tree, "checkout-index", "--all")
@@ -111,8 +103,8 @@ class Branch:
                 own = folder / path.relative_to(stored)
                 if own.exists() and own.read_bytes() == path.read_bytes():
                     continue
-                for file in results.sound_files([path], warn):
-                    if path in on_branch or merging.series_apart(file):
+                for file in results.readable([path], warn):
+                    if path in on_branch or merging.quarantined_series(file):
                         results.read_or_set_aside(own, warn)
                         write_atomically(own, path.read_bytes())
                         changed += 1
@@ -165,7 +157,9 @@ class Branch:
         if tip and contents == git(".", "rev-parse", f"{tip}^{{tree}}"):
             return None, refused
         nobody = ["-c", "user.name=rlperf", "-c", "user.email=rlperf@invalid"]
-        identity = [] if _succeeds("config", "user.email") and _succeeds("config", "user.name") else nobody
+        identity = (
+            [] if succeeds(".", "config", "user.email") and succeeds(".", "config", "user.name") else nobody
+        )
         parents = ["-p", tip] if tip else []
         message = "Store results [skip ci]"
         return git(".", *identity, "commit-tree", *parents, "-m", message, contents), refused
@@ -176,7 +170,9 @@ def _update_suite(tree: Path, suites: list[Path]) -> None:
     head = git(".", "rev-parse", "HEAD")
     header = read_document(tree / _HEADER, "branch", _VERSION) if (tree / _HEADER).exists() else {}
     listed_at = header.get("suite")
-    is_behind = listed_at not in (None, head) and _succeeds("merge-base", "--is-ancestor", head, listed_at)
+    is_behind = listed_at not in (None, head) and succeeds(
+        ".", "merge-base", "--is-ancestor", head, listed_at
+    )
     if suites and not is_behind:
         shutil.copy(suites[-1], tree / "results")
         listed_at = head

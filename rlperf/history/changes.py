@@ -1,4 +1,4 @@
-"""What changed in a history, at which commit, and was not just noise or the machine having a slow day."""
+"""What changed in a history, and at which commit. docs/statistics.md gives the model and each constant's reason."""
 
 import functools
 import math
@@ -9,35 +9,37 @@ from dataclasses import dataclass
 from statistics import median, median_low
 
 from rlperf.history import steps
-from rlperf.history.series import Case, History, Point, Run, by_series
+from rlperf.history.series import CaseKey, History, Point, Run, by_series
 
+# The smallest changes that are listed.
 PAIRED_MARGIN = 1.03
 UNPAIRED_MARGIN = 1.10
 
-# The noise that a short history is taken to have, as the scale of Student's t.
+# The scale of the noise, until a history is long enough to show its own.
 _PER_HALF_WIDTH = 0.22  # of a paired point's 99% interval
-_UNPAIRED_TIME = 0.08
+_UNPAIRED_SPEED = 0.08  # for a time or a rate
 _UNPAIRED_OTHER = 0.01
+_LEAST_SCALE = 0.001
+_LEAST_NOISE = 0.75  # of what the intervals of paired points imply
 
-_EVIDENCE = 3.5  # that a lone case would need; among more, chance has as many more tries
-_HINT = 4.0  # how much less is enough where other cases of the benchmark moved the same way
-_MOST_PULL = 6.0  # of other cases on where a step is put, so that clear evidence still wins
-_KIN = 20.0  # the odds that a step shares the commit of a like one in its benchmark, and not a neighbour
-_ERRORS = 2.8  # standard errors to each side of a 99% interval, with room for the noise being an estimate
-_NARROW = 0.025  # half of a paired interval, as a logarithm
-_CLEAR = 7.0  # times the case's noise, for a narrow newest point
-_LONE_TRIES = 100  # every publish has another newest point, so even a small suite gives chance many tries
+_PENALTY = 3.5  # Log-likelihood threshold for one case. With N cases, log(N) is added.
+_LEAST_CASES = 100  # for that N: every publish tests again, so even a small suite gives chance many tries
+# The prior odds that a step shares the commit of a like step in its benchmark, against any one other commit.
+SHARED_COMMIT_ODDS = 100.0
 _SURE = 0.9  # the chance of the right commit, below which an entry says that it may be a neighbour
+_STANDARD_ERRORS = 2.8  # to each side of a 99% interval, with room for the noise being an estimate
 
 
 @dataclass(frozen=True)
 class Change:
-    case: Case
+    case: CaseKey
     before: Run  # the last at the old level
     after: Run  # the first at the new one
-    ratio: float  # new / old
+    size: float  # new / old; or new - old, if `is_difference`
     low: float
     high: float
+    is_difference: bool  # a value is zero or negative
+    relative: float  # the size as a logarithm, or as a share of the values' usual size
     paired: bool
     confirmed: bool  # by a later point
 
@@ -56,17 +58,14 @@ class Entry:
 class _Track:
     """Points of one case that may be compared with each other."""
 
-    case: Case
+    case: CaseKey
     points: list[Point]
-    sequence: steps.Sequence
-    margin: float
-    witness: list[float] | None  # another view of the same points, which has to agree
+    levels: steps.Levels
+    usual_size: float | None  # by which the values were divided, if they have no logarithm
+    control: list[float] | None  # the values as measured, if `levels` has them over the reference time
 
     def commit(self, index: int) -> str:
         return self.points[index].run.commit
-
-    def inner(self) -> range:
-        return range(1, len(self.sequence.edges) - 1)
 
 
 def _comparable(points: list[Point]) -> Iterator[list[Point]]:
@@ -83,137 +82,107 @@ def _comparable(points: list[Point]) -> Iterator[list[Point]]:
         yield from groups.values() or [track]
 
 
-def _track(case: Case, points: list[Point], timed: bool, detect: steps.Detector) -> _Track:
-    values, witness, count = [math.log(point.value) for point in points], None, len(points)
-    if points[0].series:
-        widths = [math.log(point.high / point.low) / 2 for point in points]
-        usual = median(width for width in widths if width) if any(widths) else 0.0
-        widths = [width or usual for width in widths]  # the baseline's own point has none
-        # A few pairs give a rough interval, so each is blended with the usual one.
-        scales = [max(_PER_HALF_WIDTH * math.hypot(width, usual) / 2**0.5, 0.001) for width in widths]
-        # In a short history the intervals count for more: its jitter may be nothing but real changes.
-        noise = min(max(steps.jitter(values, scales), 0.75 + 1 / count), 1.5 + count / 10)
+def ends_in_clear_change(points: list[Point]) -> bool:
+    """Whether the newest point's whole interval is beyond the margin. No later point can support it yet."""
+    before, newest = points[-2].value, points[-1]
+    return bool(newest.series) and (
+        newest.low > before * PAIRED_MARGIN or newest.high < before / PAIRED_MARGIN
+    )
+
+
+def _track(case: CaseKey, points: list[Point], is_speed: bool, cases: int, solve: steps.Solver) -> _Track:
+    usual_size = control = None
+    scales = [_UNPAIRED_SPEED if is_speed else _UNPAIRED_OTHER] * len(points)
+    if min(point.value for point in points) <= 0:
+        usual_size = median([abs(point.value) for point in points if point.value] or [1.0])
+        values = [point.value / usual_size for point in points]
     else:
-        scales = [_UNPAIRED_TIME if timed else _UNPAIRED_OTHER] * count
-        if timed and any(point.reference for point in points):
-            usual = median(point.reference for point in points if point.reference)
-            witness = [math.log(point.value / (point.reference or usual)) for point in points]
-            if steps.jitter(witness, scales) <= steps.jitter(values, scales):
-                values, witness = witness, values
-        noise = max(steps.jitter(values, scales), 4 / (3 + count), 0.1)
-    sequence = steps.Sequence(values, [scale * noise for scale in scales], detect)
-    margin = math.log(PAIRED_MARGIN if points[0].series else UNPAIRED_MARGIN)
-    return _Track(case, points, sequence, margin, witness)
+        values = [math.log(point.value) for point in points]
+        if points[0].series:
+            widths = [math.log(point.high / point.low) / 2 for point in points]
+            usual = median([width for width in widths if width] or [0.0])  # the baseline's own point has none
+            # A few pairs give a rough interval, so each is blended with the usual one.
+            scales = [
+                max(_PER_HALF_WIDTH * math.hypot(w or usual, usual) / 2**0.5, _LEAST_SCALE) for w in widths
+            ]
+        elif references := [point.reference for point in points if point.reference]:
+            usual = median(references)
+            control, values = values, [math.log(point.value / (point.reference or usual)) for point in points]
+    factor = max(steps.noise_factor(values, scales), _LEAST_NOISE if points[0].series else 0)
+    penalty = _PENALTY + math.log(_LEAST_CASES if ends_in_clear_change(points) else max(cases, _LEAST_CASES))
+    levels = steps.Levels(values, [max(scale * factor, _LEAST_SCALE) for scale in scales], penalty, solve)
+    return _Track(case, points, levels, usual_size, control)
 
 
-def _is_clear_at_newest(track: _Track) -> bool:
-    """Whether the newest point's interval is narrow, and all of it is beyond the margin."""
-    point, sequence = track.points[-1], track.sequence
-    size = abs(sequence.step(track.inner()[-1]).size)
-    width = math.log(point.high / point.low) / 2
-    return 0 < width <= _NARROW and size >= max(track.margin + width, _CLEAR * sequence.scales[-1])
-
-
-def _ends_in_lone_point(track: _Track) -> bool:
-    return bool(track.points[0].series) and track.sequence.edges[-2] == len(track.points) - 1
-
-
-def _prune(tracks: list[_Track]) -> None:
-    """Keep the steps that stand alone, and paired ones that stand together with others of their benchmark."""
-    needed = _EVIDENCE + math.log(max(len(tracks), 10))
-    hints = defaultdict(list)
-    for track in tracks:
-        track.sequence.prune(needed - _HINT)
-        for index in track.inner() if track.points[0].series else ():
-            step = track.sequence.step(index)
-            if abs(step.size) >= track.margin:
-                key = track.commit(step.after), track.case[0], step.size > 0
-                hints[key].append((track, step.after, track.sequence.evidence(index)))
-    kept = defaultdict(set)
-    for group in hints.values():
-        if len(group) > 1 and sum(evidence - (needed - _HINT) for *_, evidence in group) >= _HINT:
-            for track, edge, _ in group:
-                kept[track].add(edge)
-    for track in tracks:
-        sequence = track.sequence
-        if _ends_in_lone_point(track) and _is_clear_at_newest(track):
-            kept[track].add(sequence.edges[-2])
-        sequence.prune(needed, kept[track])
-        if (
-            _ends_in_lone_point(track)
-            and sequence.edges[-2] not in kept[track]
-            and sequence.evidence(track.inner()[-1]) < _EVIDENCE + math.log(_LONE_TRIES)
-        ):
-            del sequence.edges[-2]
-
-
-def _align(tracks: list[_Track]) -> dict[tuple[_Track, int], float]:
-    """Move each step to its likeliest commit, given where other cases changed. Returns each one's chance."""
-    edges = [(track, index) for track in tracks for index in track.inner()]
-    for track, index in edges:
-        track.sequence.settle(index)
-    counts = Counter(track.commit(track.sequence.edges[index]) for track, index in edges)
-    # How strongly a step draws others depends on how often this history's steps come together.
-    pull = (len(edges) - len(counts) + 0.5) / (len(counts) + 0.5) / max(len(edges), 1)
-
-    rises = {(track, index): track.sequence.step(index).size > 0 for track, index in edges}
+def _align(tracks: list[_Track]) -> set[tuple[_Track, int]]:
+    """Move each step to its likeliest commit, given where its benchmark's other cases changed. Returns the sure places."""
+    found = [(track, index) for track in tracks for index in track.levels.steps]
+    found.sort(
+        key=lambda one: abs((step := one[0].levels.step(one[1])).size) / step.error
+    )  # the weakest first
+    rises = {(track, index): track.levels.step(index).size > 0 for track, index in found}
 
     def kind(track: _Track, index: int, place: int) -> tuple[str, str, bool]:
         return track.commit(place), track.case[0], rises[track, index]
 
-    kin = Counter(kind(track, index, track.sequence.edges[index]) for track, index in edges)
-
-    def prior(track: _Track, index: int, place: int) -> float:
-        company = max(counts[track.commit(place)] - 0.8, 0)  # a lone step says little
-        odds = pull * len(track.points) * company + _KIN * kin[kind(track, index, place)] ** 2
-        return min(math.log1p(odds), _MOST_PULL)
-
+    counts = Counter(kind(track, index, track.levels.edges[index]) for track, index in found)
     chances = {}
-    edges.sort(key=lambda edge: abs((step := edge[0].sequence.step(edge[1])).size) / step.error)
-    for track, index in edges * 2:
-        counts[track.commit(track.sequence.edges[index])] -= 1
-        kin[kind(track, index, track.sequence.edges[index])] -= 1
-        odds = {at: fit + prior(track, index, at) for at, fit in track.sequence.places(index).items()}
-        best = track.sequence.edges[index] = max(odds, key=odds.__getitem__)
-        counts[track.commit(best)] += 1
-        kin[kind(track, index, best)] += 1
+    for track, index in found * 2:
+        counts[kind(track, index, track.levels.edges[index])] -= 1
+        odds = {
+            place: fit + math.log1p(SHARED_COMMIT_ODDS * counts[kind(track, index, place)])
+            for place, fit in track.levels.places(index).items()
+        }
+        best = track.levels.edges[index] = max(odds, key=odds.__getitem__)
+        counts[kind(track, index, best)] += 1
         chances[track, index] = 1 / sum(math.exp(other - odds[best]) for other in odds.values())
-    return {(track, track.sequence.edges[index]): chance for (track, index), chance in chances.items()}
+    return {
+        (track, track.levels.edges[index]) for (track, index), chance in chances.items() if chance >= _SURE
+    }
 
 
-def _witnessed(track: _Track, shift: steps.Shift) -> bool:
-    """An unpaired change has to show both as measured and against the reference."""
-    if track.witness is None:
+def control_agrees(track: _Track, shift: steps.Shift) -> bool:
+    """An unpaired change has to show both against the reference time and as measured."""
+    if track.control is None:
         return True
-    edges = track.sequence.edges
-    start = max(edge for edge in edges if edge <= shift.before)
-    end = min(edge for edge in edges if edge > shift.after)
-    size = median(track.witness[shift.after : end]) - median(track.witness[start : shift.before + 1])
+    start = max(edge for edge in track.levels.edges if edge <= shift.before)
+    end = min(edge for edge in track.levels.edges if edge > shift.after)
+    size = median(track.control[shift.after : end]) - median(track.control[start : shift.before + 1])
     return size / shift.size > 0.5
 
 
 def _change(track: _Track, shift: steps.Shift) -> Change:
-    before, after = track.points[shift.before], track.points[shift.after]
-    sizes = (math.exp(shift.size + sign * _ERRORS * shift.error) for sign in (0, -1, 1))
-    ratio, low, high = sizes
+    before, after, unit = track.points[shift.before], track.points[shift.after], track.usual_size
+    ends = (shift.size + sign * _STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
+    size, low, high = (end * unit if unit else math.exp(end) for end in ends)
     confirmed = after is not track.points[-1] or shift.after - shift.before > 1
-    return Change(track.case, before.run, after.run, ratio, low, high, bool(after.series), confirmed)
+    return Change(
+        track.case,
+        before.run,
+        after.run,
+        size,
+        low,
+        high,
+        bool(unit),
+        shift.size,
+        bool(after.series),
+        confirmed,
+    )
 
 
 def _largest_first(changes: list[Change]) -> list[Change]:
-    return sorted(changes, key=lambda change: -abs(math.log(change.ratio)))
+    return sorted(changes, key=lambda change: -abs(change.relative))
 
 
 def _creeps(changes: list[Change], order: Mapping[Run, int]) -> Iterator[Entry]:
-    """One entry for the cases that crept over much the same commits."""
+    """One entry for the cases that crept over overlapping commits."""
 
     def overlap(a: Change, b: Change) -> bool:
-        starts, ends = (order[a.before], order[b.before]), (order[a.after], order[b.after])
-        return min(ends) - max(starts) > (max(ends) - min(starts)) / 5
+        return max(order[a.before], order[b.before]) < min(order[a.after], order[b.after])
 
     groups: list[list[Change]] = []
     for change in _largest_first(changes):
-        if group := next((group for group in groups if any(overlap(change, c) for c in group)), None):
+        if group := next((group for group in groups if overlap(change, group[0])), None):
             group.append(change)
         else:
             groups.append([change])
@@ -224,25 +193,21 @@ def _creeps(changes: list[Change], order: Mapping[Run, int]) -> Iterator[Entry]:
 
 
 def _entries(
-    tracks: list[_Track],
-    chances: Mapping[tuple[_Track, int], float],
-    order: Mapping[Run, int],
-    creeps: list[tuple[int, int]],
+    tracks: list[_Track], sure_places: set[tuple[_Track, int]], order: Mapping[Run, int], creeps: list[Entry]
 ) -> list[Entry]:
-    by_commit: dict[str, list[Change]] = defaultdict(list)
-    sure, gradual = set(), []
-    for track in filter(_Track.inner, tracks):
+    by_commit, sure, gradual = defaultdict(list), set(), []
+    for track in tracks:
         nearest = functools.partial(bisect_left, track.points, key=lambda point: order[point.run])
-        known = [(nearest(start), nearest(end)) for start, end in creeps]
-        for shift in track.sequence.shifts(track.margin, [(a, b) for a, b in known if b - a > 2]):
-            if not _witnessed(track, shift):
+        known = [(nearest(order[creep.since]), nearest(order[creep.run])) for creep in creeps if creep.since]
+        margin = math.log(PAIRED_MARGIN if track.points[0].series else UNPAIRED_MARGIN)
+        for shift in track.levels.shifts(margin, known):
+            if not control_agrees(track, shift):
                 continue
             if shift.after - shift.before > 1:
                 gradual.append(_change(track, shift))
-                continue
-            by_commit[track.commit(shift.after)].append(_change(track, shift))
-            if chances[track, shift.after] >= _SURE:
-                sure.add(track.commit(shift.after))
+            else:
+                by_commit[track.commit(shift.after)].append(_change(track, shift))
+                sure |= {track.commit(shift.after)} if (track, shift.after) in sure_places else set()
     sudden = (
         Entry(changes[0].after, _largest_first(changes), sure=commit in sure)
         for commit, changes in by_commit.items()
@@ -250,19 +215,18 @@ def _entries(
     return [*sudden, *_creeps(gradual, order)]
 
 
-def find(history: History, timed: Container[str], detect: steps.Detector) -> list[Entry]:
-    """The entries, the newest first. `timed` has the benchmarks whose values are times."""
+def find(history: History, speeds: Container[str], solve: steps.Solver) -> list[Entry]:
+    """The entries, the newest first. `speeds` has the benchmarks whose values are times or rates."""
+    comparable = [(case, points) for case, every in history.points.items() for points in _comparable(every)]
     tracks = [
-        _track(case, points, case[0] in timed, detect)
-        for case, every_point in history.points.items()
-        for points in _comparable([point for point in every_point if point.value > 0])
+        _track(case, points, case[0] in speeds, len(comparable), solve)
+        for case, points in comparable
         if len(points) > 1
     ]
-    _prune(tracks)
-    chances = _align(tracks)
-    order = {run: index for index, run in enumerate(history.runs)}
-    entries = _entries(tracks, chances, order, [])
-    # On its own, a noisy case's part in a creep looks like a step.
-    if creeps := [(order[entry.since], order[entry.run]) for entry in entries if entry.since]:
-        entries = _entries(tracks, chances, order, creeps)
+    tracks = [track for track in tracks if track.levels.steps]
+    sure_places, order = _align(tracks), {run: index for index, run in enumerate(history.runs)}
+    entries = _entries(tracks, sure_places, order, [])
+    # By itself, a noisy case's part in a creep looks like a step. So the creeps that were found are tried on all.
+    if creeps := [entry for entry in entries if entry.since]:
+        entries = _entries(tracks, sure_places, order, creeps)
     return sorted(entries, key=lambda entry: -order[entry.run])

@@ -12,10 +12,13 @@ from pathlib import Path
 
 from rlperf._files import write_atomically
 from rlperf._git import git
+from rlperf._processes import Guard
 from rlperf.history import results
+from rlperf.history.records import failure_of
 
 MAX_COMMITS = 200  # GitHub's matrix takes 256 jobs
 _COPY_SECONDS = 20
+_SAVE_SECONDS = 60
 
 
 @dataclass
@@ -69,8 +72,8 @@ def due(recent: Sequence[str], machine_dir: Path) -> list[str]:
 
     An older commit's failure is left, or it would fail every run until it is no longer recent.
     """
-    rows = [row for c in recent[:1] for f in results.of_commit(machine_dir, c) for row in f.rows.values()]
-    has_failed = any(cell["result"] is None for row in rows for cell in row.cells.values())
+    files = [file for commit in recent[:1] for file in results.of_commit(machine_dir, commit)]
+    has_failed = any(failure_of(result) for file in files for *_, result in file.all_results())
     return [*recent[:1], *pending(recent[1:], machine_dir)] if has_failed else pending(recent, machine_dir)
 
 
@@ -96,12 +99,15 @@ def _copy(commit: str, machine_dir: Path, output: Path | None) -> None:
             write_atomically(output / path.relative_to(machine_dir.parent), path.read_bytes())
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """asv saves as it ends. Ctrl-C may have reached it already, and a second signal would cut that short."""
-    for step, seconds in (process.poll, 2), (process.terminate, 60), (process.kill, 60):
-        step()
+def _stop(process: subprocess.Popen[bytes], guard: Guard) -> None:
+    """asv is asked first, since it saves its results as it ends."""
+    try:
+        process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(seconds)
+            process.wait(_SAVE_SECONDS)
+    finally:
+        guard.kill()
+        process.wait()
 
 
 def measure(
@@ -118,7 +124,10 @@ def measure(
         if time.monotonic() < deadline:
             command = [sys.executable, "-m", "asv", "run", "--show-stderr", "--skip-existing-successful"]
             variables = os.environ | {"PYTHONUNBUFFERED": "1"}
-            process = subprocess.Popen([*command, *asv_options, f"{commit}^!"], env=variables)
+            process = subprocess.Popen(
+                [*command, *asv_options, f"{commit}^!"], env=variables, start_new_session=True
+            )
+            guard = Guard(process.pid)
             try:
                 while status is None and (left := deadline - time.monotonic()) > 0:
                     try:
@@ -126,7 +135,7 @@ def measure(
                     except subprocess.TimeoutExpired:
                         _copy(commit, machine_dir, output)
             finally:
-                _stop(process)
+                _stop(process, guard)
                 _copy(commit, machine_dir, output)
         passed = outcome.done_before if _contents(commit, machine_dir) == before else outcome.measured
         {None: outcome.out_of_time, 0: passed}.get(status, outcome.failed).append(commit)

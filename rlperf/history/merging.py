@@ -1,13 +1,16 @@
 """Adding results to a folder, case by case: the later measurement wins, and a second time changes nothing."""
 
-from collections.abc import Callable
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlperf._files import write_atomically
-from rlperf.history import baselines, results
+from rlperf.history import results
 from rlperf.history.ledger import Key, Ledger
-from rlperf.history.results import Cell, Params, ResultFile, Row
+from rlperf.history.records import Measured, Paired, Params, Result, is_measured, updated
+from rlperf.history.results import BenchmarkResults, ResultFile
 
 Warn = Callable[[str], object]
 Series = tuple[str, Params, str]  # the benchmark, its parameters, and the series' id
@@ -21,59 +24,62 @@ class Merged:
     refused: list[Path] = field(default_factory=list)  # it, or the stored one, is of a later release
 
 
-def _measured_at(row: Row, cell: Cell) -> float:
-    return cell.get("at") or row.details["started_at"] or 0
+def _runs(benchmark: BenchmarkResults, params: Params) -> Iterator[tuple[int, Result]]:
+    """What each run of a case gave, with its time. Older files have a time only for the whole benchmark."""
+    result = benchmark.cases.get(params)
+    runs = [result._replace(failure=None), result.failure] if is_measured(result) else [result]
+    return ((getattr(run, "at", None) or benchmark.started_at or 0, run) for run in runs if run)
 
 
-def _last_run(file: ResultFile) -> float:
-    return max((row.details["started_at"] or 0 for row in file.rows.values()), default=0)
+def _merged_benchmark(incoming: BenchmarkResults, stored: BenchmarkResults) -> BenchmarkResults:
+    later = max(stored, incoming, key=lambda benchmark: benchmark.started_at or 0)
+    if not stored.is_same_benchmark(incoming):
+        return later
+    cases = {}
+    for params in stored.cases | incoming.cases:
+        # A run that both hold is taken as it is stored.
+        both = *_runs(incoming, params), *_runs(stored, params)
+        runs = {(at, isinstance(run, Measured)): run for at, run in both}
+        cases[params] = functools.reduce(updated, [runs[key] for key in sorted(runs)])
+    return dataclasses.replace(later, cases=cases)
 
 
-def _prefer_later(incoming: ResultFile, stored: ResultFile) -> None:
-    """Take out of `incoming` what `stored` has from a later run."""
-    if _last_run(incoming) <= _last_run(stored):
-        incoming.header, incoming.backfill = stored.header, stored.backfill
-        incoming.packages = stored.packages or incoming.packages
-        incoming.system = stored.system or incoming.system
-    for name in incoming.rows.keys() & stored.rows.keys():
-        row, kept = incoming.rows[name], stored.rows[name]
-        is_later = (row.details["started_at"] or 0) > (kept.details["started_at"] or 0)
-        if row.details["version"] != kept.details["version"]:
-            if not is_later:
-                del incoming.rows[name]
-            continue
-        for params in row.cells.keys() & kept.cells.keys():
-            cell, old = row.cells[params], kept.cells[params]
-            is_stale = _measured_at(row, cell) <= _measured_at(kept, old)
-            has_value = results.is_measured(old) or old.get("apart")
-            if (is_stale and has_value) or not results.was_tried(row, cell):
-                row.cells[params] = old
-        row.details = row.details if is_later else kept.details
+def _merged_file(incoming: ResultFile, stored: ResultFile) -> ResultFile:
+    earlier, later = sorted((incoming, stored), key=lambda file: file.run_times[-1])
+    benchmarks = dict(stored.benchmarks)
+    for name, benchmark in incoming.benchmarks.items():
+        benchmarks[name] = _merged_benchmark(benchmark, benchmarks[name]) if name in benchmarks else benchmark
+    return dataclasses.replace(
+        later,
+        benchmarks=benchmarks,
+        packages=later.packages or earlier.packages,
+        builds=stored.builds | incoming.builds,
+        lineage=later.lineage or earlier.lineage,
+        system=later.system or earlier.system,
+        complete=stored.complete or incoming.complete,
+    )
 
 
-def series_apart(file: ResultFile) -> set[Series]:
+def quarantined_series(file: ResultFile) -> set[Series]:
     return {
-        (name, params, cell["series"])
-        for name, row in file.rows.items()
-        for params, cell in row.cells.items()
-        if cell.get("apart")
+        (name, params, result.series)
+        for name, _, params, result in file.all_results()
+        if isinstance(result, Paired) and result.quarantined
     }
 
 
-def _keep_other_levels_apart(file: ResultFile, stored: Ledger, apart: set[Series]) -> int:
+def _quarantine(file: ResultFile, stored: Ledger, known: set[Series]) -> int:
     """Where two clones each began a series for a case, the one already stored wins. Counts the new losers."""
     count = 0
-    for name, row in file.rows.items():
-        for params, cell in row.cells.items():
-            key = Key(file.lineage or "", name, row.details["version"], params)
-            current = stored.current_series(key) if cell.get("series") else None
-            is_rival = bool(
-                current
-                and cell["series"] not in stored.series(key)
-                and current not in (cell.get("follows") or ())
+    for name, version, params, result in file.all_results():
+        if isinstance(result, Paired):
+            key = Key(file.lineage or "", name, version, params)
+            current = stored.current_series(key)
+            is_rival = current not in (None, *(result.follows or ())) and result.series not in stored.series(
+                key
             )
-            if is_rival or (name, params, cell.get("series")) in apart:
-                row.cells[params] = baselines.keep_apart(cell)
+            if is_rival or (name, params, result.series) in known:
+                file.benchmarks[name].cases[params] = result._replace(quarantined=True)
             count += is_rival
     return count
 
@@ -85,7 +91,7 @@ def _files(machine_dir: Path) -> list[Path]:
 def merge_machine(source: Path, target: Path, warn: Warn) -> Merged:
     """Both are one machine's folder."""
     outcome, ledger = Merged(), Ledger(target)
-    apart = set().union(*map(series_apart, results.sound_files(_files(target))))
+    quarantined = set().union(*map(quarantined_series, results.readable(_files(target))))
     for path in _files(source):
         destination = target / path.name
         before = destination.read_bytes() if destination.exists() else None
@@ -99,17 +105,14 @@ def merge_machine(source: Path, target: Path, warn: Warn) -> Merged:
             if isinstance(error, results.NewerResultFile):
                 outcome.refused.append(path)
             continue
-        if stored:
-            _prefer_later(incoming, stored)
-        if count := _keep_other_levels_apart(incoming, ledger, apart):
-            warn(f"{path.name}: {count} cases rest on another level than the stored ones, and are kept apart")
-        if series_apart(incoming):
+        if count := _quarantine(incoming, ledger, quarantined):
+            warn(
+                f"{path.name}: {count} cases rest on another level than the stored ones, and are quarantined"
+            )
+        if quarantined_series(incoming):
             incoming.complete = False
-        if stored:
-            stored.absorb(incoming)
-            stored.write(destination)
-        elif series_apart(incoming):
-            incoming.write(destination)
+        if stored or quarantined_series(incoming):
+            (_merged_file(incoming, stored) if stored else incoming).write(destination)
         else:  # byte for byte, or a pull would rewrite the results that are committed on main
             write_atomically(destination, path.read_bytes())
         if destination.read_bytes() != before:

@@ -8,32 +8,22 @@ import functools
 import hashlib
 import itertools
 import json
-import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rlperf._files import MAX_DOCUMENT_BYTES, check_header, write_atomically
-
-Params = tuple[str, ...]  # as asv spells them: the repr of each value
-Cell = dict[str, Any]  # column -> value; "result" is a number, NaN if skipped, None if failed
+from rlperf.history import columns
+from rlperf.history.records import Params, Result, is_measured
 
 NOT_RESULTS = ("machine.json", "benchmarks.json")
 _ASV_VERSION = 2
 _NOTES_VERSION = 2
-_PAIRED_NUMBERS = ("level", "ratio", "ratio_low", "ratio_high", "pairs", "measured", "alone", "at")
-_PAIRED_TEXTS = ("series", "baseline", "build")
-_NOTE_COLUMNS = (
-    *("reference", "skipped", "unpaired", "remark"),
-    *(*_PAIRED_TEXTS, *_PAIRED_NUMBERS, "promoted", "follows", "apart", "evidence"),
-)
-_NUMBERS = ("result", "reference", "stats_ci_99_a", "stats_ci_99_b", *_PAIRED_NUMBERS)
+_MAX_CASES = 1_000_000  # of one benchmark
 _FILE_NOTES = {"lineage": str, "system": str, "backfill": bool, "complete": bool}
-_ROW_COLUMNS = ("version", "started_at", "duration", "profile")
-_STATS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
-_COLUMNS = ["result", "params", *_ROW_COLUMNS[:3], *(f"stats_{s}" for s in _STATS), "samples", "profile"]
-_HEADER_TYPES = {"commit_hash": str, "env_name": str, "date": int, "params": dict, "requirements": dict}
+_DETAILS = ("version", "started_at", "duration", "profile")
+_ASV_COLUMNS = ["result", "params", *_DETAILS[:3], *columns.STATISTICS, "samples", "profile"]
 
 
 class BadResultFile(ValueError):
@@ -45,18 +35,21 @@ class BadResultFile(ValueError):
 
 
 class NewerResultFile(ValueError):
-    """Sound, but from a later release: it must not be overwritten."""
+    """It is not damaged, but comes from a later release, and must not be overwritten."""
 
 
-def is_measured(cell: Cell) -> bool:
-    return cell["result"] is not None and math.isfinite(cell["result"])
+@dataclass(frozen=True)
+class Header:
+    """What asv records of the commit, the machine and the environment, under asv's names."""
 
-
-def was_tried(row: "Row", cell: Cell) -> bool:
-    """Whether the case itself was run: it gave a number, failed, or was skipped for a reason."""
-    if cell["result"] is None:  # asv also stores a failed install like this, but without a duration
-        return not cell.get("skipped") and row.details["duration"] is not None
-    return is_measured(cell) or bool(cell.get("skipped") and not cell.get("apart"))
+    commit_hash: str
+    env_name: str
+    date: int
+    params: dict[str, Any]  # the machine's description and the pins
+    python: str | None
+    requirements: dict[str, Any]
+    env_vars: dict[str, str] = field(default_factory=dict)
+    durations: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -72,9 +65,8 @@ class Build:
     sources: dict[str, str] = field(default_factory=dict)  # the URLs of packages that no index gave
     tool: str = "virtualenv"
     python_version: str = ""
-    commands: str = (
-        ""  # a hash of those that built and installed it: a result file is never a source of commands
-    )
+    # A hash of the commands that built and installed it. Commands are never run from a result file.
+    commands: str = ""
 
     @functools.cached_property
     def id(self) -> str:
@@ -82,66 +74,66 @@ class Build:
 
 
 @dataclass
-class Row:
-    """One benchmark."""
+class BenchmarkResults:
+    version: str | None
+    started_at: int | None = None
+    duration: float | None = None
+    profile: str | None = None
+    cases: dict[Params, Result] = field(default_factory=dict)
+    unit: str | None = None  # None where an earlier release wrote the file; benchmarks.json has it
+    higher_is_better: bool | None = None
 
-    details: dict[str, Any]
-    cells: dict[Params, Cell] = field(default_factory=dict)
+    def is_same_benchmark(self, other: "BenchmarkResults") -> bool:
+        return self.version == other.version and len({len(p) for p in (*self.cases, *other.cases)}) <= 1
 
 
 @dataclass
 class ResultFile:
     """One commit, on one machine, in one environment."""
 
-    header: dict[str, Any]
-    rows: dict[str, Row]
-    packages: dict[str, str]
+    header: Header
+    benchmarks: dict[str, BenchmarkResults] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)
     builds: dict[str, Build] = field(default_factory=dict)  # by id
     lineage: str | None = None  # shared by environments that follow one another as pins are raised
     system: str | None = None  # the operating system's full version
     backfill: bool = False  # measured with later pins than the commit's own
     complete: bool | None = None  # every case of the suite of its day was tried; None if not recorded
 
+    def all_results(self) -> Iterator[tuple[str, str, Params, Result]]:
+        """With each one's benchmark, version and parameters."""
+        for name, benchmark in self.benchmarks.items():
+            for params, result in benchmark.cases.items():
+                yield name, benchmark.version or "", params, result
+
     @property
     def is_complete(self) -> bool:
         """Version 1 did not record it, and counted any run."""
         if self.complete is None:
-            return any(is_measured(cell) for row in self.rows.values() for cell in row.cells.values())
+            return any(is_measured(result) for *_, result in self.all_results())
         return self.complete
 
-    def cell(self, benchmark: str, version: str, params: Params) -> Cell | None:
-        row = self.rows.get(benchmark)
-        return row.cells.get(params) if row and row.details["version"] in (version, None) else None
+    @property
+    def run_times(self) -> list[int]:
+        """When its benchmarks were started, the earliest first."""
+        return sorted(benchmark.started_at or 0 for benchmark in self.benchmarks.values()) or [0]
 
-    def absorb(self, newer: "ResultFile") -> None:
-        """Take over what `newer` measured. A skip or a failure never erases a number."""
-        self.header = newer.header
-        self.packages = newer.packages or self.packages
-        self.builds = self.builds | newer.builds
-        self.lineage, self.system = newer.lineage or self.lineage, newer.system or self.system
-        self.backfill, self.complete = newer.backfill, self.complete or newer.complete
-        for name, row in newer.rows.items():
-            kept = self.rows.get(name)
-            if kept is None or not _same_benchmark(kept, row):
-                self.rows[name] = row
-                continue
-            kept.details = row.details
-            for params, cell in row.cells.items():
-                if is_measured(cell) or params not in kept.cells or not is_measured(kept.cells[params]):
-                    kept.cells[params] = cell
+    def result(self, name: str, version: str, params: Params) -> Result | None:
+        benchmark = self.benchmarks.get(name)
+        return benchmark.cases.get(params) if benchmark and benchmark.version in (version, None) else None
 
     def write(self, path: Path) -> None:
-        results: dict[str, list[Any]] = {}
-        notes: dict[str, dict[str, list[Any]]] = {}
-        for name, row in self.rows.items():
-            if not row.cells:
+        results, notes, units = {}, {}, {}
+        for name, benchmark in self.benchmarks.items():
+            if not benchmark.cases:
                 continue
-            axes = [list(dict.fromkeys(values)) for values in zip(*row.cells, strict=True)]
-            cells = [row.cells.get(params, {"result": math.nan}) for params in itertools.product(*axes)]
-            used = {column for cell in cells for column, value in cell.items() if value is not None}
-            columns = {column: [cell.get(column) for cell in cells] for column in sorted(used)}
-            results[name] = [{**columns, **row.details, "params": axes}.get(column) for column in _COLUMNS]
-            notes[name] = {column: columns[column] for column in _NOTE_COLUMNS if column in columns}
+            axes = [list(dict.fromkeys(values)) for values in zip(*benchmark.cases, strict=True)]
+            found = columns.from_results([benchmark.cases.get(params) for params in itertools.product(*axes)])
+            row = found | {key: getattr(benchmark, key) for key in _DETAILS} | {"params": axes}
+            results[name] = [row.get(column) for column in _ASV_COLUMNS]
+            notes[name] = {column: found[column] for column in columns.NOTES if column in found}
+            if benchmark.unit is not None:
+                units[name] = {"unit": benchmark.unit, "higher_is_better": benchmark.higher_is_better}
         named = {key for row in notes.values() for key in (*row.get("baseline", ()), *row.get("build", ()))}
         ours = {
             "format": "rlperf.results",
@@ -150,55 +142,56 @@ class ResultFile:
             **{key: getattr(self, key) for key in _FILE_NOTES},
             "builds": {key: dataclasses.asdict(build) for key, build in self.builds.items() if key in named},
             "notes": notes,
+            **({"units": units} if units else {}),
         }
-        document = {**self.header, "result_columns": _COLUMNS, "results": results, "rlperf": ours}
-        write_atomically(path, json.dumps(document, separators=(",", ":")) + "\n")
+        document = vars(self.header) | {"version": _ASV_VERSION, "result_columns": _ASV_COLUMNS}
+        text = json.dumps(document | {"results": results, "rlperf": ours}, separators=(",", ":"))
+        write_atomically(path, text + "\n")
 
 
-def _same_benchmark(old: Row, new: Row) -> bool:
-    arities = {len(params) for row in (old, new) for params in row.cells}
-    return old.details["version"] == new.details["version"] and len(arities) <= 1
+def _read_header(document: dict[str, Any]) -> Header:
+    kinds = {"commit_hash": str, "env_name": str, "date": int, "params": dict, "requirements": dict}
+    for key, kind in kinds.items():
+        if not isinstance(document[key], kind):
+            raise ValueError(f"its {key} is no {kind.__name__}")
+    fields = {key: document[key] for key in kinds} | {"python": document.get("python")}
+    return Header(**fields | {key: dict(document.get(key) or {}) for key in ("env_vars", "durations")})
 
 
-def _parse_row(columns: dict[str, Any]) -> Row:
-    row = Row({column: columns.pop(column, None) for column in _ROW_COLUMNS})
-    grid = list(itertools.islice(itertools.product(*columns.pop("params")), 1_000_000))
-    columns = {"result": [None] * len(grid)} | {key: value for key, value in columns.items() if value}
-    for column in _NUMBERS:
-        if not set(map(type, columns.get(column, ()))) <= {float, int, type(None)}:
-            raise ValueError(f"its {column} column holds something other than numbers")
-    if "series" in columns:
-        needed = [columns[column] for column in (*_PAIRED_TEXTS, "level", "ratio", "at")]
-        for series, baseline, build, *numbers in zip(*needed, strict=True):
-            if series and not (type(series) is type(baseline) is type(build) is str and None not in numbers):
-                raise ValueError("a paired result lacks its baseline or its level")
-    for params, *values in zip(grid, *columns.values(), strict=True):
-        row.cells[params] = dict(zip(columns, values, strict=True))
-    return row
+def _read_benchmark(row: dict[str, Any], unit: dict[str, Any]) -> BenchmarkResults:
+    version, started_at, duration, profile = (row.pop(column, None) for column in _DETAILS)
+    if not isinstance(started_at, int | None):
+        raise ValueError("its started_at column holds something other than numbers")
+    grid = list(itertools.islice(itertools.product(*row.pop("params")), _MAX_CASES))
+    # asv stores a failed install as it does a failed case, but without a duration.
+    found = zip(grid, columns.to_results(row, len(grid), was_run=duration is not None), strict=True)
+    cases = {params: result for params, result in found if result}
+    return BenchmarkResults(
+        version, started_at, duration, profile, cases, unit.get("unit"), unit.get("higher_is_better")
+    )
 
 
 def read(path: Path) -> ResultFile:
     try:
         if path.stat().st_size > MAX_DOCUMENT_BYTES:
             raise ValueError(f"over {MAX_DOCUMENT_BYTES >> 20} MiB")
-        header = json.loads(path.read_bytes())
-        ours = header.pop("rlperf", {"format": "rlperf.results", "version": _NOTES_VERSION})
-        if header["version"] > _ASV_VERSION or ours["version"] > _NOTES_VERSION:
+        document = json.loads(path.read_bytes())
+        ours = document.get("rlperf", {"format": "rlperf.results", "version": _NOTES_VERSION})
+        if document["version"] > _ASV_VERSION or ours["version"] > _NOTES_VERSION:
             raise NewerResultFile(f"{path} was written by a newer asv or rlperf; upgrade to read it.")
-        if header["version"] < _ASV_VERSION:
+        if document["version"] < _ASV_VERSION:
             raise ValueError("an old format, which `asv update` converts")
         check_header(ours, "results", _NOTES_VERSION)
-        for key, kind in _HEADER_TYPES.items():
-            if not isinstance(header[key], kind):
-                raise ValueError(f"its {key} is no {kind.__name__}")
-        names, notes = header.pop("result_columns"), ours.get("notes", {})
-        rows = {
-            name: _parse_row(dict(zip(names, values, strict=False)) | notes.get(name, {}))
-            for name, values in header.pop("results").items()
+        names, notes, units = document["result_columns"], ours.get("notes", {}), ours.get("units", {})
+        benchmarks = {
+            name: _read_benchmark(
+                dict(zip(names, row, strict=False)) | notes.get(name, {}), units.get(name, {})
+            )
+            for name, row in document["results"].items()
         }
         builds = {key: Build(**record) for key, record in ours.get("builds", {}).items()}
         about = {key: kind(ours[key]) for key, kind in _FILE_NOTES.items() if ours.get(key) is not None}
-        return ResultFile(header, rows, ours.get("packages", {}), builds, **about)
+        return ResultFile(_read_header(document), benchmarks, ours.get("packages", {}), builds, **about)
     except NewerResultFile:
         raise
     except KeyError as error:
@@ -211,7 +204,7 @@ def paths(results_dir: Path) -> list[Path]:
     return sorted(path for path in results_dir.glob("*/*.json") if path.name not in NOT_RESULTS)
 
 
-def sound_files(found: Iterable[Path], warn: Callable[[str], Any] = lambda _: None) -> Iterator[ResultFile]:
+def readable(found: Iterable[Path], warn: Callable[[str], Any] = lambda _: None) -> Iterator[ResultFile]:
     for path in found:
         try:
             if path.name not in NOT_RESULTS:
@@ -221,11 +214,11 @@ def sound_files(found: Iterable[Path], warn: Callable[[str], Any] = lambda _: No
 
 
 def of_commit(machine_dir: Path, commit: str) -> list[ResultFile]:
-    return list(sound_files(sorted(machine_dir.glob(f"{commit[:8]}-*.json"))))
+    return list(readable(sorted(machine_dir.glob(f"{commit[:8]}-*.json"))))
 
 
 def read_or_set_aside(path: Path, warn: Callable[[str], Any] = print) -> ResultFile | None:
-    """The file that is about to be added to, if there is a sound one."""
+    """The file that is about to be added to, if there is one that can be read."""
     try:
         return read(path) if path.exists() else None
     except BadResultFile:

@@ -8,33 +8,33 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, NamedTuple
 
-from rlperf.history import baselines, results
+from rlperf.history import baselines, lineages, results
+from rlperf.history.records import Measured, Paired, Params, Skipped, Unpaired, failure_of
 
-Case = tuple[str, results.Params]  # a benchmark's name, and its parameters
+CaseKey = tuple[str, Params]  # a benchmark's name, and its parameters
 
-_RATIOS = ("ratio", "ratio_low", "ratio_high")
-_SITTING_GAP = 10 * 60 * 1000  # ms between two cases, beyond which another `asv run` measured the second
+_RUN_GAP = 10 * 60 * 1000  # ms between two cases, beyond which another `asv run` measured the second
 
 
 @dataclass(eq=False)
 class Run:
     """One result file."""
 
-    header: dict[str, Any]
+    header: results.Header
     versions: dict[str, str]  # of Python and the packages
     lists_all: bool  # `versions` has everything that was installed, and not only the pins
     system: str
     lineage: str | None
     backfill: bool
     started: int
-    points: dict[Case, "Point"] = field(default_factory=dict)
-    missing: dict[Case, str] = field(default_factory=dict)  # why a case gave no number
-    remarks: dict[Case, str] = field(default_factory=dict)
-    links: dict[Case, results.Cell] = field(default_factory=dict)  # cells that end a series
+    points: dict[CaseKey, "Point"] = field(default_factory=dict)
+    missing: dict[CaseKey, str] = field(default_factory=dict)  # why a case's latest run gave no number
+    remarks: dict[CaseKey, str] = field(default_factory=dict)
+    ended_series: dict[CaseKey, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.commit: str = self.header["commit_hash"]
-        self.environment: str = self.header["env_name"]
+        self.commit: str = self.header.commit_hash
+        self.environment: str = self.header.env_name
 
 
 class Point(NamedTuple):
@@ -47,7 +47,7 @@ class Point(NamedTuple):
     baseline: str | None = None
     slowness: float | None = None  # the baseline's time alone in that run, over its level
     measured: float | None = None
-    sitting: int = 0  # tells apart the `asv run`s that added to one file
+    run_number: int = 0  # among the `asv run`s that added to one file
 
 
 @dataclass
@@ -55,16 +55,14 @@ class History:
     """One machine and lineage, along one branch."""
 
     runs: list[Run]  # oldest commit first; of one commit, the preferred file first
-    points: dict[Case, list[Point]]  # in that order; one for each commit and series
-    missing: dict[Case, str]  # why the last try gave no number
+    points: dict[CaseKey, list[Point]]  # in that order; one for each commit and series
+    missing: dict[CaseKey, str]  # why the last try gave no number
 
-    def current_series(self, case: Case) -> str | None:
-        cells = [{"series": series} for series in {point.series for point in self.points[case]}]
-        return baselines.current_series(
-            [*cells, *(run.links[case] for run in self.runs if case in run.links)]
-        )
+    def current_series(self, case: CaseKey) -> str | None:
+        ended = (series for run in self.runs for series in run.ended_series.get(case, ()))
+        return baselines.current_series((point.series for point in self.points[case] if point.series), ended)
 
-    def current(self, case: Case) -> list[Point]:
+    def current(self, case: CaseKey) -> list[Point]:
         """The points that count today: those of the current series, unless later ones are unpaired."""
         points, chosen = self.points[case], self.current_series(case)
         counted = [point for point in points if point.series in (chosen, None)] or points
@@ -90,8 +88,8 @@ def changed_versions(old: Run, new: Run) -> list[tuple[str, str | None, str | No
     both = old.versions.keys() & new.versions.keys()
     names = old.versions.keys() | new.versions.keys() if old.lists_all == new.lists_all else both
     found = [(name, old.versions.get(name), new.versions.get(name)) for name in sorted(names)]
-    # Released files name the system without its full version, which is no update.
-    majors = {run.header["params"].get("os") for run in (old, new)}
+    # The first release's files name the system without its full version, which is no update.
+    majors = {run.header.params.get("os") for run in (old, new)}
     if len(majors) > 1 or not majors & {old.system, new.system}:
         found.append(("operating system", old.system, new.system))
     return [change for change in found if change[1] != change[2]]
@@ -105,113 +103,74 @@ def _seconds(value: float | None) -> float | None:
     return value if value and 0 < value < math.inf else None
 
 
-def _point(run: Run, cell: results.Cell, sittings: Mapping[Any, int]) -> Point | None:
-    get = cell.get
-    value, low, high = get("result"), get("stats_ci_99_a"), get("stats_ci_99_b")
-    if get("apart") and get("series"):
-        value, low, high = (cell["level"] * (get(key) or cell["ratio"]) for key in _RATIOS)
-    if value is None or not math.isfinite(value):
-        return None
+def _point(run: Run, result: Measured, run_numbers: Mapping[int, int]) -> Point:
+    value, (low, high, *_) = result.value, result.statistics
+    if isinstance(result, Paired) and result.quarantined:
+        low, high = (result.level * (end or result.ratio) for end in (result.ratio_low, result.ratio_high))
     if low is None or high is None or not -math.inf < low <= high < math.inf:
         low = high = value
     # With few samples, asv's interval can reach below zero, which no time does.
     low, high = min(max(low, value / 10) if value > 0 else low, value), max(high, value)
-    if not get("series"):
-        return Point(run, value, low, high, _seconds(get("reference")))
-    slowness = _seconds(cell["alone"] / cell["level"]) if get("alone") and cell["level"] else None
-    paired = cell["series"], cell["baseline"], slowness, _seconds(get("measured")), sittings[cell["at"]]
+    if isinstance(result, Unpaired):
+        return Point(run, value, low, high, _seconds(result.reference))
+    slowness = _seconds(result.alone / result.level) if result.alone and result.level else None
+    paired = result.series, result.baseline, slowness, _seconds(result.measured), run_numbers[result.at]
     return Point(run, value, low, high, None, *paired)
 
 
-def _sittings(file: results.ResultFile) -> dict[int, int]:
-    times = {cell["at"] for row in file.rows.values() for cell in row.cells.values() if cell.get("series")}
+def _run_numbers(file: results.ResultFile) -> dict[int, int]:
+    """By the time of each paired result, which of the file's `asv run`s measured it."""
     found, number, last = {}, 0, math.inf
-    for at in sorted(times):
-        number += at - last > _SITTING_GAP
+    for at in sorted({result.at for *_, result in file.all_results() if isinstance(result, Paired)}):
+        number += at - last > _RUN_GAP
         found[at], last = number, at
     return found
 
 
 def summarise(file: results.ResultFile, versions: Mapping[str, Any], project: str) -> Run:
     """What a history needs of a file. `versions` has each of today's benchmarks; other rows are left out."""
-    header, sittings = file.header, _sittings(file)
+    header, run_numbers = file.header, _run_numbers(file)
     packages = {
         _normal(name): str(version or "any")
-        for name, version in (*header["requirements"].items(), *file.packages.items())
+        for name, version in (*header.requirements.items(), *file.packages.items())
     }
     packages.pop(_normal(project), None)
-    starts = [row.details["started_at"] for row in file.rows.values()]
     run = Run(
         header,
-        packages | {"python": str(header.get("python"))},
+        packages | {"python": str(header.python)},
         bool(file.packages),
-        file.system or str(header["params"].get("os")),
+        file.system or str(header.params.get("os")),
         file.lineage,
         file.backfill,
-        min((start for start in starts if isinstance(start, int)), default=0),
+        file.run_times[0],
     )
-    for name, row in file.rows.items():
-        if name not in versions or row.details["version"] != versions[name]:
+    for name, version, params, result in file.all_results():
+        if versions.get(name) != version:
             continue
-        for params, cell in row.cells.items():
-            case = name, params
-            if point := _point(run, cell, sittings):
-                run.points[case] = point
-            elif cell["result"] is None or cell.get("skipped"):
-                run.missing[case] = "failed" if cell["result"] is None else f"skipped: {cell['skipped']}"
-            if cell.get("follows") or cell.get("apart"):
-                run.links[case] = {key: cell.get(key) for key in ("series", "follows", "apart")}
-            if remark := cell.get("remark") or cell.get("unpaired"):
+        case = name, params
+        if failure_of(result) or isinstance(result, Skipped):
+            run.missing[case] = f"skipped: {result.reason}" if isinstance(result, Skipped) else "failed"
+        if isinstance(result, Measured):
+            run.points[case] = _point(run, result, run_numbers)
+            if remark := result.remark or getattr(result, "reason", None):
                 run.remarks[case] = str(remark)
+        if isinstance(result, Paired) and (ended := baselines.ended_series(result)):
+            run.ended_series[case] = ended
     return run
-
-
-def _side_by_side(chain: list[Run], later: list[Run], positions: Mapping[str, int]) -> bool:
-    shared = {run.commit for run in chain} & {run.commit for run in later}
-    if not shared:
-        return False
-    if max(positions[run.commit] for run in later) <= max(positions[run.commit] for run in chain):
-        return True
-    # After a pin is raised, earlier commits are often measured again with it.
-    return len(shared) > 1 and min(run.started for run in later) <= max(run.started for run in chain)
-
-
-def _lineages(runs: list[Run], positions: Mapping[str, int]) -> list[list[Run]]:
-    """One machine's runs, oldest first, by lineage. That of a released file is inferred."""
-    named = {run.environment: run.lineage for run in runs if run.lineage}
-    groups: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        groups[run.lineage or named.get(run.environment) or run.environment].append(run)
-    chains: list[list[Run]] = []
-    for group in sorted(groups.values(), key=lambda group: (positions[group[0].commit], group[0].started)):
-        first, has_name = group[0], any(run.lineage for run in group)
-        open_chains = [
-            chain
-            for chain in chains
-            if (chain[-1].header.get("env_vars") or {}) == (first.header.get("env_vars") or {})
-            and not (has_name and any(run.lineage for run in chain))
-            and not _side_by_side(chain, group, positions)
-        ]
-        if open_chains:
-            max(
-                open_chains, key=lambda chain: len(chain[-1].versions.items() & first.versions.items())
-            ).extend(group)
-        else:
-            chains.append(group)
-    return chains
 
 
 def histories(runs: Iterable[Run], positions: Mapping[str, int]) -> list[History]:
     """The histories along one branch. `positions` orders its commits; runs of others are left out."""
-
-    def order(run: Run) -> tuple[int, bool, int]:
-        return positions[run.commit], run.backfill, run.started
-
     machines = defaultdict(list)
-    for run in sorted((run for run in runs if run.commit in positions), key=order):
-        machines[run.header["params"]["machine"]].append(run)
-    chains = (chain for own in machines.values() for chain in _lineages(own, positions))
-    return [_history(sorted(chain, key=order)) for chain in chains]
+    on_branch = (run for run in runs if run.commit in positions)
+    for run in sorted(on_branch, key=lambda run: (positions[run.commit], run.backfill, run.started)):
+        machines[run.header.params["machine"]].append(run)
+    chains = defaultdict(list)
+    for machine, own in machines.items():
+        by_name = lineages.of_stored(((run.header, run.lineage, run.started) for run in own), positions)
+        for run in own:
+            chains[machine, run.lineage or by_name[run.environment]].append(run)
+    return [_history(chain) for chain in chains.values()]
 
 
 def _history(runs: list[Run]) -> History:
@@ -225,6 +184,7 @@ def _history(runs: list[Run]) -> History:
             points.append(point)
             history.missing.pop(case, None)
         for case, reason in run.missing.items():
-            if case not in history.points or history.points[case][-1].run.commit != run.commit:
+            last = history.points[case][-1].run if case in history.points else None
+            if last is None or last is run or last.commit != run.commit:
                 history.missing[case] = reason
     return history

@@ -1,7 +1,6 @@
 """The monitor for a vector env."""
 
 import time
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,7 +12,7 @@ from rlperf.monitor.actions import PENDING_NUMBERS, rows_of
 from rlperf.monitor.base import Monitor
 from rlperf.monitor.outlets import Sink
 from rlperf.serialization.conversion import as_array
-from rlperf.targets.autoreset import declared_mode, parse_mode
+from rlperf.targets.autoreset import ASSUMED, Autoreset
 
 
 class VectorTrainMonitor(Monitor, VectorWrapper):
@@ -37,9 +36,13 @@ class VectorTrainMonitor(Monitor, VectorWrapper):
             raise TypeError("this is not a vector env; use TrainMonitor")
         VectorWrapper.__init__(self, env)
         self._copies = env.num_envs
-        mode = _settled_mode(env, autoreset_mode)
-        self.metadata = {**(env.metadata or {}), "autoreset_mode": mode}
-        self._resets_take_a_call = mode is AutoresetMode.NEXT_STEP
+        self._autoreset = Autoreset(env, autoreset_mode)
+        self._autoreset.warn_if_assumed(
+            'if that is wrong, so are the counts. Pass autoreset_mode="SameStep" or "NextStep"'
+        )
+        self.metadata = {**(env.metadata or {}), "autoreset_mode": AutoresetMode[self._autoreset.mode]}
+        if self._autoreset.is_assumed or ASSUMED in self.metadata:
+            self.metadata[ASSUMED] = self._autoreset.is_assumed
         self._configure(sinks, every, smoothing, tensorboard_dir, action_samples, env.single_action_space)
 
     def _start_episodes(self) -> None:
@@ -99,14 +102,15 @@ class VectorTrainMonitor(Monitor, VectorWrapper):
         else:
             done = np.logical_or(ends, cuts)
 
-        if not self._resets_take_a_call:
+        resetting = self._autoreset.resetting(self._ended, gains, done, info)
+        if resetting is None:
             self._clear(self._ended)
         self.episode_steps += 1
         self.episode_return += gains
         self.steps += self.num_envs
-        if self._resets_take_a_call:
-            self._clear(self._ended)
-            self.steps -= len(self._ended)
+        if resetting is not None:
+            self._clear(resetting)
+            self.steps -= len(resetting)
         self._ended = done.nonzero()[0]
         if len(self._ended):
             self._end_episodes(self.episode_return[self._ended], self.episode_steps[self._ended])
@@ -188,18 +192,6 @@ class VectorTrainMonitor(Monitor, VectorWrapper):
     def close(self, **kwargs: Any) -> None:
         self._finish()
         self.env.close(**kwargs)
-
-
-def _settled_mode(env: VectorEnv, given: AutoresetMode | str | None) -> AutoresetMode:
-    declared = declared_mode(env)
-    if given is None and declared is None:
-        warnings.warn(
-            "this vector env declares no autoreset mode, so NEXT_STEP is assumed; if it resets in the "
-            'step that ends an episode, counts will be wrong. Pass autoreset_mode="SameStep" or "NextStep"',
-            RuntimeWarning,
-            stacklevel=3,
-        )
-    return parse_mode(given or declared or AutoresetMode.NEXT_STEP)
 
 
 def _episodes(

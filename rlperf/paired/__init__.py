@@ -1,1 +1,1 @@
-"""Two live builds take turns at a case. Knows nothing of asv or of printing."""
+"""Two built commits, called sides, take turns at a case. This package neither imports asv nor prints."""

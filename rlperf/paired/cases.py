@@ -1,12 +1,13 @@
-"""The suite as cases: one for each benchmark and combination of its parameters' values."""
+"""A suite as cases: one for each benchmark and combination of its parameters' values."""
 
-import functools
-import hashlib
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
+
+from rlperf.paired.direction import higher_is_better
+from rlperf.paired.suite_files import SuiteFiles, without_comments
 
 
 @dataclass(frozen=True)
@@ -14,14 +15,16 @@ class Case:
     benchmark: str
     params: tuple[str, ...]  # the repr of each value; a position would shift when the list changes
     version: str
+    definition: tuple[str, ...]  # two copies of a case do the same work if this is equal
+    files: SuiteFiles = field(compare=False)  # the copy of the suite in which it was found
     unit: str
-    timed: bool  # or else it gives one value per process
+    higher_is_better: bool
+    timed: bool  # rlperf times its calls; any other case reports a value itself
+    takes_turns: bool  # any other case gives one value in each process
     shares_process: bool  # it cleans up after itself, so other cases may run in the same process
-    timeout: float | None = None
-    cache_key: str | None = None  # of its `setup_cache`
-    cache_timeout: float | None = None
-    once: bool = False  # it asks for one cold call in each process
-    folder: str | None = None  # for a side that has no copy of its own; None is today's
+    timeout: float | None
+    cache_key: str | None  # of its `setup_cache`
+    cache_timeout: float | None
 
     @property
     def name(self) -> str:
@@ -29,50 +32,46 @@ class Case:
         return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
 
     @property
-    def takes_turns(self) -> bool:
-        return self.timed and not self.once
+    def declares_version(self) -> bool:
+        return not _is_source_hash(self.version)
 
     def is_in(self, module: str) -> bool:
-        """Its name starts with its module's, less the folder of benchmarks."""
+        """A benchmark's name starts with that of its module, less the suite's own package."""
         inner = module.partition(".")[2]
         return not inner or self.benchmark.startswith(f"{inner}.")
 
 
-def cases_of(benchmark: dict[str, Any]) -> Iterator[Case]:
+def _is_source_hash(version: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", version))
+
+
+def _definition(benchmark: Mapping[str, Any]) -> tuple[str, ...]:
+    work = (
+        without_comments(benchmark["code"]) if _is_source_hash(benchmark["version"]) else benchmark["version"]
+    )
+    # asv numbers the values whose reprs look alike, and the numbers hold only within one list of values.
+    numbered = [value for values in benchmark["params"] for value in values if re.search(r" \(\d+\)$", value)]
+    return work, str(benchmark["unit"]), *numbered
+
+
+def cases_of(benchmark: Mapping[str, Any], files: SuiteFiles) -> Iterator[Case]:
     """In asv's order, from a benchmark as benchmarks.json describes it."""
-    ours = "work_unit" in benchmark and benchmark["type"] == "time"
+    is_ours = "work_unit" in benchmark and benchmark["type"] == "time"
+    timed, definition = is_ours or "sample_time" in benchmark, _definition(benchmark)
+    is_one_cold_call = [benchmark.get(key) for key in ("number", "repeat", "warmup_time")] == [1, 1, 0]
     for params in itertools.product(*benchmark["params"]):
         yield Case(
             benchmark["name"],
             params,
             benchmark["version"],
-            unit=f"seconds/{benchmark['work_unit']}" if ours else benchmark["unit"],
-            timed=ours or "sample_time" in benchmark,
-            shares_process=ours and not benchmark.get("own_process"),
+            definition,
+            files,
+            unit=f"seconds/{benchmark['work_unit']}" if is_ours else str(benchmark["unit"]),
+            higher_is_better=higher_is_better(benchmark),
+            timed=timed,
+            takes_turns=timed and not is_one_cold_call,
+            shares_process=is_ours and not benchmark.get("own_process"),
             timeout=benchmark.get("timeout"),
             cache_key=benchmark.get("setup_cache_key"),
             cache_timeout=benchmark.get("setup_cache_timeout"),
-            once=[benchmark.get(key) for key in ("number", "repeat", "warmup_time")] == [1, 1, 0],
         )
-
-
-@dataclass(frozen=True)
-class Suite:
-    """A folder of benchmarks, as one side sees it."""
-
-    folder: str
-    cases: dict[str, Case]  # by name
-    import_errors: dict[str, str]  # by module
-
-    @functools.cached_property
-    def helpers(self) -> dict[str, bytes]:
-        """A hash of each file that holds no benchmark. The measured code may be among them."""
-        holders = {case.benchmark.rsplit(".", cut)[0] for case in self.cases.values() for cut in (1, 2)}
-        files = {
-            path.relative_to(self.folder): path for path in Path(self.folder).rglob("*.py") if path.is_file()
-        }
-        return {
-            str(name): hashlib.sha1(path.read_bytes()).digest()
-            for name, path in files.items()
-            if ".".join(name.with_suffix("").parts) not in holders
-        }

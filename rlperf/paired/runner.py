@@ -1,26 +1,44 @@
-"""The driver's end of a side's live process."""
+"""The parent's end of a side's processes. Every case of every command is opened here."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
-from rlperf._processes import Worker, WorkerError
+from rlperf._processes import WorkerError
+from rlperf.paired import errors
 from rlperf.paired.cases import Case
-from rlperf.paired.episodes import Stretch
-from rlperf.paired.sides import Side, Trouble
+from rlperf.paired.sides import Side, SideProcess, Suite
+from rlperf.timing.episodes import EpisodeCounter
+from rlperf.timing.turns import Batch
+
+T = TypeVar("T")
 
 
-class Slice(NamedTuple):
-    """One turn."""
+@dataclass
+class CaseState:
+    """What a case's earlier processes have shown."""
 
-    parts: list[Stretch]
-    wall: float  # with what is off the clock, but without the pipe's delay
-    cpu: float
-    stalled: float  # seconds in which it wanted a core and had none, where that can be told
+    needs_own_process: bool = False
+    has_busy_threads: bool = False  # that go on for a while after each call
+    endless_after: int | None = None  # the steps within which it ended no episode
 
     @property
-    def whole(self) -> Stretch:
-        return Stretch(*map(sum, zip(*self.parts, strict=True)))
+    def remark(self) -> str:
+        remarks = []
+        if self.endless_after:
+            remarks.append(f"no episode ended within {self.endless_after:,} steps, so resets are not counted")
+        if self.has_busy_threads:
+            remarks.append("its threads stay busy after a call, so it took long turns")
+        return "; ".join(remarks)
+
+
+class Sample(NamedTuple):
+    """What one process measured."""
+
+    value: float  # seconds per unit of work, or a tracked value
+    calls: int = 1
+    readings: Sequence[float] = ()  # if a tracked benchmark returns several, of which `value` is the median
 
 
 class Runner:
@@ -30,88 +48,101 @@ class Runner:
         self.side = side
         self.steps_env = False
         self.episode_limit: int | None = None  # the env's own, in steps
-        self._workers: dict[str, Worker] = {}  # a process can import only one folder of benchmarks
-        self._folder, self._timeout = "", 0.0
+        self._processes: dict[Suite, SideProcess] = {}  # a process can import only one copy of the suite
 
     @property
-    def is_fresh(self) -> bool:
-        return not self._workers
+    def is_running(self) -> bool:
+        return bool(self._processes)
 
     @property
-    def pid(self) -> int:
-        return self._workers[self._folder].pid
+    def process(self) -> SideProcess:
+        return self._processes[self._suite]
 
     def call(self, function: str, *arguments: Any) -> Any:
         try:
-            reply = self._workers[self._folder].call(function, self._timeout, *arguments)
+            reply = self.process.call(function, self.side.timeout(self._case), *arguments)
         except WorkerError as error:
-            self.close()
-            raise Trouble.of(self.side, error) from None
+            raise errors.from_worker(self.side, error) from None
         if isinstance(reply, dict) and "skipped" in reply:
-            raise Trouble(self.side, "skipped", reply["skipped"])
+            raise errors.BenchmarkSkipped(self.side, reply["skipped"])
         return reply
 
     def start(self, case: Case) -> None:
-        self._folder = self.side.source(case)[0]
-        if self._folder not in self._workers:
-            self._workers[self._folder] = self.side.start()
+        suite = self._suite = self.side.suite_for(case)
+        if cause := suite.import_error(case):
+            raise errors.BenchmarkFailed(self.side, f"its module does not import: {cause}")
+        if case.name not in suite.cases:
+            raise errors.BenchmarkSkipped(self.side, "the suite has no such case at this commit")
+        self._case = suite.cases[case.name]
+        if suite not in self._processes:
+            self._processes[suite] = self.side.start(suite.location)
 
-    def open(self, case: Case) -> None:
-        case = self.side.source(case)[1]
-        self._timeout = self.side.timeout(case)
-        cache = self.side.cache_folder(self._folder, case)
-        where = self._folder, case.benchmark, case.params
-        opened = self.call("open_case", *where, case.timed, cache, self.side.attributes)
+    def open(self) -> None:
+        case, cache = self._case, self.side.cache_folder(self._suite, self._case)
+        opened = self.call("open_case", case.benchmark, case.params, case.timed, cache, self.side.attributes)
         self.steps_env, self.episode_limit = opened["steps_env"], opened["episode_limit"]
+        self.counter = EpisodeCounter()  # it knows how far into an episode the open case is
 
-    def run(self, calls: int, parts: int = 1) -> Slice:
-        reply = self.call("run", calls, parts)
-        return Slice(
-            [Stretch(*part) for part in reply["parts"]], reply["wall"], reply["cpu"], reply["stalled"]
-        )
+    def run(self, sizes: Sequence[int]) -> tuple[list[Batch], float]:
+        """A batch of calls for each size, and their wall time, which includes what is off the clock."""
+        reply = self.call("run", sizes)
+        return [Batch(*batch) for batch in reply["batches"]], reply["wall"]
 
-    def close_case(self) -> None:
-        if self._folder in self._workers and self._timeout:
-            self.call("close_case")
+    def run_once(self) -> Sample:
+        if self._case.timed:
+            (batch,), _ = self.run([1])
+            return Sample(batch.seconds / max(batch.units, 1))
+        reply = self.call("tracked_value")
+        return Sample(reply["value"], readings=reply["samples"])
 
-    def close(self) -> None:
-        while self._workers:
-            self._workers.popitem()[1].close()
+
+def close(runners: Sequence[Runner]) -> None:
+    with contextlib.ExitStack() as stack:
+        for runner in runners:
+            while runner._processes:
+                stack.enter_context(runner._processes.popitem()[1]).ask_to_exit()  # so that all end at once
 
 
 @contextlib.contextmanager
-def opened(runners: Sequence[Runner], case: Case, *, shared: bool) -> Iterator[None]:
-    """`case`, set up on each runner. Unless `shared`, it gets processes of its own, as asv promises."""
-
-    def close_all() -> None:
-        for runner in runners:
-            runner.close()
-
-    if not shared:
-        close_all()
-    skip = None
-    try:
+def _opened(runners: Sequence[Runner], case: Case) -> Iterator[None]:
+    for runner in runners:
+        runner.start(case)
+    with contextlib.ExitStack() as stack:
         try:
-            for runner in runners:
-                runner.start(case)
-            # One after the other: MLX's cache of compiled kernels is not safe for two writers.
-            for runner in runners:
-                try:
-                    runner.open(case)
-                except Trouble as trouble:
-                    trouble.beside_other = runner is not runners[0]
-                    raise
+            for runner in runners:  # one after the other, so that neither disturbs the other's set-up
+                stack.callback(runner.call, "close_case")
+                runner.open()
             yield
-        except Trouble as trouble:
-            if trouble.kind != "skipped":
-                raise
-            skip = trouble
+        except errors.BenchmarkSkipped:
+            raise
+        except BaseException:
+            stack.pop_all()  # a process that has failed or hangs is not asked to tear down
+            raise
         for runner in runners:
-            runner.close_case()
-    except BaseException:
-        close_all()
+            runner.process.check_isolation()
+
+
+def visit(runners: Sequence[Runner], case: Case, state: CaseState, measure: Callable[[], T]) -> T:
+    """Set `case` up on each runner, call `measure`, and tear it down. Raises BenchmarkError or Unpairable.
+
+    Unless the case shares processes, it gets new ones, as asv promises.
+    """
+    shares = case.shares_process and not state.needs_own_process
+    if not shares:
+        close(runners)
+    is_reused = any(runner.is_running for runner in runners)
+    try:
+        with _opened(runners, case):
+            return measure()
+    except errors.BenchmarkSkipped:
         raise
-    if not shared:
-        close_all()
-    if skip:
-        raise skip
+    except BaseException as error:
+        shares = False
+        if is_reused and isinstance(error, errors.BenchmarkFailed | errors.NotIsolated | errors.Unpairable):
+            state.needs_own_process = True  # an earlier case in the process may be to blame
+        elif not (isinstance(error, errors.BenchmarkFailed) and error.side.fall_back(case)):
+            raise
+    finally:
+        if not shares:
+            close(runners)
+    return visit(runners, case, state, measure)

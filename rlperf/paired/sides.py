@@ -1,128 +1,156 @@
 """One built commit, ready to run cases."""
 
-import re
+import json
+import os
 import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from rlperf._processes import Worker, WorkerError, WorkerTimeout
-from rlperf.paired.cases import Case, Suite, cases_of
+from rlperf import _processes
+from rlperf._processes import Worker, WorkerError
+from rlperf.paired import errors
+from rlperf.paired.cases import Case, cases_of
+from rlperf.paired.suite_files import SuiteFiles
 
 _WORKER = str(Path(__file__).with_name("worker.py"))
+SAMPLER = str(Path(__file__).parents[1] / "profiling" / "sampler.py")
 _DISCOVERY_SECONDS = 300
 
 
-class Trouble(Exception):
-    """One side could not run a case."""
+class Location(NamedTuple):
+    """Where a side holds one copy of the suite."""
 
-    def __init__(self, side: "Side", kind: str, message: str) -> None:
-        super().__init__(message)
-        self.side, self.kind = side, kind  # "skipped", "failed" or "hung"
-        self.beside_other = False  # it came in the set-up, while the other side held the case
+    folder: Path
+    variables: dict[str, str]  # for the processes that run it
+    aliases: dict[str, str]  # by each of the side's own paths, what stands for it in the names of cases
 
-    @classmethod
-    def of(cls, side: "Side", error: WorkerError, prefix: str = "") -> "Trouble":
-        return cls(side, "hung" if isinstance(error, WorkerTimeout) else "failed", f"{prefix}{error}")
+
+@dataclass(frozen=True, eq=False)
+class Suite:
+    """One copy of the suite, as one side imports it."""
+
+    location: Location
+    benchmarks: list[dict[str, Any]]  # as benchmarks.json describes them
+    cases: dict[str, Case]  # by name
+    import_errors: dict[str, str]  # by module
+
+    def import_error(self, case: Case) -> str | None:
+        return next((error for module, error in self.import_errors.items() if case.is_in(module)), None)
 
 
 @dataclass(eq=False)
 class Side:
-    """It runs its own commit's copy of a benchmark if that has the wanted version, and otherwise today's.
+    """It runs its own commit's copy of a case if that has the wanted definition, and else the wanted copy.
 
-    The measured code may live among the benchmarks, and then today's copy would hide a change to it.
+    Its own comes first, because the measured code may live among the benchmarks.
     """
 
     label: str
     commit: str
     python: str
-    variables: dict[str, str]
-    scratch: str
-    todays_folder: str
-    own_folder: str | None = None  # None: the commit has no benchmarks, or today's stand for them
+    temp: Path  # its own temp folder
+    own_files: SuiteFiles | None  # None if the commit has no benchmarks
+    locate: Callable[[SuiteFiles], Location]  # puts a copy of the suite inside the side's checkout
+    find_foreign: Callable[[Iterable[str]], str | None] = lambda _: None  # among the files that it has read
     default_timeout: float = 60
     attributes: dict[str, Any] = field(default_factory=dict)  # override each benchmark's, as asv's -a does
-    may_fall_back: bool = True  # on today's copy, when its own fails
-    _suites: dict[str, Suite] = field(default_factory=dict)
-    _caches: dict[tuple[str, str], str | Trouble] = field(default_factory=dict)
+    may_fall_back: bool = True  # on the wanted copy, when its own fails
+    _suites: dict[object, Suite] = field(default_factory=dict)
+    _caches: dict[tuple[Suite, str], str | errors.BenchmarkError] = field(default_factory=dict)
     _fell_back: set[str] = field(default_factory=set)
 
-    def start(self) -> Worker:
-        return Worker(_WORKER, self.python, env=self.variables, cwd=tempfile.mkdtemp(dir=self.scratch))
+    def start(self, location: Location) -> "SideProcess":
+        return SideProcess(self, location)
 
-    def todays_suite(self) -> Suite:
-        return self._discover(self.todays_folder)
-
-    def own_suite(self) -> Suite:
-        return self._discover(self.own_folder or self.todays_folder)
-
-    def _discover(self, folder: str) -> Suite:
-        if folder not in self._suites:
+    def suite(self, files: SuiteFiles) -> Suite:
+        if files.digests not in self._suites:
+            location = self.locate(files)
             try:
-                with self.start() as worker:
-                    benchmarks, errors = worker.call("discover", _DISCOVERY_SECONDS, folder)
+                with self.start(location) as process:
+                    benchmarks, import_errors = process.call("discover", _DISCOVERY_SECONDS)
             except WorkerError as error:
-                benchmarks, errors = [], {Path(folder).name: str(error)}
-            cases = {case.name: case for benchmark in benchmarks for case in cases_of(benchmark)}
-            self._suites[folder] = Suite(folder, cases, errors)
-        return self._suites[folder]
+                benchmarks, import_errors = [], {location.folder.name: str(error)}
+            cases = {case.name: case for benchmark in benchmarks for case in cases_of(benchmark, files)}
+            self._suites[files.digests] = Suite(location, benchmarks, cases, import_errors)
+        return self._suites[files.digests]
 
-    def _shared_suite(self, case: Case) -> Suite:
-        return self._discover(case.folder or self.todays_folder)
+    @property
+    def own_cases(self) -> dict[str, Case]:
+        return self.suite(self.own_files).cases if self.own_files else {}
 
-    def source(self, case: Case) -> tuple[str, Case]:
-        """The folder that this side runs `case` from, and the case as it stands there."""
-        if self.own_folder and case.name not in self._fell_back:
-            suite = self.own_suite()
+    def suite_for(self, case: Case) -> Suite:
+        if self.own_files and case.name not in self._fell_back:
+            suite = self.suite(self.own_files)
             own = suite.cases.get(case.name)
-            if own and own.version == case.version:
-                return self.own_folder, own
-            if any(map(case.is_in, suite.import_errors)):
-                return self.own_folder, case  # to fail there, with the cause
-        return case.folder or self.todays_folder, case
+            if suite.import_error(case) or (own and own.definition == case.definition):
+                return suite
+        return self.suite(case.files)
 
-    def _has_other_helpers(self, case: Case) -> bool:
-        own, shared = self.own_suite().helpers, self._shared_suite(case).helpers
-        return any(shared.get(name, digest) != digest for name, digest in own.items())
+    def replaced_helper(self, case: Case) -> str | None:
+        """A file of its own that this side does not run for `case`, and in which more than benchmarks differ.
 
-    def hides_a_change(self, case: Case) -> bool:
-        """Whether it must run another copy of `case`, with other code beside it than its own.
-
-        Only for a version that asv made from the source: whoever raises one has said that the work changed.
+        A change to the measured code can hide there. A raised version is exempt: it says that the work changed.
         """
-        is_own = not self.own_folder or self.source(case)[0] == self.own_folder
-        if (
-            is_own
-            or case.name not in self.own_suite().cases
-            or not re.fullmatch("[0-9a-f]{64}", case.version)
-        ):
-            return False
-        return self._has_other_helpers(case)
+        own = self.own_cases.get(case.name)
+        if not self.own_files or self.suite_for(case) is self.suite(self.own_files):
+            return None
+        is_raised = own and case.declares_version and own.version != case.version
+        return None if is_raised else self.own_files.changed_helper(case.files)
 
     def fall_back(self, case: Case) -> bool:
-        """Whether today's copy is left to try, which may have mended the benchmark and nothing else."""
-        if not self.may_fall_back or self.source(case)[0] != self.own_folder or self._has_other_helpers(case):
+        """Switch to the wanted copy, if that differs only in benchmarks and so may have fixed this one."""
+        own = self.own_files
+        if not (self.may_fall_back and own) or own.changed_helper(case.files):
             return False
+        failed = self.suite_for(case)
         self._fell_back.add(case.name)
-        return case.name in self._shared_suite(case).cases
+        return self.suite_for(case) is not failed
 
     def timeout(self, case: Case) -> float:
         return float(self.attributes.get("timeout") or case.timeout or self.default_timeout)
 
-    def cache_folder(self, folder: str, case: Case) -> str | None:
+    def cache_folder(self, suite: Suite, case: Case) -> str | None:
         """As in asv, `setup_cache` runs once, in its own process, and the cases work in its folder."""
         if case.cache_key is None:
             return None
-        if (folder, case.cache_key) not in self._caches:
-            made: str | Trouble = tempfile.mkdtemp(dir=self.scratch)
+        key = suite, case.cache_key
+        if key not in self._caches:
+            folder = tempfile.mkdtemp(dir=self.temp)
             try:
-                with self.start() as worker:
-                    timeout = case.cache_timeout or self.timeout(case)
-                    worker.call("make_cache", timeout, folder, case.benchmark, made)
+                with self.start(suite.location) as process:
+                    process.call(
+                        "make_cache", case.cache_timeout or self.timeout(case), case.benchmark, folder
+                    )
+                    process.check_isolation()
+                self._caches[key] = folder
             except WorkerError as error:
-                made = Trouble.of(self, error, "setup_cache: ")
-            self._caches[folder, case.cache_key] = made
-        found = self._caches[folder, case.cache_key]
-        if isinstance(found, Trouble):
+                self._caches[key] = errors.from_worker(self, error, "setup_cache: ")
+        if isinstance(found := self._caches[key], errors.BenchmarkError):
             raise found
         return found
+
+
+class SideProcess(Worker):
+    """A worker in a side's environment, with one copy of the suite."""
+
+    def __init__(self, side: Side, location: Location) -> None:
+        self._side = side
+        descriptor, self._log = tempfile.mkstemp(dir=side.temp, prefix=".")
+        os.close(descriptor)
+        variables = {
+            "TMPDIR": str(side.temp),
+            "RLPERF_SIDE_LOG": self._log,  # startup.py lists there what the process and its children read
+            "RLPERF_SIDE_SUITE": json.dumps([str(location.folder), location.aliases]),
+        }
+        folder = tempfile.mkdtemp(dir=side.temp)
+        super().__init__(_WORKER, side.python, env=location.variables | variables, cwd=folder)
+
+    def __enter__(self) -> "SideProcess":
+        return self
+
+    def check_isolation(self) -> None:
+        read = set(os.fsdecode(Path(self._log).read_bytes()).split("\0"))
+        if cause := self._side.find_foreign(sorted(read - {"", _WORKER, SAMPLER, _processes.__file__})):
+            raise errors.NotIsolated(self._side, f"{self._side.label} {cause}")

@@ -1,18 +1,20 @@
-"""Round after round of fresh pairs of processes, on the cases that are not yet settled."""
+"""Round after round of fresh pairs of processes, on the cases that need more."""
 
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rlperf.paired.alone import ALONE, attempt
+from rlperf._heartbeat import Progress, silent
+from rlperf.paired import turns
 from rlperf.paired.cases import Case
-from rlperf.paired.evidence import Evidence
-from rlperf.paired.runner import Runner, opened
-from rlperf.paired.sides import Side, Trouble
-from rlperf.paired.turns import LONG_TURNS, SHORT_TURNS, Habits, OutOfTime, Turns
-from rlperf.paired.waiting import Unpairable
+from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
+from rlperf.paired.estimates import Pair
+from rlperf.paired.runner import CaseState, Runner, Sample, close, visit
+from rlperf.paired.sides import Side
+from rlperf.paired.stopping import StoppingRule
+from rlperf.paired.unpaired import measure_alone
 
 _WATCHED_PAIRS = 2  # in which a waiting side's use of the CPU is probed
 _CHEAP_PAIR_SECONDS = 2
@@ -23,108 +25,84 @@ class Trial:
     """One case between two sides."""
 
     case: Case
-    evidence: Evidence = field(default_factory=Evidence)
-    habits: Habits = field(default_factory=Habits)
+    rule: StoppingRule
+    wants_base_alone: bool = False
+    pairs: list[Pair] = field(default_factory=list)
+    calls: int = 0  # the most that one process made on the clock
+    base_alone: float | None = None  # base's seconds per unit, measured alone with warm caches
+    state: CaseState = field(default_factory=CaseState)
     seconds: float = 0.0  # spent on it
-    settled: bool = False
-    # Why it ended without enough evidence, if it did.
-    base_trouble: Trouble | None = None
-    head_trouble: Trouble | None = None
+    # Why it ended without enough pairs, if it did.
+    base_error: BenchmarkError | None = None
+    head_error: BenchmarkError | None = None
     unpairable: str | None = None
-    base_alone: float | None = None  # seconds per unit in long slices, which short turns' cold caches spare
 
     @property
-    def is_stopped(self) -> bool:
-        return bool(self.base_trouble or self.head_trouble or self.unpairable)
+    def has_failed(self) -> bool:
+        return bool(self.base_error or self.head_error or self.unpairable)
 
-
-class Pair:
-    """The two sides' live processes."""
-
-    def __init__(self, base: Side, head: Side, *, time_base_alone: bool = False) -> None:
-        self.runners = self._base, self._head = Runner(base), Runner(head)
-        self._time_base_alone = time_base_alone
-
-    def close(self) -> None:
-        for runner in self.runners:
-            runner.close()
-
-    def add_to(self, trial: Trial, deadline: float = math.inf) -> None:
-        """One more pair's evidence, or the reason that there can be none."""
-        shared = trial.case.shares_process and not trial.habits.own_process
-        used = shared and not all(runner.is_fresh for runner in self.runners)
-        try:
-            with opened(random.sample(self.runners, 2), trial.case, shared=shared):
-                self._measure(trial, deadline)
-        except (Trouble, Unpairable) as problem:
-            if used and (isinstance(problem, Unpairable) or problem.kind == "failed"):
-                trial.habits.own_process = True  # the cases before it may be to blame
-                self.add_to(trial, deadline)
-            elif isinstance(problem, Unpairable):
-                trial.unpairable = str(problem)
-            elif problem.kind == "failed" and problem.side.fall_back(trial.case):
-                trial.evidence = Evidence()
-                self.add_to(trial, deadline)
-            else:
-                self._diagnose(trial, problem)
-
-    def _measure(self, trial: Trial, deadline: float) -> None:
-        evidence, habits = trial.evidence, trial.habits
-        if not trial.case.takes_turns:
-            values = {runner: runner.run(1).whole.seconds for runner in random.sample(self.runners, 2)}
-            evidence.add_values(values[self._base], values[self._head])
-            return
-        start, turns = time.monotonic(), Turns(self.runners, habits, deadline)
-        turns.take(
-            LONG_TURNS if habits.lingers else SHORT_TURNS, watch_waiting=len(evidence) < _WATCHED_PAIRS
-        )
-        evidence.add_turns(turns)
-        if not self._time_base_alone or trial.base_alone:
-            return
-        if turns.slices[0][0].wall >= ALONE.slice_seconds:
-            trial.base_alone = evidence.values[-1][0]
-        elif time.monotonic() - start < _CHEAP_PAIR_SECONDS:
-            trial.base_alone = turns.continued_alone(ALONE)
-
-    def _diagnose(self, trial: Trial, trouble: Trouble) -> None:
-        """Find out what each side does by itself."""
-        troubles = {}
-        for runner in self.runners:
-            # Base gets a second try, since a case that it cannot run passes as new.
-            by_chance = trouble.beside_other or (runner is self._base and trouble.kind == "failed")
-            known = runner.side is trouble.side and not by_chance
-            troubles[runner] = trouble if known else attempt(runner, trial.case, trial.habits).trouble
-        trial.base_trouble, trial.head_trouble = troubles[self._base], troubles[self._head]
-        if not trial.is_stopped:
-            trial.unpairable = f"each side runs it alone, but not beside the other ({trouble})"
+    @property
+    def is_done(self) -> bool:
+        return self.has_failed or self.rule.is_done(self.pairs, self.seconds)
 
 
 def gather(
-    pair: Pair,
-    trials: Sequence[Trial],
-    is_settled: Callable[[Trial], bool],
-    deadline: Callable[[Trial], float] = lambda _: math.inf,
-    progress: Callable[[int], object] = lambda round_number: None,
+    base: Side, head: Side, trials: Sequence[Trial], progress: Progress = silent, budget: float = math.inf
 ) -> None:
-    """Add pairs until each trial is settled, has stopped, or is past its deadline on the monotonic clock."""
-    waiting, round_number = [trial for trial in trials if not trial.is_stopped], 0
+    """Add pairs until each trial is done, or `budget` seconds have gone to those that have not failed."""
+    runners, waiting = [Runner(base), Runner(head)], list(trials)
     try:
         while waiting:
-            round_number += 1
             for trial in random.sample(waiting, len(waiting)):
-                progress(round_number)
+                done = f"{len(trials) - len(waiting)} of {len(trials)} cases are done"
+                progress(f"{done}; measuring pair {len(trial.pairs) + 1} of {trial.case.name}")
                 start = time.monotonic()
-                try:
-                    if start > deadline(trial):
-                        raise OutOfTime
-                    pair.add_to(trial, deadline(trial))
-                except OutOfTime:
-                    waiting.remove(trial)
-                    continue
+                left = budget - sum(other.seconds for other in trials if not other.has_failed)
+                if left < 0:
+                    return
+                _add_pair(runners, trial, start + left)
                 trial.seconds += time.monotonic() - start
-                trial.settled = not trial.is_stopped and is_settled(trial)
-                if trial.settled or trial.is_stopped:
+                if trial.is_done:
                     waiting.remove(trial)
-            pair.close()
+            close(runners)
+    except turns.OutOfTime:
+        pass
     finally:
-        pair.close()
+        close(runners)
+
+
+def _add_pair(runners: list[Runner], trial: Trial, deadline: float) -> None:
+    """One more pair, or the reason that there can be none."""
+    case, state = trial.case, trial.state
+
+    def measure() -> list[Sample]:
+        start = time.monotonic()
+        samples = turns.measure(runners, case, state, deadline, watch=len(trial.pairs) < _WATCHED_PAIRS)
+        if trial.wants_base_alone and trial.base_alone is None:
+            seconds = time.monotonic() - start
+            if not case.takes_turns or seconds / len(runners) / samples[0].calls > turns.ALONE.turn_seconds:
+                trial.base_alone = samples[0].value  # such slow calls are as warm in turns as alone
+            elif seconds < _CHEAP_PAIR_SECONDS:
+                trial.base_alone = turns.measure(runners[:1], case, state)[0].value
+        return samples
+
+    try:
+        old, new = visit(random.sample(runners, 2), case, state, measure)
+    except Unpairable as error:
+        trial.unpairable = str(error)
+    except BenchmarkError as error:
+        close(runners)
+        trial.base_error, trial.head_error = (_error_alone(runner.side, case, error) for runner in runners)
+        if not trial.has_failed:
+            trial.unpairable = f"each side runs it alone, but it failed beside the other ({error})"
+    else:
+        trial.pairs.append((old.value, new.value))
+        trial.calls = max(trial.calls, min(old.calls, new.calls))
+
+
+def _error_alone(side: Side, case: Case, error: BenchmarkError) -> BenchmarkError | None:
+    """What a side does by itself, after `error` in a pair. The other side may have caused a failure."""
+    if side is error.side and not isinstance(error, BenchmarkFailed):
+        return error
+    (found,) = measure_alone(side, [case], 1)
+    return found.error

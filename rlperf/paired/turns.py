@@ -1,16 +1,21 @@
-"""Slicing a case's work: a warm-up, and then turns until whole episodes are covered."""
+"""Timing one open case on one side or two: a warm-up, and then turns until whole episodes are covered.
 
+The parent process chooses the batch sizes, so a side may hold an older rlperf, or none.
+"""
+
+import functools
 import math
+import random
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from rlperf.paired import waiting
-from rlperf.paired.episodes import Stretch, Tally
-from rlperf.paired.runner import Runner, Slice
-from rlperf.paired.steadying import StallFilter, on_one_core
+from rlperf.paired import background
+from rlperf.paired.cases import Case
+from rlperf.paired.errors import Unpairable
+from rlperf.paired.runner import CaseState, Runner, Sample
+from rlperf.timing.episodes import EpisodeCounter
+from rlperf.timing.turns import MAX_CALLS, Batch, in_turns, warm_up
 
 # An env that has ended no episode by then is judged on its steps. One that declares its limit gets longer.
 MAX_EPISODE_STEPS = 20_000
@@ -18,182 +23,139 @@ MAX_EPISODE_SECONDS = 30
 MAX_DECLARED_EPISODE_SECONDS = 300
 
 _WARM_UP_SECONDS = 0.008
-_PART_SECONDS = 0.00025
-_MIN_PART_SECONDS = 0.0001
-_SLOW_CALL_SECONDS = 1.0
-_MAX_CALLS = 2**22
-_MAX_WARM_UP_TURNS = 40
-_RESTARTS = 3
+_MAX_WARM_UPS = 4
+_SLOW_CALL_SECONDS = 1.0  # such a call is its own warm-up
+_SMALL_BATCH_SECONDS = 0.00025  # shorter batches would mostly time cold caches
 
 
 class Plan(NamedTuple):
-    slice_seconds: float
-    slices: int
-    max_seconds: float  # a side's; slow calls get fewer slices
+    turn_seconds: float
+    turns: int
+    max_seconds: float  # for each side; slow calls get fewer turns
 
 
 SHORT_TURNS = Plan(0.001, 40, 0.12)
-LONG_TURNS = Plan(0.03, 6, 0.3)
-
-
-@dataclass
-class Habits:
-    """What a case's earlier processes have shown."""
-
-    own_process: bool = False
-    lingers: bool = False
-    endless_after: int | None = None  # the steps within which it ended no episode
-
-    @property
-    def remark(self) -> str:
-        remarks = []
-        if self.endless_after:
-            remarks.append(f"no episode ended within {self.endless_after:,} steps, so resets are not counted")
-        if self.lingers:
-            remarks.append("its threads stay busy after a call, so it took long turns")
-        return "; ".join(remarks)
+LONG_TURNS = Plan(0.03, 6, 0.3)  # for a case with busy background threads
+ALONE = Plan(0.01, 5, 0.05)  # with warm caches
 
 
 class OutOfTime(Exception):
     pass
 
 
+def measure(
+    runners: Sequence[Runner], case: Case, state: CaseState, deadline: float = math.inf, watch: bool = False
+) -> list[Sample]:
+    """One sample from each runner. `watch`: first see whether they stay busy while they wait."""
+    if not case.takes_turns:
+        samples = {runner: runner.run_once() for runner in random.sample(runners, len(runners))}
+        return [samples[runner] for runner in runners]
+    return Turns(runners, state, deadline).take(SHORT_TURNS if len(runners) > 1 else ALONE, watch=watch)
+
+
 class Turns:
-    """One case on one runner or two. Both do the same calls, and the order swaps at each turn."""
+    """All runners do the same calls in each round."""
 
-    def __init__(self, runners: Sequence[Runner], habits: Habits, deadline: float = math.inf) -> None:
-        self._runners, self._habits, self._deadline = runners, habits, deadline
-        self._order = list(range(len(runners)))
-        self._tallies = [Tally() for _ in runners]
-        self._stalls = [StallFilter() for _ in runners]
-        self._turns_taken, self._max_parts = 0, 1
+    def __init__(self, runners: Sequence[Runner], state: CaseState, deadline: float = math.inf) -> None:
+        self._runners, self._state, self._deadline = runners, state, deadline
+        self._counters = [runner.counter for runner in runners]
+        self._rounds = in_turns([functools.partial(self._turn, index) for index in range(len(runners))])
+        self._rounds_taken = 0
+        self._calls = 1  # in one turn
         self._seconds_per_call = 0.0  # on the clock, in the last turn
-        self.calls = 1  # in one slice
-        self.slices: list[list[Slice]] = []  # each turn's, by runner
 
-    @property
-    def totals(self) -> list[Stretch]:
-        """Each runner's counted work."""
-        return [(self._has_episodes and tally.whole_episodes) or tally.all for tally in self._tallies]
+    def take(self, plan: Plan, *, watch: bool = False, on_warm: Callable[[], object] = tuple) -> list[Sample]:
+        if self._state.has_busy_threads and plan is SHORT_TURNS:
+            plan = LONG_TURNS
+        for warm_ups in range(1, _MAX_WARM_UPS + 1):
+            is_slow = self._round(1)[0] > _SLOW_CALL_SECONDS
+            if not is_slow:
+                self._calls = warm_up(
+                    self._round, plan.turn_seconds, max(_WARM_UP_SECONDS, plan.turn_seconds)
+                )
+            if watch and plan is SHORT_TURNS and self._any_stays_busy(is_slow):
+                self._state.has_busy_threads = True
+                return self.take(LONG_TURNS)
+            watch = False
+            on_warm()
+            if self._count(plan, may_give_up=warm_ups < _MAX_WARM_UPS):
+                break
+        totals = [(self._has_episodes and c.whole_episodes) or (c.calls, c.total) for c in self._counters]
+        return [Sample(total.seconds / total.units, calls) for calls, total in totals]
 
     @property
     def _has_episodes(self) -> bool:
-        return any(runner.steps_env for runner in self._runners) or any(t.ended for t in self._tallies)
+        return any(runner.steps_env for runner in self._runners) or any(c.episodes for c in self._counters)
 
-    def take(self, plan: Plan, *, watch_waiting: bool = False, on_warm: Callable[[], object] = tuple) -> None:
-        self.calls, self._max_parts = 1, round(plan.slice_seconds / _PART_SECONDS)
-        for restarts_left in reversed(range(_RESTARTS + 1)):
-            warm_up = self._warm_up(plan)
-            if watch_waiting and not self._habits.lingers:
-                watch_waiting = False
-                self._habits.lingers = any(self._lingers(index, slow=not warm_up) for index in self._order)
-                if self._habits.lingers:
-                    return self.take(LONG_TURNS)
-            on_warm()
-            with on_one_core(self._runners, [] if self._habits.lingers else warm_up):
-                if self._count(plan, may_restart=restarts_left > 0):
-                    return
-
-    def continued_alone(self, plan: Plan) -> float:
-        """The first runner's seconds per unit, as it goes on by itself."""
-        alone = Turns(self._runners[:1], self._habits, self._deadline)
-        alone._tallies = self._tallies[:1]  # which knows how far into an episode it is
-        alone.take(plan)
-        return alone.totals[0].seconds / alone.totals[0].units
-
-    def _lingers(self, index: int, slow: bool) -> bool:
-        runner = self._runners[index]
-        if slow:  # its turns are long as they are
-            waiting.wait_until_idle(runner)
+    def _any_stays_busy(self, is_slow: bool) -> bool:
+        if is_slow:  # its turns are long as they are
+            for runner in self._runners:
+                background.wait_until_idle(runner)
             return False
-        return waiting.lingers(runner, lambda: self._run(index))
+        turns = [(runner, functools.partial(self._turn, index)) for index, runner in enumerate(self._runners)]
+        return any(background.stays_busy(*turn) for turn in turns)
 
-    def _parts(self) -> int:
-        # A part starts on cold caches, so it needs enough work on the clock to hide that.
-        return max(1, min(self._max_parts, int(self.calls * self._seconds_per_call / _MIN_PART_SECONDS)))
+    def _batch_sizes(self, counter: EpisodeCounter) -> list[int]:
+        """One batch; or several, where episodes are longer than turns, to tell more exactly where one ends."""
+        count = 1
+        if (
+            self._has_episodes
+            and not self._state.endless_after
+            and 2 * counter.episodes <= self._rounds_taken
+        ):
+            count = max(
+                1, min(round(self._calls * self._seconds_per_call / _SMALL_BATCH_SECONDS), self._calls)
+            )
+        return [(self._calls + index) // count for index in range(count)]
 
-    def _run(self, index: int) -> Slice:
-        tally = self._tallies[index]
-        # Where episodes are long, smaller parts tell more exactly where one ends.
-        sparse = (
-            self._has_episodes and not self._habits.endless_after and 2 * tally.ended <= self._turns_taken
-        )
-        done = self._runners[index].run(self.calls, self._parts() if sparse else 1)
-        done = self._stalls[index].filtered(done)
-        for part in done.parts:
-            tally.add(part)
-        return done
+    def _turn(self, index: int) -> tuple[float, Batch]:
+        runner, counter = self._runners[index], self._counters[index]
+        sizes = self._batch_sizes(counter)
+        batches, wall = runner.run(sizes)
+        for calls, batch in zip(sizes, batches, strict=True):
+            counter.add(calls, batch)
+        if self._state.has_busy_threads and len(self._runners) > 1:
+            background.wait_until_idle(runner)
+        return wall, functools.reduce(Batch.plus, batches)
 
-    def _turn(self) -> list[Slice]:
+    def _round(self, calls: int) -> tuple[float, int]:
+        """A turn for each runner. Returns their mean wall time, and the fewest units that one of them did."""
         if time.monotonic() > self._deadline:
             raise OutOfTime
-        self._order.reverse()
-        self._turns_taken += 1
-        done = {}
-        for index in self._order:
-            done[index] = self._run(index)
-            if self._habits.lingers and len(self._runners) > 1:
-                waiting.wait_until_idle(self._runners[index])
-        self._seconds_per_call = min(one.whole.seconds for one in done.values()) / self.calls
-        return [done[index] for index in sorted(done)]
+        self._calls, self._rounds_taken = calls, self._rounds_taken + 1
+        walls, batches = zip(*next(self._rounds), strict=True)
+        self._seconds_per_call = min(batch.seconds for batch in batches) / calls
+        return sum(walls) / len(walls), min(batch.units for batch in batches)
 
-    def _warm_up(self, plan: Plan) -> list[list[Slice]]:
-        """Sizes the slices. Returns its turns after the first call; none if that was slow."""
-        if _wall(self._turn()) > _SLOW_CALL_SECONDS:
-            return []
-        turns = []
-        per_call: deque[float] = deque(maxlen=3)
-        spent, enough = 0.0, max(_WARM_UP_SECONDS, plan.slice_seconds)
-        for _ in range(_MAX_WARM_UP_TURNS):
-            if spent > enough and (len(per_call) == 3 or spent > 0.05):
-                break
-            turns.append(turn := self._turn())
-            spent += _wall(turn)
-            if _did_work(turn):  # the least of three, since a reset or a stall is no guide
-                per_call.append(_wall(turn) / self.calls)
-                fitting = plan.slice_seconds / max(min(per_call), 1e-9)
-                self.calls = max(1, min(round(fitting), 4 * self.calls, _MAX_CALLS))
-        return turns
-
-    def _count(self, plan: Plan, *, may_restart: bool) -> bool:
-        """Returns False if the calls have become much faster, so that the warm-up was not over."""
-        self.slices, spent, too_short = [], 0.0, 0
-        for tally in self._tallies:
-            tally.restart()
+    def _count(self, plan: Plan, *, may_give_up: bool) -> bool:
+        """Returns False if the calls have become much faster, which shows that the warm-up was not over."""
+        for counter in self._counters:
+            counter.restart()
+        rounds, spent, short_in_a_row = 0, 0.0, 0
         while True:
-            turn = self._turn()
-            self.slices.append(turn)
-            spent += _wall(turn)
-            too_short = too_short + 1 if _wall(turn) < plan.slice_seconds / 5 and _did_work(turn) else 0
-            if too_short == 2 and may_restart and self.calls < _MAX_CALLS:
+            wall, units = self._round(self._calls)
+            rounds, spent = rounds + 1, spent + wall
+            short_in_a_row = short_in_a_row + 1 if units and wall < plan.turn_seconds / 5 else 0
+            if short_in_a_row == 2 and may_give_up and self._calls < MAX_CALLS:
                 return False
-            count = len(self.slices)
-            balanced = count % 2 == 0 or len(self._runners) == 1 or spent > count * _SLOW_CALL_SECONDS
-            if balanced and (count >= plan.slices or spent > plan.max_seconds) and self._covered(spent):
+            # Going second has an effect of its own, so each side goes first equally often, unless it is slow.
+            is_balanced = rounds % len(self._runners) == 0 or spent > rounds * _SLOW_CALL_SECONDS
+            if is_balanced and (rounds >= plan.turns or spent > plan.max_seconds) and self._is_covered(spent):
                 return True
 
-    def _covered(self, spent: float) -> bool:
-        tallies, calls = self._tallies, self._tallies[0].all.calls
-        if not all(tally.all.units for tally in tallies):
+    def _is_covered(self, spent: float) -> bool:
+        counters, calls = self._counters, self._counters[0].calls
+        if not all(counter.total.units for counter in counters):
             if calls > MAX_EPISODE_STEPS:
-                raise waiting.Unpairable(f"it did no unit of work in {calls:,} calls")
+                raise Unpairable(f"it did no unit of work in {calls:,} calls")
             return False
-        if not self._has_episodes or self._habits.endless_after or all(t.whole_episodes for t in tallies):
+        if not self._has_episodes or self._state.endless_after or all(c.whole_episodes for c in counters):
             return True
         declared = max(runner.episode_limit or 0 for runner in self._runners)
         if calls <= 2 * declared and spent * declared / calls < MAX_DECLARED_EPISODE_SECONDS:
             return False
         if calls < MAX_EPISODE_STEPS and spent < MAX_EPISODE_SECONDS:
             return False
-        if not any(tally.whole_episodes for tally in tallies):
-            self._habits.endless_after = calls
+        if not any(counter.whole_episodes for counter in counters):
+            self._state.endless_after = calls
         return True
-
-
-def _wall(turn: list[Slice]) -> float:
-    return sum(one.wall for one in turn) / len(turn)
-
-
-def _did_work(turn: list[Slice]) -> bool:
-    """A vector env can spend a whole call on resets."""
-    return all(one.whole.units for one in turn)

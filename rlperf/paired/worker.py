@@ -1,6 +1,6 @@
-"""Runs one benchmark case at a time, inside a side's asv environment.
+"""Runs one case at a time, inside a side's environment.
 
-That environment may have no rlperf, an older one, or an older Python, so this imports only asv's runner.
+That may hold no rlperf, an older one, or an older Python, so this imports only asv's runner.
 """
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ import gc
 import importlib
 import io
 import itertools
+import json
 import math
 import os
 import pkgutil
 import re
-import resource
 import runpy
 import statistics
 import sys
@@ -29,35 +29,58 @@ from typing import Any
 from asv_runner import discovery, setup_cache
 from asv_runner import run as asv_run
 from asv_runner._aux import set_cpu_affinity_from_params
+from asv_runner.benchmarks import _base
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
 _HOME = os.getcwd()
-_TIMERS = re.compile(r"/rlperf/(timing|targets|tracking)/")
+_SUITE, _ALIASES = json.loads(os.environ["RLPERF_SIDE_SUITE"])
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"| at 0x[0-9a-fA-F]+|, |.""", re.DOTALL)
 
 
 class _State:
     """The case that is open."""
 
-    def __init__(self, root: str = "", case: Any = None) -> None:
-        self.root, self.case = root, case
-        self.work: Any = None  # calls -> seconds or the tracked value, units, and episodes that ended
+    def __init__(self, case: Any = None) -> None:
+        self.case = case
+        self.work: Any = None  # takes a number of calls; gives seconds, units, and episodes that ended
         self.sampler: Any = None
-        self.sampled_units = 0
 
 
 _state = _State()
 
 
-@functools.cache
-def _write_no_bytecode_in(root: str) -> None:
-    """The benchmarks may be in the user's checkout, which is to stay as it is."""
-    write = SourceFileLoader.set_data
+def _stable_repr(value: Any) -> str:
+    """A parameter's repr, without what differs between processes: addresses, paths and the order of sets."""
+    text = repr(value)
+    for path, alias in _ALIASES.items():
+        text = text.replace(path, alias)
+    stack = [[""]]  # the items so far, for each bracket that is open
+    for token in _TOKEN.findall(text):
+        if token in "([{":
+            stack[-1][-1] += token
+            stack.append([""])
+        elif token in ")]}" and len(stack) > 1:
+            items = stack.pop()
+            if token == "}" and not any(": " in item for item in items):
+                items.sort(key=lambda item: (len(item), item))
+            stack[-1][-1] += ", ".join(items) + token
+        elif token == ", ":
+            stack[-1].append("")
+        elif not token.startswith(" at 0x"):
+            stack[-1][-1] += token
+    return "".join(map(", ".join, stack))
 
-    def set_data(loader: Any, path: str, *arguments: Any, **options: Any) -> None:
-        if not path.startswith(root + os.sep):
-            write(loader, path, *arguments, **options)
 
-    SourceFileLoader.set_data = set_data  # type: ignore[method-assign, assignment]
+def _write_bytecode(
+    loader: Any, path: str, *more: Any, write: Any = SourceFileLoader.set_data, **options: Any
+) -> None:
+    """A suite that is not part of the project runs from the user's own folder, which is to stay as it is."""
+    if not path.startswith(_SUITE + os.sep):
+        write(loader, path, *more, **options)
+
+
+_base._repr_no_address = _stable_repr
+SourceFileLoader.set_data = _write_bytecode  # type: ignore[method-assign, assignment]
 
 
 def _import_errors(name: str) -> dict[str, str]:
@@ -69,23 +92,28 @@ def _import_errors(name: str) -> dict[str, str]:
     return {key: text for child in children for key, text in _import_errors(child.name).items()}
 
 
-def discover(root: str) -> list[Any]:
-    """The benchmarks, as benchmarks.json would describe them, and the modules that do not import."""
-    _write_no_bytecode_in(root)
-    discovery.update_sys_path(root)
-    errors = _import_errors(os.path.basename(root))
-    plain = (str, int, float, bool)
-    benchmarks = [
-        {key: value for key, value in vars(found).items() if isinstance(value, plain) or key == "params"}
-        for found in discovery.disc_benchmarks(root, ignore_import_errors=True)
-    ]
-    return [benchmarks, errors]
+def _described(benchmark: Any) -> dict[str, Any]:
+    plain = (str, int, float, list, dict, bool)
+    found = {
+        key: value for key, value in vars(benchmark).items() if isinstance(value, plain) and key[0] != "_"
+    }
+    declared = _base._get_first_attr(benchmark._attr_sources, "higher_is_better", None)
+    if declared not in (None, True, False):
+        raise ValueError(f"{benchmark.name}: higher_is_better must be True or False, not {declared!r}")
+    found.update({} if declared is None else {"higher_is_better": bool(declared)})
+    return json.loads(json.dumps(found, skipkeys=True, default=repr))
 
 
-def make_cache(root: str, name: str, folder: str) -> None:
-    _write_no_bytecode_in(root)
+def discover() -> list[Any]:
+    """The benchmarks, as benchmarks.json describes them, and the modules that do not import."""
+    discovery.update_sys_path(_SUITE)
+    errors = _import_errors(os.path.basename(_SUITE))
+    return [list(map(_described, discovery.disc_benchmarks(_SUITE, ignore_import_errors=True))), errors]
+
+
+def make_cache(name: str, folder: str) -> None:
     os.chdir(folder)
-    setup_cache._setup_cache((root, name, "{}"))
+    setup_cache._setup_cache((_SUITE, name, "{}"))
 
 
 def _load_cache(case: Any) -> None:
@@ -98,29 +126,7 @@ def _load_cache(case: Any) -> None:
     asv_run._run(("", "", "{}", "None", os.devnull))
 
 
-def _tracked_value(result: Any) -> float:
-    value = float(statistics.median(result["samples"]) if isinstance(result, dict) else result)
-    if math.isnan(value):
-        raise SkipNotImplemented("it returned NaN")
-    if math.isinf(value):
-        raise ValueError("it returned infinity")
-    return value
-
-
-def _own_peak(case: Any) -> float:
-    """On Linux, the peak that asv reads starts from the size of the process that started this one."""
-    case.do_run()
-    with open("/proc/self/status") as status:
-        return next(1024.0 * int(line.split()[1]) for line in status if line.startswith("VmHWM:"))
-
-
-def _work(case: Any, timed: bool, prepared: Any) -> Any:
-    if type(case).__name__ == "PeakMemBenchmark" and sys.platform == "linux":
-        return lambda _: (_own_peak(case), 1, 0)
-    if not timed:
-        return lambda _: (_tracked_value(case.do_run()), 1, 0)
-    if prepared is not None:
-        return lambda calls: prepared.run(calls)[:3]
+def _asv_work(case: Any) -> Any:
     timer = case._get_timer(*(case._build_params() if hasattr(case, "set_cache") else case._current_params))
     # asv repeats the set-up before each call, and suites rely on it. A raw call needs a process of its own.
     if case._setups or type(case).__name__ == "TimerawBenchmark":
@@ -129,60 +135,71 @@ def _work(case: Any, timed: bool, prepared: Any) -> Any:
 
 
 def open_case(
-    root: str, name: str, params: list[str], timed: bool, cache: str | None, attributes: dict[str, Any]
+    name: str, params: list[str], timed: bool, cache: str | None, attributes: dict[str, Any]
 ) -> dict[str, Any]:
     global _state
-    _write_no_bytecode_in(root)
     os.chdir(cache or _HOME)
     set_cpu_affinity_from_params(attributes)
-    try:
-        case = discovery.get_benchmark_from_name(root, name, extra_params=attributes)
-        grid = list(itertools.product(*case.params))
-    except ValueError as error:
-        if not str(error).startswith("Could not find benchmark"):
-            raise
-        grid = []
+    case = discovery.get_benchmark_from_name(_SUITE, name, extra_params=attributes)
+    grid = list(itertools.product(*case.params))
     if tuple(params) not in grid:
-        return {"skipped": "the suite has no such case at this commit"}
+        raise ValueError(
+            "its parameters differ from one process to the next; give them a fixed value and repr"
+        )
     case.set_param_idx(grid.index(tuple(params)))
     if cache:
         _load_cache(case)
     with contextlib.redirect_stdout(io.StringIO()) as said:
         skipped = case.do_setup()
-    _state = _State(root, case)
+    _state = _State(case)
     if skipped:
         reason = re.search(r"""asv: skipped: \w+\((["'])(.*)\1\)""", said.getvalue())
         return {"skipped": reason[2] if reason else "skipped by its set-up"}
-    prepared = case.func.__self__.prepared if timed and hasattr(case, "work_unit") else None
-    _state.work = _work(case, timed, prepared)
-    env = getattr(prepared, "env", None) if getattr(prepared, "unit", None) == "step" else None
+    workload = case.func.__self__.prepared if timed and hasattr(case, "work_unit") else None
+    if timed:
+        _state.work = _asv_work(case) if workload is None else workload.run
+    env = getattr(workload, "env", None) if getattr(workload, "unit", None) == "step" else None
     spec = getattr(env, "spec", None) or getattr(next(iter(getattr(env, "envs", ())), None), "spec", None)
     limit = getattr(spec, "max_episode_steps", None) or getattr(env, "max_episode_steps", None)
     return {"steps_env": env is not None, "episode_limit": limit if isinstance(limit, int) else None}
 
 
-def _usage() -> tuple[float, float, int]:
-    """The real time, the CPU time with that of finished children, and how often the process went to sleep."""
-    own, children = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.monotonic(), time.process_time() + children.ru_utime + children.ru_stime, own.ru_nvcsw
+def _may_skip(function: Any) -> Any:
+    @functools.wraps(function)
+    def skipping(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except SkipNotImplemented as error:
+            return {"skipped": str(error) or "skipped by the benchmark"}
+
+    return skipping
 
 
-def run(calls: int, parts: int) -> dict[str, Any]:
-    sizes = [size for size in ((calls + index) // parts for index in range(parts)) if size]
-    before, start = _usage(), time.perf_counter()
-    try:
-        with _state.sampler or contextlib.nullcontext():
-            batches = [_state.work(size) for size in sizes]
-    except SkipNotImplemented as error:
-        return {"skipped": str(error) or "skipped by the benchmark"}
+@_may_skip
+def run(sizes: list[int]) -> dict[str, Any]:
+    """A batch of calls for each of `sizes`."""
+    start = time.perf_counter()
+    with _state.sampler or contextlib.nullcontext():
+        batches = [_state.work(size) for size in sizes]
     wall = time.perf_counter() - start
-    real, cpu, sleeps = (b - a for a, b in zip(before, _usage()))  # noqa: B905
-    # A benchmark may keep a clock of its own, which no stall moves.
-    on_real_clock = sum(batch[0] for batch in batches) <= wall <= real < wall + 1e-4
-    stalled = max(real - cpu, 0) if on_real_clock and not sleeps else 0
-    done = [[size, float(b[0]), int(b[1]), int(b[2])] for size, b in zip(sizes, batches)]  # noqa: B905
-    _state.sampled_units += sum(int(batch[1]) for batch in batches)
-    return {"parts": done, "wall": wall, "cpu": cpu, "stalled": stalled}
+    return {"batches": [[float(batch[0]), int(batch[1]), int(batch[2])] for batch in batches], "wall": wall}
+
+
+@_may_skip
+def tracked_value() -> dict[str, Any]:
+    value, samples = _state.case.do_run(), []
+    if type(_state.case).__name__ == "PeakMemBenchmark" and sys.platform == "linux":
+        # On Linux, the peak that asv reads starts from the size of the process that started this one.
+        with open("/proc/self/status") as status:
+            value = next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM:"))
+    if isinstance(value, dict) and "samples" in value:
+        samples = list(map(float, value["samples"]))
+        value = statistics.median(samples)
+    for number in [value, *samples]:
+        if not hasattr(number, "__float__") or not math.isfinite(number):
+            shown = "NaN" if number != number else repr(number)[:60]
+            raise ValueError(f"it returned {shown}, which is no finite number")
+    return {"value": value if type(value) is int else float(value), "samples": samples}
 
 
 def background_share() -> float:
@@ -196,7 +213,7 @@ def background_share() -> float:
 
 
 def reference_seconds() -> float | None:
-    """The time of rlperf's fixed workload, where the side has it."""
+    """The time of rlperf's fixed workload, if the side has rlperf."""
     try:
         work = importlib.import_module("rlperf.tracking.reference").reference_work
     except ImportError:
@@ -204,35 +221,27 @@ def reference_seconds() -> float | None:
     return importlib.import_module("rlperf").measure(work, 0.015).seconds
 
 
-def start_profile(sampler_path: str) -> None:
-    _state.sampler, _state.sampled_units = runpy.run_path(sampler_path)["Sampler"](), 0
+def write_cprofile(path: str) -> None:
+    _state.case.do_profile(path)
 
 
-def _project_paths() -> tuple[str, ...]:
-    """The benchmarks, the checkout, and whatever was installed from a path or a URL and not from an index."""
+def start_sampling(sampler_path: str) -> None:
+    _state.sampler = runpy.run_path(sampler_path)["Sampler"]()
+
+
+def sampled_stacks() -> dict[str, Any]:
+    """With the project's folders: the suite, the checkout, and all that was installed from a path or a URL."""
     from importlib import metadata
 
-    paths = [_state.root, os.path.join(os.environ.get("ASV_ENV_DIR", sys.prefix), "project")]
+    folders = [
+        _SUITE,
+        *(os.path.join(env, "project") for env in (sys.prefix, os.environ.get("ASV_ENV_DIR")) if env),
+    ]
     for package in metadata.distributions():
         if package.read_text("direct_url.json"):
             tops = {file.parts[0] for file in package.files or () if file.suffix == ".py"} - {".."}
-            paths += [str(package.locate_file(top)) for top in tops]
-    return tuple(paths)
-
-
-def profile() -> dict[str, Any]:
-    """Seconds per unit by function, under names that are the same on both sides.
-
-    A library's time goes to the project's function that called it.
-    """
-    project, totals = _project_paths(), {}  # type: ignore[var-annotated]
-    for stack, seconds in _state.sampler.stacks.items():
-        own = [frame for frame in stack if frame[0].startswith(project) and not _TIMERS.search(frame[0])]
-        path, function, _ = (own or stack)[-1]
-        file = "/".join(re.split(r"/site-packages/|/project/", path)[-1].split("/")[-2:])
-        name = f"{file}: {function}"
-        totals[name] = totals.get(name, 0) + seconds / max(_state.sampled_units, 1)
-    return {"functions": totals}
+            folders += [str(package.locate_file(top)) for top in tops]
+    return {"stacks": list(_state.sampler.stacks.items()), "project": folders}
 
 
 def close_case() -> None:

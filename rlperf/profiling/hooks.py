@@ -1,4 +1,4 @@
-"""What a profiled script's process is fitted with: a count of env steps, and marks for the sampler.
+"""What a profiled script is instrumented with: a count of env steps, and marks for the sampler.
 
 The script must be the first to import its libraries, so this imports only the standard library. The names
 `in_env` and `finish_...` are the marks: rlperf/profiling/phases.py looks for them in the stacks.
@@ -8,18 +8,16 @@ import builtins
 import contextlib
 import functools
 import inspect
-import numbers
-import re
 import sys
 import threading
 import types
 from collections.abc import Callable
 from typing import Any
 
-from rlperf.profiling.lazy_work import finish, finish_policy, fit_updates, open_updates
+from rlperf.profiling.lazy_work import finish, finish_policy, instrument_updates, open_updates
+from rlperf.targets.autoreset import Autoreset
+from rlperf.targets.kinds import Kind, is_env, is_env_class, kind_of, sub_env_count
 
-_LIBRARIES = {"gymnasium", "gym", "pettingzoo", "dm_env"}
-_ENV_NAME = re.compile(r"Env|Game|World|Simulator")
 _NUMBERS = frozenset({"float", "int", "float64", "float32", "int64"})
 
 
@@ -34,7 +32,7 @@ class Count:
     def __init__(self) -> None:
         self.steps = self.resets = 0
         self.in_other_threads = self.finished_lazy_env = False
-        self.resetting: dict[int, int] = {}  # by vector env: the sub-envs whose next call is no step
+        self.vector_envs: dict[int, tuple[Autoreset, Any]] = {}  # by id, with the sub-envs that ended last
 
     def __reduce__(self) -> str:
         return "count"
@@ -47,11 +45,6 @@ def _is_plain(value: Any) -> bool:
     return type(value).__module__ == "numpy" or type(value).__name__ in _NUMBERS
 
 
-def _sub_envs(env: Any) -> int | None:
-    found = getattr(getattr(env, "unwrapped", env), "num_envs", None)
-    return int(found) if isinstance(found, numbers.Integral) else None
-
-
 def _takes_self(cls: type, name: str) -> bool:
     """A static or class method, or an inner class, would get one argument too many if it were wrapped."""
     found = inspect.getattr_static(cls, name, None)
@@ -61,22 +54,22 @@ def _takes_self(cls: type, name: str) -> bool:
 def _vector_steps(env: Any, result: Any, sub_envs: int) -> int:
     import numpy as np
 
+    from rlperf.targets.results import to_numpy
+
     try:
         rewards = result[1]
         rows = len(rewards) if getattr(rewards, "ndim", not isinstance(rewards, int | float)) else 1
     except (TypeError, LookupError):  # a result of the script's own design
         return sub_envs
-    if len(result) != 5 or not hasattr(env, "single_action_space"):
+    if len(result) != 5:
         return rows
-    # Before Gymnasium 1.4, vector envs of one class shared their metadata, so the attribute goes first.
-    own = getattr(getattr(env, "unwrapped", env), "autoreset_mode", None)
-    mode = own or (getattr(env, "metadata", None) or {}).get("autoreset_mode")
-    if "next" not in str(mode).lower():
-        return rows
-    idle = count.resetting.get(id(env), 0)
-    with contextlib.suppress(TypeError, ValueError, RuntimeError):
-        count.resetting[id(env)] = int(np.count_nonzero(np.logical_or(result[2], result[3])))
-    return rows - idle
+    with contextlib.suppress(TypeError, ValueError, RuntimeError, IndexError):
+        done = np.logical_or(to_numpy(result[2]), to_numpy(result[3])).reshape(rows, -1).all(axis=1)
+        autoreset, ended = count.vector_envs.get(id(env)) or (Autoreset(env), None)
+        count.vector_envs[id(env)] = autoreset, done
+        resetting = autoreset.resetting(ended, rewards, done, result[4])
+        return rows - (0 if resetting is None else int(np.count_nonzero(resetting)))
+    return rows
 
 
 def _counting(method: Callable[..., Any], batched: bool, turn_based: bool) -> Callable[..., Any]:
@@ -97,7 +90,7 @@ def _counting(method: Callable[..., Any], batched: bool, turn_based: bool) -> Ca
         if mx and type(result) is tuple and not all(map(_is_plain, result[:2])):
             count.finished_lazy_env |= finish(mx, result[:4])
         if batched:
-            count.steps += _vector_steps(self, result, _sub_envs(self) or 1)
+            count.steps += _vector_steps(self, result, sub_env_count(self) or 1)
         elif not (turn_based and args and args[0] is None):
             count.steps += 1
         return result
@@ -122,7 +115,7 @@ def _marking(method: Callable[..., Any], is_reset: bool) -> Callable[..., Any]:
     return in_env
 
 
-def _is_fitted(method: Any) -> bool:
+def _is_instrumented(method: Any) -> bool:
     return getattr(getattr(method, "__code__", None), "co_name", "") == "in_env"
 
 
@@ -133,31 +126,22 @@ def _after_reset(env: Any, result: Any) -> None:
     """
     cls = type(env)
     count.resets += 1
-    count.resetting.pop(id(env), None)
+    count.vector_envs.pop(id(env), None)
     count.in_other_threads |= threading.current_thread() is not threading.main_thread()
-    if not _is_fitted(vars(cls).get("step")):
-        sub_envs = _sub_envs(env)
+    if is_env(env) and not _is_instrumented(vars(cls).get("step")):
+        kind = kind_of(env)
         for name in ("step", "step_wait", "step_async", "last"):
             if _takes_self(cls, name):
                 method = getattr(cls, name)
-                method = method.__wrapped__ if _is_fitted(method) else method
+                method = method.__wrapped__ if _is_instrumented(method) else method
                 if name in ("step", "step_wait"):
-                    setattr(cls, name, _counting(method, sub_envs is not None, hasattr(cls, "agent_iter")))
+                    setattr(cls, name, _counting(method, kind.has_sub_envs, kind is Kind.AEC))
                 else:
                     setattr(cls, name, _marking(method, False))
     if (mx := sys.modules.get("mlx.core")) and count.resets & (count.resets - 1) == 0:  # ever more rarely
-        fit_updates(_is_env)
+        instrument_updates(is_env_class)
     if mx and type(result) is tuple and result and not _is_plain(result[0]):
         finish(mx, result[0])
-
-
-def _is_env(cls: type) -> bool:
-    if not (hasattr(cls, "step") and hasattr(cls, "reset")):
-        return False
-    return any(
-        base.__module__.partition(".")[0] in _LIBRARIES or _ENV_NAME.search(base.__name__)
-        for base in cls.__mro__
-    )
 
 
 def install() -> None:
@@ -166,9 +150,13 @@ def install() -> None:
 
     def build_class(*args: Any, **kwargs: Any) -> Any:
         cls = build(*args, **kwargs)
-        if isinstance(cls, type) and any("reset" in vars(base) for base in cls.__mro__) and _is_env(cls):
+        if isinstance(cls, type) and any("reset" in vars(base) for base in cls.__mro__) and is_env_class(cls):
             reset = getattr(cls, "reset", None)
-            if isinstance(reset, types.FunctionType) and _takes_self(cls, "reset") and not _is_fitted(reset):
+            if (
+                isinstance(reset, types.FunctionType)
+                and _takes_self(cls, "reset")
+                and not _is_instrumented(reset)
+            ):
                 cls.reset = _marking(reset, True)  # type: ignore[attr-defined]
         return cls
 

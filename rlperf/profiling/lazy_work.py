@@ -93,7 +93,7 @@ def _finishing_model(update: Any) -> Callable[..., Any]:
     return lazy_update
 
 
-def fit_updates(is_env: Callable[[type], bool]) -> None:
+def instrument_updates(is_env: Callable[[type], bool]) -> None:
     owners: list[Any] = []
     for module in list(sys.modules.values()):
         if type(module) is types.ModuleType and is_users(vars(module).get("__file__") or ""):
@@ -111,6 +111,6 @@ def fit_updates(is_env: Callable[[type], bool]) -> None:
             if is_function and (
                 value.__code__.co_name == "lazy_update" or value.__code__.co_flags & _SUSPENDS
             ):
-                continue  # fitted already, or a generator or coroutine
+                continue  # instrumented already, or a generator or coroutine
             if (is_function or is_compiled) and phase_of_name(name, losses=False) == "update":
                 setattr(owner, name, _finishing(value))

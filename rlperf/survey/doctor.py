@@ -19,7 +19,7 @@ from rlperf.tracking.reference import reference_work
 class Finding(NamedTuple):
     topic: str
     found: str
-    mend: str | None = None  # None: all is well
+    fix: str | None = None  # None: all is well
 
 
 def _device() -> Finding:
@@ -31,8 +31,8 @@ def _device() -> Finding:
         package = "mlx" if sys.platform == "darwin" else '"mlx[cpu]"'
         return Finding("device", "MLX is not installed; only the env timers work", f"pip install {package}")
     if not mx.metal.is_available():
-        mend = "GPU benchmarks are skipped; for figures about Apple silicon, run on a Mac"
-        return Finding("device", f"MLX {mx.__version__} has no Metal GPU here", mend)
+        fix = "GPU benchmarks are skipped; for figures about Apple silicon, run on a Mac"
+        return Finding("device", f"MLX {mx.__version__} has no Metal GPU here", fix)
     name = str(mx.device_info(mx.gpu).get("device_name", "a Metal GPU"))
     if "virtual" in name.lower():
         return Finding(
@@ -43,8 +43,8 @@ def _device() -> Finding:
 
 def _hardware() -> Finding:
     hardware = _machine.hardware()
-    mend = "other guests share this host; judge changes with `rlperf check`" if hardware.virtual else None
-    return Finding("machine", hardware.name, mend)
+    fix = "other guests share this host; judge changes with `rlperf check`" if hardware.virtual else None
+    return Finding("machine", hardware.name, fix)
 
 
 def _blas_in_use() -> Finding:
@@ -53,13 +53,13 @@ def _blas_in_use() -> Finding:
     name = _blas.in_use()
     if name == "bundled":
         chosen = os.environ.get(_blas.VARIABLE)
-        mend = f"unset {_blas.VARIABLE}" if chosen else "install OpenBLAS (apt install libopenblas0)"
+        fix = f"unset {_blas.VARIABLE}" if chosen else "install OpenBLAS (apt install libopenblas0)"
         return Finding(
-            "BLAS", "MLX uses its bundled reference BLAS, so its matrix products are very slow", mend
+            "BLAS", "MLX uses its bundled reference BLAS, so its matrix products are very slow", fix
         )
     if core := os.environ.get("OPENBLAS_CORETYPE"):
-        mend = "unset OPENBLAS_CORETYPE, unless your OpenBLAS misbehaves on this CPU without it"
-        return Finding("BLAS", f"{name}, held to its {core} kernels", mend)
+        fix = "unset OPENBLAS_CORETYPE, unless your OpenBLAS misbehaves on this CPU without it"
+        return Finding("BLAS", f"{name}, held to its {core} kernels", fix)
     if any(pool.get("architecture") == "Prescott" for pool in threadpool_info()):
         return Finding(
             "BLAS", "OpenBLAS does not know this CPU and uses its slowest kernels", "upgrade OpenBLAS"
@@ -70,8 +70,8 @@ def _blas_in_use() -> Finding:
 def _compiler() -> Finding:
     if found := _machine.compiler():
         return Finding("compiler", found[1].partition("\n")[0])
-    mend = "xcode-select --install" if sys.platform == "darwin" else "install g++"
-    return Finding("compiler", "none, so the CPU has no fused or compiled kernels", mend)
+    fix = "xcode-select --install" if sys.platform == "darwin" else "install g++"
+    return Finding("compiler", "none, so the CPU has no fused or compiled kernels", fix)
 
 
 def _load() -> Finding:

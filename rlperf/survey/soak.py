@@ -12,7 +12,7 @@ import psutil
 from rlperf import _machine
 from rlperf._text import bytes_text, seconds_text
 from rlperf.timing.measurement import Measurement
-from rlperf.timing.sampling import Sampler
+from rlperf.timing.sampling import BatchTimer
 from rlperf.timing.statistics import block_means
 from rlperf.timing.workloads import Batch, Call, Workload
 from rlperf.tracking.reference import reference_work
@@ -64,7 +64,7 @@ def signs_of_wear(timed: Measurement, growth: int) -> list[str]:
 def soak(steps: Workload, seconds: float) -> Soak:
     """A fixed piece of work takes turns with the env, so that a machine which slows is not blamed on it."""
     window = seconds / _WINDOWS
-    sampler = Sampler(steps, min(window / 10, 0.02), min(window / 2, 0.5))
+    timer = BatchTimer(steps, min(window / 10, 0.02), min(window / 2, 0.5))
     reference, start = Call(reference_work), time.perf_counter()
     times: list[float] = []
     relative, counts, sizes, warnings = [], [0], [memory()], []
@@ -72,11 +72,11 @@ def soak(steps: Workload, seconds: float) -> Soak:
     while len(times) < _WINDOWS and not short_of_memory:
         total, usual, end = Batch(0.0, 0), [], time.perf_counter() + window
         while not total.units or (time.perf_counter() < end and not short_of_memory):
-            batch = steps.run(sampler.calls)
+            batch = steps.run(timer.calls)
             total = total.plus(batch)
             usual.append(reference.run(1).seconds)
             if batch.seconds > 0.04:
-                sampler.calls = max(sampler.calls // 2, 1)
+                timer.calls = max(timer.calls // 2, 1)
             machine = psutil.virtual_memory()
             short_of_memory = machine.available < machine.total / 20
         gc.collect()

@@ -2,9 +2,13 @@
 
 import enum
 import numbers
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
+
+_LIBRARIES = {"gymnasium", "gym", "pettingzoo", "dm_env"}
+_ENV_NAME = re.compile(r"Env|Game|World|Simulator")
 
 
 class Kind(enum.StrEnum):
@@ -22,6 +26,14 @@ class Kind(enum.StrEnum):
 
 def is_env(env: Any) -> bool:
     return not isinstance(env, type) and all(callable(getattr(env, name, None)) for name in ("step", "reset"))
+
+
+def is_env_class(cls: type) -> bool:
+    """For a class that nobody has named as an env. Optimizers and schedulers have `step` and `reset` too."""
+    return all(hasattr(cls, name) for name in ("step", "reset")) and any(
+        base.__module__.partition(".")[0] in _LIBRARIES or _ENV_NAME.search(base.__name__)
+        for base in cls.__mro__
+    )
 
 
 def sub_env_count(env: Any) -> int | None:

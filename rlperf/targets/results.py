@@ -26,9 +26,9 @@ def step_values(result: Any) -> Any:
     if isinstance(result, (tuple, list)) and len(result) == 5:
         return result
     found = _described(result)
-    mend = f"that is old Gym's API: {_OLD_GYM}" if found == "4 values" else "wrap it in a gymnasium.Env"
+    fix = f"that is old Gym's API: {_OLD_GYM}" if found == "4 values" else "wrap it in a gymnasium.Env"
     raise TargetError(
-        f"step returned {found}, not the five of (obs, reward, terminated, truncated, info); {mend}"
+        f"step returned {found}, not the five of (obs, reward, terminated, truncated, info); {fix}"
     )
 
 

@@ -22,7 +22,7 @@ def _is_a(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _mend(value: Any) -> str | None:
+def _fix(value: Any) -> str | None:
     """How to finish `value`, if it is work that has only been promised."""
     if inspect.isawaitable(value):
         return "await it"
@@ -43,10 +43,10 @@ def refuse_unfinished(result: Any) -> None:
     items = result.values() if type(result) is dict else result if type(result) in (tuple, list) else ()
     values = [result, *islice(items, 1000)]
     for value in values:
-        if mend := _mend(value):
+        if fix := _fix(value):
             for coroutine in filter(inspect.iscoroutine, values):
                 coroutine.close()  # or Python would warn that it was never awaited
-            raise TypeError(f"the function returns a {type(value).__name__} before its work is done; {mend}")
+            raise TypeError(f"the function returns a {type(value).__name__} before its work is done; {fix}")
 
 
 def _surroundings(fn: Any, depth: int = 3) -> list[Any]:

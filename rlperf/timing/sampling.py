@@ -1,49 +1,41 @@
-"""The one sampling loop: a first call, a warm-up that sizes the batches, then samples."""
+"""Timing workloads in this process: a first call, a warm-up that sizes the batches, then samples."""
 
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rlperf._checks import number_within
+from rlperf.timing.episodes import EpisodeCounter
 from rlperf.timing.measurement import Measurement
 from rlperf.timing.provenance import provenance
-from rlperf.timing.workloads import Batch, Workload
+from rlperf.timing.turns import Batch, in_turns, warm_up
+from rlperf.timing.workloads import Workload
 
 MAX_DURATION = 86_400
 _MIN_SAMPLES = 3
 _WARM_UP_SHARE = 0.1
-_MAX_CALLS = 2**22
 _MANY_EPISODES = 50  # of each sub-env; one more or less then hardly matters
 
 
-class Sampler:
+class BatchTimer:
     """Takes batches of one workload, each about `batch_seconds` long on the wall."""
 
     def __init__(self, workload: Workload, batch_seconds: float, warm_up_seconds: float) -> None:
         self.workload = workload
         self.batches: list[Batch] = []
         self.first_call = workload.run(1).seconds
-        self.calls = self._warm_up(batch_seconds, warm_up_seconds)
+        self.calls = warm_up(self._run_on_the_wall, batch_seconds, warm_up_seconds)
 
-    def _warm_up(self, batch_seconds: float, warm_up_seconds: float) -> int:
-        # Sized on the wall, so that untimed preparation cannot stretch the run.
-        calls, total_calls = 1, 0
+    def _run_on_the_wall(self, calls: int) -> tuple[float, int]:
         start = time.perf_counter()
-        while True:
-            self.workload.run(calls)
-            total_calls += calls
-            elapsed = time.perf_counter() - start
-            fitting = batch_seconds * total_calls / elapsed if elapsed > 0 else _MAX_CALLS
-            calls = max(1, min(round(fitting), 4 * calls, _MAX_CALLS))
-            if elapsed >= warm_up_seconds or total_calls >= _MAX_CALLS:
-                return calls
+        units = self.workload.run(calls).units
+        return time.perf_counter() - start, units
 
     def take(self) -> Batch:
         batch = self.workload.run(self.calls)
         # A vector env can spend a whole call on resets; that time belongs to the steps that follow.
         while batch.units == 0:
-            more = self.workload.run(1)
-            batch = batch.plus(more)
+            batch = batch.plus(self.workload.run(1))
         self.batches.append(batch)
         return batch
 
@@ -61,25 +53,23 @@ class Sampler:
         )
 
 
-def sample_in_turns(workloads: Sequence[Workload], duration: float) -> list[Sampler]:
+def sample_in_turns(workloads: Sequence[Workload], duration: float) -> list[BatchTimer]:
     """Sample each workload for about `duration` seconds. Several take turns, so drift hits all alike."""
     duration = number_within("duration (seconds)", duration, 0, MAX_DURATION, above=True)
-    samplers = [_warmed_up(workload, duration) for workload in workloads]
-    _take_turns(samplers, duration)
-    return samplers
+    timers = [_warmed_up(workload, duration) for workload in workloads]
+    take_turns(timers, duration * (1 - _WARM_UP_SHARE))
+    return timers
 
 
-def _warmed_up(workload: Workload, duration: float) -> Sampler:
-    return Sampler(workload, max(min(0.005, duration / 20), duration / 2000), duration * _WARM_UP_SHARE)
+def _warmed_up(workload: Workload, duration: float) -> BatchTimer:
+    return BatchTimer(workload, max(min(0.005, duration / 20), duration / 2000), duration * _WARM_UP_SHARE)
 
 
-def _take_turns(samplers: Sequence[Sampler], duration: float) -> None:
-    deadline = time.perf_counter() + duration * (1 - _WARM_UP_SHARE) * len(samplers)
-    rounds = 0
-    while rounds < _MIN_SAMPLES or time.perf_counter() < deadline:
-        for sampler in reversed(samplers) if rounds % 2 else samplers:
-            sampler.take()
-        rounds += 1
+def take_turns(timers: Sequence[BatchTimer], seconds_each: float, min_rounds: int = _MIN_SAMPLES) -> None:
+    deadline = time.perf_counter() + seconds_each * len(timers)
+    for rounds, _ in enumerate(in_turns([timer.take for timer in timers]), 1):
+        if rounds >= min_rounds and time.perf_counter() >= deadline:
+            return
 
 
 def sample(workload: Workload, duration: float) -> Measurement:
@@ -94,23 +84,21 @@ def sample_episodes(
     That may take up to `patience` seconds beyond `duration`. The flag says whether it was enough.
     `on_start` is called after the warm-up.
     """
-    sampler = _warmed_up(steps, duration)
+    timer, counter = _warmed_up(steps, duration), EpisodeCounter(steps.sub_envs)
     steps.restart()
     on_start()
-    _take_turns([sampler], duration)
-    ended = sum(batch.episodes for batch in sampler.batches)
-    if ended >= _MANY_EPISODES * steps.sub_envs:
-        return sampler.measurement(), True
-    goal, deadline = (ended // steps.sub_envs + 1) * steps.sub_envs, time.perf_counter() + patience
-    calls, whole = 0, False
+    take_turns([timer], duration * (1 - _WARM_UP_SHARE))
+    for batch in timer.batches:
+        counter.add(timer.calls, batch)
+    whole = counter.episodes >= _MANY_EPISODES * steps.sub_envs
+    # Single calls find the end exactly, but would add the clock's cost to a very fast step.
+    calls, taken, deadline = max(timer.calls // 100, 1), 0, time.perf_counter() + patience
     while not whole and time.perf_counter() < deadline:
-        # Single calls find the end exactly, but would add the clock's cost to a very fast step.
-        batch = steps.run(max(sampler.calls // 100, 1))
-        ended += batch.episodes
-        if (whole := ended >= goal) and steps.resetting:
+        batch = steps.run(calls)
+        if (whole := counter.add(calls, batch)) and steps.resetting:
             batch = batch.plus(steps.run(1))
-        if calls % min(sampler.calls, 100) or not batch.units:
-            batch = sampler.batches.pop().plus(batch)
-        sampler.batches.append(batch)
-        calls += 1
-    return sampler.measurement(), whole
+        if taken % min(timer.calls, 100) or not batch.units:
+            batch = timer.batches.pop().plus(batch)
+        timer.batches.append(batch)
+        taken += 1
+    return timer.measurement(), whole

@@ -52,7 +52,7 @@ class Stepping(Workload):
 
     @property
     def caveats(self) -> list[str]:
-        """What may make the figure wrong, each with its mend."""
+        """What may make the figure wrong, each with its fix."""
         if not self._unfit_mask:
             return []
         return [

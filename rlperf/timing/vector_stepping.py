@@ -1,26 +1,18 @@
 """Stepping many envs at once, and counting their real steps under autoreset."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from rlperf.targets.autoreset import declared_mode, parse_mode
+from rlperf.targets.autoreset import Autoreset
 from rlperf.targets.kinds import Kind, kind_of
 from rlperf.targets.results import to_numpy
 from rlperf.timing.stepping import Policy, Stepping, timed
 from rlperf.timing.workloads import Batch
 
-_FINAL_KEYS = ("final_obs", "final_observation", "final_info", "terminal_observation")
-_STUCK_CALLS = 4
-
 
 class VectorStep(Stepping):
-    """`envs.step`, counting one unit for each sub-env that really stepped.
-
-    An env that declares no autoreset mode is watched for signs of it: the call after an episode's end gives
-    neither reward nor flag under NEXT_STEP, and an env that never resets itself keeps its flags up.
-    """
+    """`envs.step`, counting one unit for each sub-env that really stepped."""
 
     def __init__(
         self,
@@ -33,20 +25,21 @@ class VectorStep(Stepping):
         lengths: bool = False,
     ) -> None:
         """`lengths`: keep `episode_length`, which takes a pass over all sub-envs after each call."""
-        kind = kind_of(envs)
-        if not kind.has_sub_envs:
+        if not kind_of(envs).has_sub_envs:
             raise TypeError("this is a single env; use measure_step")
-        said = parse_mode(autoreset) if autoreset else None if kind is Kind.SB3 else declared_mode(envs)
-        self.mode = said.name if said else "NEXT_STEP" if kind is Kind.VECTOR else "SAME_STEP"
-        self._guessing = not said and kind is not Kind.SB3
-        self._may_be_stuck = self._guessing
+        self._autoreset = Autoreset(envs, autoreset)
         self._keep_lengths, self._any_ended = lengths, False
         self._forget_episodes()
         super().__init__(envs, seed, policy, masks)
         self.sub_envs = self.adapter.count
 
+    @property
+    def mode(self) -> str:
+        return self._autoreset.mode
+
     def _forget_episodes(self) -> None:
-        self.resetting = self._stuck = self._calls = 0
+        self._autoreset.forget_episodes()
+        self.resetting = 0
         self._ended: Any = None  # the sub-envs that ended in the last call, or that wait for a reset
         self._played: Any = 0
 
@@ -56,7 +49,7 @@ class VectorStep(Stepping):
 
     @property
     def caveats(self) -> list[str]:
-        if not (self._guessing and self._any_ended):
+        if not (self._autoreset.is_assumed and self._any_ended):
             return super().caveats
         return [
             *super().caveats,
@@ -65,32 +58,11 @@ class VectorStep(Stepping):
         ]
 
     def _learn_from_failure(self) -> bool:
-        if self._may_be_stuck and self._ended is not None:
-            self._settle("DISABLED")
+        if self._autoreset.may_be_disabled and self._ended is not None:
+            self._autoreset.settle("DISABLED")
+            self._episodes = self._steps_in_episodes = 0
             return True
         return super()._learn_from_failure()
-
-    def _settle(self, mode: str) -> None:
-        if mode != self.mode:
-            self._episodes = self._steps_in_episodes = 0
-        self.mode, self._guessing, self.resetting = mode, False, 0
-        self._may_be_stuck &= mode != "DISABLED"
-
-    def _watch(self, reward: Any, done: np.ndarray) -> None:
-        before, info = self._ended, self.adapter.info
-        if isinstance(info, Mapping) and any(key in info for key in _FINAL_KEYS):
-            self._may_be_stuck = False
-            self._settle("SAME_STEP")
-        elif before is not None and before.shape == done.shape:
-            stayed = done[before]
-            self._stuck = self._stuck + 1 if stayed.all() else 0
-            # Episodes of one step also keep their flags up, but from the very first call.
-            if self._may_be_stuck and self._stuck >= _STUCK_CALLS and self._calls > self._stuck + 1:
-                self._settle("DISABLED")
-            elif self._guessing and (stayed.any() or to_numpy(reward).reshape(done.size, -1)[before].any()):
-                self._settle("SAME_STEP")
-            if not stayed.all():
-                self._may_be_stuck = False
 
     def _read(self, result: Any) -> tuple[Any, np.ndarray, bool]:
         """The rewards, a flag for each row that came back, and whether one flag ended them all."""
@@ -111,12 +83,15 @@ class VectorStep(Stepping):
             result, elapsed = timed(step, self._next_action())
             seconds += elapsed
             reward, done, ended_as_one = self._read(result)
-            self._calls += 1
-            if self._guessing or self._may_be_stuck:
-                self._watch(reward, done)
+            mode, before = self.mode, self._ended
+            if before is not None and before.shape != done.shape:
+                before = None
+            idle = self._autoreset.resetting(before, reward, done, adapter.info)
+            if self.mode != mode:  # the lengths so far were counted under the wrong mode
+                self._episodes = self._steps_in_episodes = 0
             # An Env has no masked reset, so its sub-envs wait, in no episode, until all have ended.
-            waits = self.mode == "DISABLED" and adapter.kind is Kind.BATCHED
-            idle = self._ended if waits or self.resetting else None
+            if waits := self.mode == "DISABLED" and adapter.kind is Kind.BATCHED:
+                idle = before
             fresh = done & ~idle if waits and idle is not None else done
             ended = int(np.count_nonzero(fresh))
             stepped = done.size - (0 if idle is None else int(np.count_nonzero(idle)))

@@ -3,21 +3,10 @@
 import time
 from collections.abc import Callable
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 from rlperf.timing import lazy
-
-
-class Batch(NamedTuple):
-    seconds: float
-    units: int
-    episodes: int = 0  # that ended
-    reset_seconds: float | None = None  # part of `seconds`; None where resets cannot be told apart
-
-    def plus(self, other: "Batch") -> "Batch":
-        resets = [batch.reset_seconds for batch in (self, other) if batch.reset_seconds is not None]
-        seconds, units = self.seconds + other.seconds, self.units + other.units
-        return Batch(seconds, units, self.episodes + other.episodes, sum(resets) if resets else None)
+from rlperf.timing.turns import Batch
 
 
 class Workload:

@@ -5,4 +5,5 @@ from rlperf.builds import patches
 
 def setup() -> None:
     """Called by asv, after it has read the config and before it runs the command."""
+    patches.install("building")
     patches.install("tracking")

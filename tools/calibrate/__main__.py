@@ -1,4 +1,4 @@
-"""Prints Markdown rows. Runs are quiet or beside a busy process, and steadied or as on macOS, in turn."""
+"""Prints Markdown rows. Runs are quiet or beside a busy process, in turn."""
 
 import argparse
 import tempfile
@@ -11,7 +11,13 @@ from tools.calibrate.project import Repository
 PARTS = {
     part.__name__: part
     for part in (
-        *(verdicts.identical, verdicts.slowdowns, verdicts.one_among_many, verdicts.forty_cases),
+        *(
+            verdicts.identical,
+            verdicts.slowdowns,
+            verdicts.lost_threads,
+            verdicts.one_among_many,
+            verdicts.forty_cases,
+        ),
         *(verdicts.bisections, history.steadiness, history.steps, history.creep),
     )
 }

@@ -6,6 +6,7 @@ import shutil
 import statistics
 
 from rlperf.history import results
+from rlperf.history.records import is_measured
 from tools.calibrate.project import REAL_CASES, Repository, machine, planted_cases
 from tools.calibrate.verdicts import Rows
 
@@ -32,24 +33,20 @@ def _ratios(repo: Repository, old: str, new: str) -> list[float]:
     """From the files, since `asv compare` prints two decimals."""
     (folder,) = (path for path in (repo.folder / "results").iterdir() if path.is_dir())
     (before,), (after,) = results.of_commit(folder, old), results.of_commit(folder, new)
-    return [
-        cell["result"] / before.rows[name].cells[params]["result"]
-        for name, row in after.rows.items()
-        for params, cell in row.cells.items()
-        if results.is_measured(cell)
-    ]
+    olds = {(name, params): result for name, _, params, result in before.all_results()}
+    pairs = ((olds[name, params], result) for name, _, params, result in after.all_results())
+    return [new.value / old.value for old, new in pairs if is_measured(old) and is_measured(new)]
 
 
 def steadiness(repo: Repository, runs: int) -> Rows:
     own = _begin(repo, REAL_CASES)
-    for quiet, state in (0, ""), (2, ", as on macOS"):
-        old, new = (_measure(repo, REAL_CASES, run) for run in (quiet, quiet + 1))
-        for words, before in ("the baseline's own point", own), ("a later, quiet run", old):
-            errors, marks = sorted(abs(r - 1) for r in _ratios(repo, before, new)), _marks(repo, before, new)
-            most = errors[math.ceil(0.95 * len(errors)) - 1]
-            spread = f"median error {statistics.median(errors):.1%}; 95% within {most:.1%}"
-            marked = f"{len(marks) - marks.count(' ')} of {len(marks)} marked"
-            yield f"identical code, busy, against {words}{state}", f"{spread}; {marked}"
+    old, new = (_measure(repo, REAL_CASES, run) for run in (0, 1))
+    for words, before in ("the baseline's own point", own), ("a later, quiet run", old):
+        errors, marks = sorted(abs(r - 1) for r in _ratios(repo, before, new)), _marks(repo, before, new)
+        most = errors[math.ceil(0.95 * len(errors)) - 1]
+        spread = f"median error {statistics.median(errors):.1%}; 95% within {most:.1%}"
+        marked = f"{len(marks) - marks.count(' ')} of {len(marks)} marked"
+        yield f"identical code, busy, against {words}", f"{spread}; {marked}"
 
 
 def steps(repo: Repository, runs: int) -> Rows:

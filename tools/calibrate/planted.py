@@ -1,8 +1,10 @@
 """Benchmarks that do more of their own real work when the commit's percent.json says so. No spins."""
 
+import hashlib
 import json
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +67,25 @@ class Copy(Benchmark):
                 frame.copy()
 
         return self.call(hand_on)
+
+
+class Threads(Benchmark):
+    """A second thread does a tenth as much work as the first. Once it is planted, the first does it all."""
+
+    version = "1"
+
+    def workload(self) -> Any:
+        most, tenth = bytes(5_000_000), bytes(500_000)
+        pool = self.enter(ThreadPoolExecutor(1))
+
+        def work() -> None:
+            beside = (
+                None if PERCENT["threads"] else pool.submit(hashlib.md5, tenth)
+            )  # hashing releases the GIL
+            hashlib.md5(most)
+            beside.result() if beside else hashlib.md5(tenth)
+
+        return self.call(work)
 
 
 class Memory:

@@ -9,7 +9,6 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
-from unittest import mock
 
 from rlperf._git import git
 
@@ -39,6 +38,7 @@ KINDS = {
     "copy": "an extra copy",
     "reset": "a slower reset",
     "memory": "more memory",
+    "threads": "lost threads",
 }
 
 
@@ -105,15 +105,6 @@ def neighbour() -> Iterator[None]:
             process.kill()
 
 
-@contextlib.contextmanager
-def machine(run: int) -> Iterator[None]:
-    """Runs go round four states: quiet and busy, and then both again as on macOS."""
-    with (
-        neighbour() if run % 2 else contextlib.nullcontext(),
-        mock.patch.dict(os.environ, RLPERF_STEADYING="off" if is_as_on_macos(run) else "on"),
-    ):
-        yield
-
-
-def is_as_on_macos(run: int) -> bool:
-    return run % 4 >= 2
+def machine(run: int) -> contextlib.AbstractContextManager[None]:
+    """Runs are quiet and busy in turn."""
+    return neighbour() if run % 2 else contextlib.nullcontext()

@@ -11,7 +11,6 @@ from tools.calibrate.project import (
     REAL_CASES,
     SIX_REAL_CASES,
     Repository,
-    is_as_on_macos,
     machine,
     planted_cases,
 )
@@ -21,10 +20,12 @@ Rows = Iterator[tuple[str, str]]
 _TWENTY_MORE = [r"^codec\.Decode\..*'(float32|uint8)', "]
 
 
-def _checks(repo: Repository, head: str, cases: list[str], runs: int, *flags: str) -> list[Any]:
+def _checks(
+    repo: Repository, head: str, cases: list[str], runs: int, *flags: str, quiet: bool = False
+) -> list[Any]:
     reports = []
     for run in range(runs):
-        with machine(run):
+        with machine(0 if quiet else run):
             reports.append(
                 json.loads(repo.run("rlperf", "check", repo.first, head, "--json", *flags, cases=cases))
             )
@@ -39,13 +40,11 @@ def _count(reports: list[Any], *verdicts: str, name: str = "") -> int:
 
 def _caught(reports: list[Any], kind: str) -> str:
     name = f"planted.{kind.title()}."
-    halves = ([r for run, r in enumerate(reports) if is_as_on_macos(run) == mac] for mac in (False, True))
-    linux, macos = (f"{_count(half, 'slower', name=name)} of {len(half)}" for half in halves)
     ratio = statistics.median(
         row["ratio"] for report in reports for row in report["cases"] if name in row["name"]
     )
     passed = _count(reports, "same", name=name)
-    return f"caught {linux}, and {macos} as on macOS; `same` {passed} times; read as {ratio:.3f}"
+    return f"caught {_count(reports, 'slower', name=name)} of {len(reports)}; `same` {passed} times; read as {ratio:.3f}"
 
 
 def identical(repo: Repository, runs: int) -> Rows:
@@ -63,11 +62,18 @@ def identical(repo: Repository, runs: int) -> Rows:
 
 
 def slowdowns(repo: Repository, runs: int) -> Rows:
+    kinds = [kind for kind in KINDS if kind != "threads"]
     for percent, threshold in (10, "5%"), (5, "2%"):
-        head = repo.commit(**dict.fromkeys(KINDS, percent))
-        reports = _checks(repo, head, planted_cases(*KINDS), runs, "--threshold", threshold)
-        for kind, words in KINDS.items():
-            yield f"{percent}%, at a threshold of {threshold}: {words}", _caught(reports, kind)
+        head = repo.commit(**dict.fromkeys(kinds, percent))
+        reports = _checks(repo, head, planted_cases(*kinds), runs, "--threshold", threshold)
+        for kind in kinds:
+            yield f"{percent}%, at a threshold of {threshold}: {KINDS[kind]}", _caught(reports, kind)
+
+
+def lost_threads(repo: Repository, runs: int) -> Rows:
+    """Beside a busy process, two cores leave none for a second thread."""
+    reports = _checks(repo, repo.commit(threads=10), planted_cases("threads"), runs, quiet=True)
+    yield "10%, at a threshold of 5%: lost threads, quiet", _caught(reports, "threads")
 
 
 def one_among_many(repo: Repository, runs: int) -> Rows:

@@ -1,6 +1,5 @@
 """One piece of work, done by rlperf and by its peers in turns."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -9,7 +8,7 @@ from typing import Any
 from rlperf._text import rate_text, seconds_text
 from rlperf.timing.comparison import judge
 from rlperf.timing.measurement import Measurement
-from rlperf.timing.sampling import Sampler, sample_in_turns
+from rlperf.timing.sampling import BatchTimer, sample_in_turns, take_turns
 from rlperf.timing.workloads import Call
 
 Entry = tuple[Callable[[], Any], int]  # a function, and the units that one call does
@@ -19,16 +18,12 @@ _MIN_ROUNDS = 20
 _MIN_TURN_SECONDS = 0.02  # the start of a turn has cold caches, and the last contender's threads still spin
 
 
-def _final(samplers: list[Sampler], duration: float) -> None:
+def _final(timers: list[BatchTimer], duration: float) -> None:
     """Measure these anew, in turns of one length."""
-    call_seconds = [fmean(batch.seconds for batch in sampler.batches) / sampler.calls for sampler in samplers]
-    for sampler, seconds in zip(samplers, call_seconds, strict=True):
-        sampler.calls, sampler.batches = round(max(*call_seconds, _MIN_TURN_SECONDS) / seconds), []
-    deadline, rounds = time.perf_counter() + duration * len(samplers), 0
-    while rounds < _MIN_ROUNDS or time.perf_counter() < deadline:
-        for sampler in samplers[:: -1 if rounds % 2 else 1]:
-            sampler.take()
-        rounds += 1
+    call_seconds = [fmean(batch.seconds for batch in timer.batches) / timer.calls for timer in timers]
+    for timer, seconds in zip(timers, call_seconds, strict=True):
+        timer.calls, timer.batches = round(max(*call_seconds, _MIN_TURN_SECONDS) / seconds), []
+    take_turns(timers, duration, _MIN_ROUNDS)
 
 
 @dataclass
@@ -45,12 +40,12 @@ class Contest:
         """A heat of all, and a final without the far slower peers, which would leave time for few rounds."""
         entries = {"rlperf": self.ours, **self.peers, **self.others}
         calls = [Call(fn, self.unit, units) for fn, units in entries.values()]
-        samplers = dict(zip(entries, sample_in_turns(calls, duration / 2), strict=True))
-        heat = {name: samplers[name].measurement().seconds for name in self.peers}
+        timers = dict(zip(entries, sample_in_turns(calls, duration / 2), strict=True))
+        heat = {name: timers[name].measurement().seconds for name in self.peers}
         out = {name for name, seconds in heat.items() if seconds > 3 * min(heat.values())}
-        finalists = [sampler for name, sampler in samplers.items() if name not in out]
+        finalists = [timer for name, timer in timers.items() if name not in out]
         _final(finalists, duration)
-        return {name: sampler.measurement() for name, sampler in samplers.items()}
+        return {name: timer.measurement() for name, timer in timers.items()}
 
     def run(self, duration: float) -> list[str]:
         results = self._measure(duration)

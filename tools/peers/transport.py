@@ -25,7 +25,7 @@ def rows(elements: int, steps: int | None, actors: int, duration: float) -> list
             for transport in TRANSPORTS
             for codec in ("safetensors", "bare")
         ]
-        results = [sampler.measurement() for sampler in sample_in_turns(workloads, duration)]
+        results = [timer.measurement() for timer in sample_in_turns(workloads, duration)]
     size = workloads[0].payload
     message = f"{f'{steps:,} steps' if steps else 'a step'} of {elements:,} elements, {bytes_text(size)}"
 

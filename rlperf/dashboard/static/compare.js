@@ -14,12 +14,13 @@ function comparison(one, [a, b], [olds = [], news = []]) {
   if (!(old.value > 0 && now.value > 0)) {
     if (old.value === now.value) return { ...row, verdict: "equal" };
     const clear = now.low > old.high || now.high < old.low;
-    return { ...row, clear, verdict: `${now.value > old.value ? "larger" : "smaller"}, with no ratio`, rank: clear ? Number.MAX_VALUE : -1 };
+    const difference = now.value - old.value;
+    return { ...row, clear, difference, verdict: clear ? sizeTexts({ difference }, one.benchmark)[0] : "within the noise", rank: clear ? Number.MAX_VALUE : -1 };
   }
   // Nothing cancels the day's speed between machines, or between unpaired runs.
   const exposed = a !== b || !old.paired;
-  const doubts = [[a, old], [b, now]].map(([machine, point]) => (!exposed ? 0 : latest(machine, one).doubt[+point.paired]));
-  const reach = (up, down) => Math.exp(Math.hypot(Math.log(up), Math.log(down), ...doubts));
+  const uncertainties = [[a, old], [b, now]].map(([machine, point]) => (!exposed ? 0 : latest(machine, one).uncertainty[+point.paired]));
+  const reach = (up, down) => Math.exp(Math.hypot(Math.log(up), Math.log(down), ...uncertainties));
   const ratio = now.value / old.value;
   const [low, high] = [ratio / reach(now.value / now.low, old.high / old.value), ratio * reach(now.high / now.value, old.value / old.low)];
   const clear = low > 1 || high < 1;
@@ -54,9 +55,9 @@ async function compare(state) {
   };
 
   const digits = (value) => (value < 0.1 || value >= 100 ? String(+value.toPrecision(3)) : value.toFixed(3));
-  const rowOf = ({ one, old, now, ratio, low, high, clear, verdict }) => [
-    [caseLink(machines[+!!now], one), aside([...new Set([old, now].filter(Boolean).flatMap(pointNotes))].join(", "))],
-    el("span", { className: !clear ? `soft ${ratio ? "figure" : ""}` : `figure ${now.value > old.value ? "loss" : "gain"}` }, verdict),
+  const rowOf = ({ one, old, now, ratio, difference, low, high, clear, verdict }) => [
+    [caseLink(machines[+!!now], one), aside([...new Set([old, now].filter(Boolean).flatMap(pointNotes)), ...(one.benchmark.higherIsBetter ? ["higher is better"] : [])].join(", "))],
+    el("span", { className: !clear ? `soft ${ratio ? "figure" : ""}` : `figure ${lossOrGain({ ratio, difference }, one.benchmark)}` }, verdict),
     ratio && [figure(digits(ratio)), " ", figure(`${digits(low)} to ${digits(high)}`, "soft")],
     ...[old, now].map((point) => point && figure(shownText(point.value, one.benchmark))),
   ];
@@ -89,7 +90,7 @@ async function compare(state) {
       chooser("Show", [["", "All cases"], ["clear", "Beyond the noise"]], options.only ?? "", (only) => to({ only })),
       csvButton(`compare ${commits.map((commit, side) => `${across ? machines[side].label : ""} ${commit.short}`).join(" ")}`, () => matching().map((row) => comparisonColumns(machines, commits, row))),
     ),
-    soft("The ratio is the new time or size over the old, with its 99% interval: above 1 is worse."),
+    soft("The ratio is the new value over the old, with its 99% interval. Above 1 is worse for a time or a size, and better for a case marked “higher is better”."),
     count,
     list,
     termsPlace(),

@@ -9,7 +9,7 @@ function scaled(value, base, prefixes) {
 const shownValue = (value, benchmark) => (benchmark.timed ? 1 / value : value);
 const shownBounds = (point, benchmark) => [point.low, point.high].map((end) => shownValue(end, benchmark)).sort((a, b) => a - b);
 const shownUnit = (benchmark) => (benchmark.timed ? `${benchmark.unit}s per second` : benchmark.unit);
-const axisTitle = (benchmark) => `${shownUnit(benchmark)} (${benchmark.timed ? "higher" : "lower"} is better)`;
+const axisTitle = (benchmark) => `${shownUnit(benchmark)} (${benchmark.timed || benchmark.higherIsBetter ? "higher" : "lower"} is better)`;
 
 // A shown value with its prefix, and with its unit if that takes the prefix.
 function amountText(shown, { timed, unit }) {
@@ -28,19 +28,32 @@ function shownText(value, benchmark) {
 const rangeText = (point, benchmark) => (point.high > point.low && point.value > 0 ? shownBounds(point, benchmark).map((end) => amountText(end, benchmark)).join(" to ") : "");
 const timeText = (seconds, benchmark) => (benchmark.timed ? `${scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"]).join(" ")}/${benchmark.unit}` : "");
 
-const directionText = (ratio, benchmark) => (benchmark.timed ? ["faster", "slower"] : ["smaller", "larger"])[+(ratio > 1)];
+// A change has a ratio, new over old. Where a value is zero or negative, it has a difference instead.
+const hasRisen = ({ ratio, difference }) => (ratio ? ratio > 1 : difference > 0);
+const isLoss = (change, benchmark) => hasRisen(change) !== benchmark.higherIsBetter;
+const lossOrGain = (change, benchmark) => (isLoss(change, benchmark) ? "loss" : "gain");
+
+function directionText(change, benchmark) {
+  if (benchmark.timed || benchmark.isRate) return isLoss(change, benchmark) ? "slower" : "faster";
+  return (benchmark.higherIsBetter || !change.ratio ? ["lower", "higher"] : ["smaller", "larger"])[+hasRisen(change)];
+}
 
 // "5.1% slower" and "4.2% to 6.0%", or "1.80x faster" and "1.77x to 1.83x".
-function sizeTexts({ ratio, low, high }, benchmark) {
+function sizeTexts(change, benchmark) {
+  const { ratio, difference, low, high } = change;
+  if (!ratio) {
+    const [size, ...ends] = [difference, low, high].map((value) => +(value * Math.sign(difference)).toPrecision(3));
+    return [`${size} ${benchmark.timed ? "s" : benchmark.unit} ${directionText(change, benchmark)}`, ends.sort((a, b) => a - b).join(" to ")];
+  }
   const large = Math.max(ratio, 1 / ratio) >= 1.5;
-  // Faster is said of the rate, and smaller of the size.
-  const inverted = ratio < 1 && (benchmark.timed || large);
+  // Faster is said of the rate, slower of the time, and smaller of the size.
+  const inverted = ratio < 1 && (benchmark.timed || benchmark.isRate || large);
   const [size, ...ends] = [ratio, low, high].map((value) => (inverted ? 1 / value : value));
   const amount = (value) => (large ? value : 100 * (value - 1) * (size < 1 ? -1 : 1));
   const [digits, sign] = large ? [2, "x"] : [1, "%"];
   const text = (value, round) => `${(round(+(value * 10 ** digits).toPrecision(10)) / 10 ** digits).toFixed(digits)}${sign}`;
   const [least, most] = ends.map(amount).sort((a, b) => a - b);
-  return [`${text(amount(size), Math.round)} ${directionText(ratio, benchmark)}`, `${text(least, Math.floor)} to ${text(most, Math.ceil)}`];
+  return [`${text(amount(size), Math.round)} ${directionText(change, benchmark)}`, `${text(least, Math.floor)} to ${text(most, Math.ceil)}`];
 }
 
 const magnitude = (ratio) => Math.abs(Math.log(ratio));

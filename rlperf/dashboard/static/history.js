@@ -16,8 +16,8 @@ function eventsOf(machine, data, points) {
 function historyChart(machine, one, points, events) {
   const { benchmark } = one;
   const lines = [...Map.groupBy(points, (point) => point.series).values()].map((members) => {
-    const [{ paired, apart }] = members;
-    const style = !paired ? { name: "unpaired", colour: "line-1", hollow: true, shape: "rectRot", joined: !benchmark.timed } : apart ? { name: "another series", colour: "soft", shape: "triangle" } : { name: "paired", colour: "line-0" };
+    const [{ paired, otherSeries }] = members;
+    const style = !paired ? { name: "unpaired", colour: "line-1", hollow: true, shape: "rectRot", joined: !benchmark.timed } : otherSeries ? { name: "another series", colour: "soft", shape: "triangle" } : { name: "paired", colour: "line-0" };
     const titled = (point) => ({ ...chartPoint(point.commit.index, point, benchmark), commit: point.commit, title: `${point.commit.short} ${shortened(point.commit.subject)}` });
     return { ...style, points: members.map(titled) };
   });
@@ -60,12 +60,12 @@ async function caseHistory(state) {
 
   if (!site.installForCharts) loadScript("chart-library").catch(() => {}); // beside the data; the chart reports a failure
   const data = await loadData(machine, `case-${one.number}`);
-  const everyPoint = data.points.map((row) => ({ ...asPoint(machine, row), measured: row[5], apart: row[4] > 0 && row[4] !== data.current }));
+  const everyPoint = data.points.map((row) => ({ ...asPoint(machine, row), measured: row[5], otherSeries: row[4] > 0 && row[4] !== data.current }));
   const spans = SPANS.filter((span) => span < everyPoint.length).map((span) => [String(span), `The last ${span}`]);
   const points = everyPoint.slice(-Math.max(+options.last || 0, 0));
   const events = eventsOf(machine, data, everyPoint).filter(({ commit }) => commit.index > points[0].commit.index && commit.index <= points.at(-1).commit.index);
   const changes = caseChanges(machine, one);
-  const notesOf = (point) => [point.apart && "another series"];
+  const notesOf = (point) => [point.otherSeries && "another series"];
   const rowOf = (point) => [
     [commitLink(machine, point.commit), ` ${point.commit.subject}`],
     [result(point, benchmark), aside([...pointNotes(point), ...notesOf(point)].filter(Boolean).join(", "))],
@@ -82,7 +82,7 @@ async function caseHistory(state) {
     reason && notice(`The latest try gave no result: ${reason}.`),
     newest.remark && notice(`The latest result has a remark: ${newest.remark}.`),
     points.length > 1 ? historyChart(machine, one, points, events) : notice("Measured at one commit only, so there is no history yet."),
-    points.length > 1 && soft("Bars are 99% intervals. A point leads to its commit.", points.some((point) => point.paired) && " Filled points are paired, and drawn at the machine's median speed.", points.some((point) => !point.paired) && " Hollow points are unpaired.", points.some((point) => point.apart) && " Another series rests on another level, and cannot be compared with the current one."),
+    points.length > 1 && soft("Bars are 99% intervals. A point leads to its commit.", points.some((point) => point.paired) && " Filled points are paired, and drawn at the machine's median speed.", points.some((point) => !point.paired) && " Hollow points are unpaired.", points.some((point) => point.otherSeries) && " Another series rests on another level, and cannot be compared with the current one."),
     events.length > 0 && el("ol", { className: "events", ariaLabel: "Marked on the chart" }, events.map(({ commit, text }) => el("li", {}, commitLink(machine, commit), ` ${text}`))),
     termsPlace(),
     changes.length > 0 && [el("h3", {}, "Changes"), el("ul", {}, changes)],

@@ -36,7 +36,7 @@ function asPoint(machine, [run, value, low, high, series]) {
 
 function latest(machine, one) {
   const row = machine.latest[one.number];
-  return row && { ...asPoint(machine, row), doubt: row[5], remark: row[6] };
+  return row && { ...asPoint(machine, row), uncertainty: row[5], remark: row[6] };
 }
 
 const whyMissing = (machine, one) => machine.missing[one.number];

@@ -4,11 +4,11 @@ const MOST_ENTRIES = 40;
 const MOST_OPEN_CASES = 10;
 const MOST_GROUPS = 8;
 
-const changesOf = (entry) => entry.changes.map(([number, ratio, low, high, paired, confirmed]) => ({ one: allCases[number], ratio, low, high, paired, confirmed }));
+const changesOf = (entry) => entry.changes.map(([number, size, low, high, paired, confirmed, isDifference]) => ({ one: allCases[number], [isDifference ? "difference" : "ratio"]: size, low, high, paired, confirmed }));
 
 function changeSize(change) {
   const [size, range] = sizeTexts(change, change.one.benchmark);
-  return [figure(size, change.ratio > 1 ? "loss" : "gain"), " ", figure(`(${range})`, "soft")];
+  return [figure(size, lossOrGain(change, change.one.benchmark)), " ", figure(`(${range})`, "soft")];
 }
 
 function changeRow(machine, change, text) {
@@ -38,17 +38,17 @@ function gapNote(machine, entry, { since, between, cases, command }) {
 
 function entryCard(machine, entry) {
   const [commit, since, changes] = [machine.commits[entry.commit], machine.commits[entry.creepSince], changesOf(entry)];
-  const groups = [...Map.groupBy(changes, (change) => `${change.one.benchmark.name} ${change.ratio > 1}`).values()];
+  const groups = [...Map.groupBy(changes, (change) => `${change.one.benchmark.name} ${hasRisen(change)}`).values()];
   const shown = groups.map((group) => changeGroup(machine, group, changes.length <= MOST_OPEN_CASES));
   const rest = shown.length > MOST_GROUPS + 1 ? shown.splice(MOST_GROUPS) : [];
-  const tally = [...Map.groupBy(changes, (change) => directionText(change.ratio, change.one.benchmark))];
+  const tally = [...Map.groupBy(changes, (change) => `${directionText(change, change.one.benchmark)} ${isLoss(change, change.one.benchmark)}`).values()];
   const title = since ? ["A slow creep, from about ", commitLink(machine, since), " to ", commitLink(machine, commit)] : [commitLink(machine, commit), ` ${commit.subject}`];
   return el(
     "article",
-    { className: `entry ${changes.some((change) => change.ratio > 1) ? "with-loss" : ""}` },
+    { className: `entry ${changes.some((change) => isLoss(change, change.one.benchmark)) ? "with-loss" : ""}` },
     el("h3", {}, title),
     soft(
-      tally.map(([word, some]) => [el("b", { className: some[0].ratio > 1 ? "loss" : "gain" }, `${plural(some.length, "case")} ${word}`), " · "]),
+      tally.map(({ 0: first, length }) => [el("b", { className: lossOrGain(first, first.one.benchmark) }, `${plural(length, "case")} ${directionText(first, first.one.benchmark)}`), " · "]),
       since && `over ${plural(commit.index - since.index, "measured commit")} · `,
       `${dateText(commit.date)} · `,
       entry.backfill && "backfill · ",
@@ -75,11 +75,9 @@ function changeList(machine, all) {
 function blindSpots(machine) {
   const listed = (items) => items.map((item, at) => [at > 0 && ", ", item]);
   const breaks = machine.breaks.map(([index, cases]) => [commitLink(machine, machine.commits[index]), ` (${plural(cases, "case")})`]).reverse();
-  const noRatio = machine.noRatio.map((number) => caseLink(machine, allCases[number]));
   return [
     machine.stale > 0 && soft(`Not measured at the latest commit: ${plural(machine.stale, "case")}.`),
     breaks.length > 0 && soft("Not compared with earlier results, since a new series starts there: ", listed(breaks), "."),
-    noRatio.length > 0 && soft("Changed at or below zero, where there is no ratio to list: ", listed(noRatio), "."),
   ];
 }
 
@@ -88,7 +86,7 @@ function changeColumns(machine) {
     const [commit, since] = [machine.commits[entry.commit], machine.commits[entry.creepSince ?? entry.gaps[0]?.since]];
     const where = { machine: machine.label, commit: commit.hash, date: dateText(commit.date), subject: commit.subject, since: since?.hash, shape_of_change: entry.creepSince === null ? "step" : "creep" };
     const packages = entry.packages.map(packageText).join("; ");
-    return changesOf(entry).map(({ one, ratio, low, high, paired }) => [one, { ...where, change: directionText(ratio, one.benchmark), ratio, low, high, paired, packages }]);
+    return changesOf(entry).map(({ one, ratio, difference, low, high, paired }) => [one, { ...where, change: directionText({ ratio, difference }, one.benchmark), ratio, low, high, paired, packages, difference, loss: isLoss({ ratio, difference }, one.benchmark) }]);
   });
 }
 

@@ -36,9 +36,9 @@ function crossovers(lines) {
   lines.forEach((a, index) => {
     for (const b of lines.slice(index + 1)) {
       const shared = a.points.filter((p) => p.joined).map((p) => [p, b.points.find((q) => q.joined && q.x === p.x)]);
-      const apart = shared.filter(([p, q]) => q && (p.low > q.high || q.low > p.high));
-      apart.slice(1).forEach(([p, q], at) => {
-        const [p0, q0] = apart[at];
+      const separated = shared.filter(([p, q]) => q && (p.low > q.high || q.low > p.high));
+      separated.slice(1).forEach(([p, q], at) => {
+        const [p0, q0] = separated[at];
         const [before, after] = [Math.log(p0.value / q0.value), Math.log(p.value / q.value)];
         if (before * after >= 0) return;
         const between = (from, to) => from * (to / from) ** (before / (before - after));

@@ -55,7 +55,7 @@ def make_vec(
         raise ValueError(f"output must be 'mlx' or 'numpy', not {output!r}")
     if env_id not in DYNAMICS:
         raise ValueError(f"there is no MLX form of {env_id!r}; there are {', '.join(DYNAMICS)}")
-    mode = parse_mode(autoreset_mode)
+    mode = AutoresetMode[parse_mode(autoreset_mode)]
     if mode is AutoresetMode.DISABLED:
         raise ValueError("the MLX envs reset by themselves: use NEXT_STEP or SAME_STEP")
     limit = DYNAMICS[env_id].max_episode_steps if max_episode_steps is None else max_episode_steps

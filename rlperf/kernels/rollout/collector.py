@@ -2,16 +2,14 @@
 
 import math
 import time
-import warnings
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from rlperf._stack import first_outside_rlperf
 from rlperf.kernels.arrays import host_array
-from rlperf.targets.autoreset import declared_mode
+from rlperf.targets.autoreset import Autoreset
 
 
 class Rollout(NamedTuple):
@@ -54,18 +52,6 @@ def split_monitor(envs: Any) -> tuple[Any, Any]:
     return (envs.env, envs) if "record_rollout" in vars(type(envs)) else (envs, None)
 
 
-def _autoreset_mode(envs: Any) -> AutoresetMode:
-    if mode := declared_mode(envs):
-        return mode
-    warnings.warn(
-        "this vector env declares no autoreset mode, so NEXT_STEP is assumed; if it resets in the step that "
-        'ends an episode, each first step is dropped from training. Set its metadata["autoreset_mode"]',
-        RuntimeWarning,
-        stacklevel=first_outside_rlperf(),
-    )
-    return AutoresetMode.NEXT_STEP
-
-
 class Collector:
     """Collects rollouts; episodes run on from one to the next. `seconds` adds up where the time goes."""
 
@@ -73,11 +59,18 @@ class Collector:
 
     def __init__(self, envs: Any, networks: Any) -> None:
         self.obs_size, self.action_size, self.continuous = space_sizes(envs)
-        self.envs, self.networks, self.mode = envs, networks, _autoreset_mode(envs)
+        self.envs, self.networks, self.autoreset = envs, networks, Autoreset(envs)
+        self.autoreset.warn_if_assumed(
+            'if that is wrong, each first step is dropped from training. Set its metadata["autoreset_mode"]'
+        )
         self.inner, self.monitor = split_monitor(envs)
         self.obs = np.zeros((envs.num_envs, self.obs_size), np.float32)
         self.resetting = np.zeros(envs.num_envs, bool)  # the envs whose next call NEXT_STEP spends on a reset
         self.seconds = dict.fromkeys(["env", "policy", "monitor"], 0.0)
+
+    @property
+    def mode(self) -> AutoresetMode:
+        return AutoresetMode[self.autoreset.mode]
 
     def reset(self, seed: int | None) -> None:
         self.obs[:], self.resetting[:] = self._rows(self.envs.reset(seed=seed)[0]), False
@@ -94,7 +87,8 @@ class Collector:
     def blank(self, steps: int) -> Rollout:
         shape = steps, len(self.obs)
         obs = np.zeros((steps + 1, *self.obs.shape), np.float32)
-        next_obs = obs[1:] if self.mode is AutoresetMode.NEXT_STEP else np.zeros_like(obs[1:])
+        is_next_step = self.mode is AutoresetMode.NEXT_STEP and not self.autoreset.is_assumed
+        next_obs = obs[1:] if is_next_step else np.zeros_like(obs[1:])
         actions = np.zeros((*shape, self.action_size) if self.continuous else shape, np.float32)
         log_probs, rewards = np.zeros((2, *shape), np.float32)
         terminated, truncated = np.zeros((2, *shape), bool)

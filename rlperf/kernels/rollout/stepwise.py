@@ -21,7 +21,7 @@ class StepwiseCollector(Collector):
     def collect(self, steps: int) -> Rollout:
         rollout, in_policy, in_calls = self.blank(steps), 0.0, 0.0
         obs, actions, _, rewards, next_obs, terminated, truncated, _ = rollout
-        obs[0] = self.obs
+        obs[0], done = self.obs, self.resetting
         monitored_before = self.monitor.total_env_seconds if self.monitor else 0.0
         for t in range(steps):
             start = time.perf_counter()
@@ -35,10 +35,11 @@ class StepwiseCollector(Collector):
             in_calls += time.perf_counter() - start
             rewards[t], terminated[t], truncated[t] = map(self._per_env, outcome)
             next_obs[t] = obs[t + 1] = seen
-            if self.mode is AutoresetMode.NEXT_STEP or not (done := terminated[t] | truncated[t]).any():
+            ended, done = done, terminated[t] | truncated[t]
+            if self.autoreset.resetting(ended, rewards[t], done, info) is not None or not done.any():
                 continue
             if self.mode is AutoresetMode.SAME_STEP:
-                next_obs[t, done] = self._final_rows(info, done)
+                next_obs[t, done] = self._final_rows(info, done, seen)
             else:
                 start = time.perf_counter()
                 obs[t + 1, done] = self._rows(self.envs.reset(options={"reset_mask": done})[0])[done]
@@ -71,10 +72,12 @@ class StepwiseCollector(Collector):
         actions = actions if self.continuous else actions.astype(np.int32)
         rollout.log_probs.ravel()[:] = self.networks.log_prob(rollout.obs.reshape(-1, self.obs_size), actions)
 
-    def _final_rows(self, info: Any, done: np.ndarray) -> np.ndarray:
+    def _final_rows(self, info: Any, done: np.ndarray, seen: np.ndarray) -> np.ndarray:
         listed = isinstance(info, list)  # from DictInfoToList
         infos = [info[index] for index in np.flatnonzero(done)] if listed else [info]
         if not all("final_obs" in each for each in infos):
+            if not self.autoreset.is_stated:  # it has been warned about
+                return seen[done]
             raise ValueError(
                 "under SAME_STEP, the env must give an episode's last observation in info['final_obs']"
             )

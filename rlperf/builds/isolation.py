@@ -1,0 +1,90 @@
+"""Keeping a side to its own files, and checking that it did."""
+
+import filecmp
+import functools
+import importlib.util
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from asv import util
+
+from rlperf._git import succeeds
+from rlperf.builds.environments import Installed
+from rlperf.paired import sides
+
+_STARTUP = Path(sides.__file__).with_name("startup.py")
+_CODE = (".py", ".pyc", ".so", ".dylib")
+
+
+def prepare_environment(installed: Installed, checkout: Path, working_tree: Path | None) -> None:
+    """Add the code that starts each of the side's processes, and point an editable install at its checkout."""
+    site = installed.site_packages
+    shutil.copy2(_STARTUP, site / "_rlperf_side.py")
+    (site / "zz_rlperf_side.pth").write_text("import _rlperf_side\n")  # Python reads these in order
+    if not working_tree:
+        return
+    for name, url in installed.sources.items():
+        if url == working_tree.as_uri() and name not in installed.editable:
+            raise util.UserError(
+                f"{name} was installed from the working tree, so every commit would run the same code. "
+                "In install_command, install {build_dir} or {wheel_file}."
+            )
+
+    def redirected(match: re.Match[str]) -> str:
+        own = Path(f"{checkout}{match[1]}")
+        return str(own) if own.exists() or own.with_suffix(".py").exists() else match[0]
+
+    for path in *site.glob("*.pth"), *site.glob("*.egg-link"), *site.glob("_*editable*.py"):
+        text = path.read_text(errors="surrogateescape")
+        changed = re.sub(rf"""{re.escape(str(working_tree))}(/[^'"\n]*|(?=['"\n]|$))""", redirected, text)
+        if changed != text:
+            path.write_text(changed, errors="surrogateescape")
+
+
+@functools.cache
+def is_environment(folder: Path) -> bool:
+    """Whether packages were installed into it."""
+    return any((folder / name).exists() for name in ("pyvenv.cfg", "conda-meta")) or any(
+        folder.glob("*.dist-info")
+    )
+
+
+class Boundary:
+    """Tells which of the files that a side has read belong to the working tree, or to another side."""
+
+    def __init__(self, own: Iterable[Path], checkout: Path, working_tree: Path | None, suite: Path) -> None:
+        self._own = [folder.resolve() for folder in own]
+        self._checkout, self._working_tree, self._suite = checkout, working_tree, suite
+        self._cause = functools.cache(self._find_cause)
+
+    def find_foreign(self, paths: Iterable[str]) -> str | None:
+        return next(filter(None, map(self._cause, paths)), None)
+
+    def _find_cause(self, name: str) -> str | None:
+        if name.endswith(".pyc") and Path(name).parent.name == "__pycache__":
+            name = importlib.util.source_from_cache(name)
+        path, tree = Path(name).resolve(), self._working_tree
+        if any(map(path.is_relative_to, self._own)):
+            return None
+        if any((folder / "asv-env-info.json").exists() for folder in path.parents):
+            return f"read {path}, which belongs to another commit's build"
+        if tree and path.is_relative_to(tree) and self._is_project_file(path, tree):
+            return (
+                f"read {path.relative_to(tree)} from the working tree, and not from its own checkout; "
+                "reach it by a path made from __file__ or $ASV_ENV_DIR/project"
+            )
+        return None
+
+    def _is_project_file(self, path: Path, tree: Path) -> bool:
+        name = path.relative_to(tree)
+        if name.parts[0] == ".git" or any(is_environment(tree / folder) for folder in name.parents[:-1]):
+            return False
+        is_ignored = succeeds(tree, "check-ignore", "--quiet", "--", str(name))
+        if path.suffix in _CODE:  # outside the suite, ignored code is most likely built from the project's
+            return not (is_ignored and self._suite != tree and path.is_relative_to(self._suite))
+        own = self._checkout / name
+        return not is_ignored and not (
+            own.is_file() and path.is_file() and filecmp.cmp(own, path, shallow=False)
+        )

@@ -1,0 +1,190 @@
+"""`asv run`: every case goes through rlperf's runner, and asv is handed the finished results."""
+
+import itertools
+import os
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.console import log
+from asv.runner import _combine_profile_data, log_benchmark_result
+
+from rlperf._heartbeat import Progress, heartbeat
+from rlperf.builds import invocation, rebuilding, skipping
+from rlperf.builds.environments import describe
+from rlperf.builds.invocation import Invocation
+from rlperf.builds.recording import Recording
+from rlperf.history import pairing
+from rlperf.history.pairing import Finished, Pairing
+from rlperf.history.records import Failed, is_measured, now
+from rlperf.history.results import Build
+from rlperf.paired.cases import Case, cases_of
+from rlperf.paired.runner import Runner, Sample
+from rlperf.paired.sides import Side
+from rlperf.paired.unpaired import run_once
+
+VARIABLE = "RLPERF_PAIRING"
+
+_GROUP = 24  # cases that share each round's processes, and are stored together
+
+
+def setting() -> str:
+    value = os.environ.get(VARIABLE, "").strip().lower() or "on"
+    value = {"0": "off", "false": "off", "no": "off", "1": "on", "true": "on", "yes": "on"}.get(value, value)
+    if value not in ("on", "off", "new-baseline"):
+        raise util.UserError(f"{VARIABLE} must be on, off or new-baseline, not {value!r}")
+    return value
+
+
+def _is_selected(benchmarks: Any, name: str, index: int) -> bool:
+    return index in (benchmarks.benchmark_selection.get(name) or [0])
+
+
+def run_benchmarks(original: Any, benchmarks: Any, env: Any, results: Any = None, **options: Any) -> Any:
+    if not (run := invocation.current):
+        return original(benchmarks, env, results=results, **options)
+    benchmarks = skipping.left_to_do(run, benchmarks, results.commit_hash, env.name)
+    _Commit(run, benchmarks, env, Recording(run, env, results), options).measure()
+    return results
+
+
+def skip_benchmarks(original: Any, benchmarks: Any, env: Any, results: Any = None) -> Any:
+    """asv calls this for a commit that it could not install."""
+    if not (run := invocation.current):
+        return original(benchmarks, env, results=results)
+    log.warning(f"Skipping {env.name}: the commit could not be installed")
+    benchmarks, recording = (
+        skipping.left_to_do(run, benchmarks, results.commit_hash, env.name),
+        Recording(run, env, results),
+    )
+    for name, benchmark in benchmarks.items():
+        for index, params in enumerate(itertools.product(*benchmark["params"])):
+            if _is_selected(benchmarks, name, index):
+                recording.add(
+                    benchmark, params, Failed("the commit could not be installed", now(), False), None
+                )
+        recording.show(benchmark)
+    recording.save()
+    return results
+
+
+class _Commit:
+    """One commit in one environment."""
+
+    def __init__(
+        self, run: Invocation, benchmarks: Any, env: Any, recording: Recording, options: dict[str, Any]
+    ) -> None:
+        self._run, self._benchmarks, self._env = run, benchmarks, env
+        self._recording, self._options = recording, options
+        self._head = run.side(env)
+        self._head.attributes = options.get("extra_params") or {}
+        self._cases = [
+            case
+            for name in sorted(benchmarks)
+            for index, case in enumerate(cases_of(benchmarks[name], run.workspace.todays_files))
+            if _is_selected(benchmarks, name, index)
+        ]
+        self._left = Counter(case.benchmark for case in self._cases)
+        self._remarks: dict[str, list[str]] = defaultdict(list)
+        self._why_unpaired = (
+            "an existing environment cannot be built again"
+            if not env.can_install_project()
+            else f"{VARIABLE} is off"
+            if setting() == "off"
+            else None
+        )
+
+    def measure(self) -> None:
+        log.info(f"Benchmarking {len(self._cases)} cases in {self._env.name}")
+        if self._env.can_install_project() and self._run.workspace.has_edits:
+            log.warning("The benchmarks have uncommitted edits, which count as HEAD's.")
+        packages = self._run.installed(self._env).versions
+
+        def say(status: str) -> None:
+            log.info(
+                f"{len(self._cases) - self._left.total()} of {len(self._cases)} cases are stored; {status}"
+            )
+
+        with log.indent(), heartbeat(say) as progress:
+            for start in range(0, len(self._cases), _GROUP):
+                try:
+                    for finished in self._measured(self._cases[start : start + _GROUP], progress):
+                        self._add(finished)
+                finally:
+                    self._recording.save(packages)
+
+    def _measured(self, cases: Sequence[Case], progress: Progress) -> Iterator[Finished]:
+        run, env = self._run, self._env
+        if self._options.get("quick"):
+            return (pairing.as_unpaired(run_once(self._head, case), "a quick run") for case in cases)
+        if self._why_unpaired:
+            return pairing.measure_unpaired(self._head, cases, self._why_unpaired, progress)
+        return Pairing(
+            self._head,
+            describe(env, self._head.commit, run.installed(env)),
+            run.lineages[env.name],
+            run.ledger,
+            self._baseline,
+            log.warning,
+            earlier=self._recording.earlier,
+            promote=setting() == "new-baseline",
+            progress=progress,
+        ).measure(cases)
+
+    def _baseline(self, build: Build) -> Side | None:
+        run = self._run
+        if build.id not in run.baselines:
+            env = rebuilding.rebuilt(run.conf, run.repo, build, run.own_config(build.commit))
+            run.baselines[build.id] = side = env and run.side(env)
+            if side:
+                side.label, side.attributes = f"the baseline {build.commit[:8]}", self._head.attributes
+        return run.baselines[build.id]
+
+    def _add(self, finished: Finished) -> None:
+        case, result, name = finished.case, finished.result, finished.case.benchmark
+        if isinstance(result, Failed):
+            details = finished.traceback if self._options.get("show_stderr") else ""
+            self._remarks[name].append(f"{case.name} failed: {result.cause}\n{details}".strip())
+        elif is_measured(result):
+            remarks = [result.remark]
+            if helper := self._head.replaced_helper(case):
+                remarks.append(
+                    f"it ran today's benchmarks, so a change to the commit's own {helper} is not measured"
+                )
+                result = result._replace(remark="; ".join(filter(None, remarks)))
+            if case.timed and not self._why_unpaired and not self._options.get("quick"):
+                remarks.append(getattr(result, "reason", None))
+            self._remarks[name] += [f"{case.name}: {remark}" for remark in remarks if remark]
+        self._recording.add(self._benchmarks[name], case.params, result, finished.seconds)
+        self._left[name] -= 1
+        if not self._left[name]:
+            self._finish(self._benchmarks[name])
+
+    def _finish(self, benchmark: dict[str, Any]) -> None:
+        name = benchmark["name"]
+        if self._options.get("profile") and (profile := self._profile(name)):
+            self._recording.add_profile(name, profile)
+        for _ in range(max(each.get("rounds", 1) for each in self._benchmarks.values())):
+            log.step()  # asv's percentage counts rounds
+        log.info(name, reserve_space=True)
+        log_benchmark_result(self._recording.show(benchmark), benchmark)
+        for remark in self._remarks[name]:
+            log.info(remark)
+
+    def _profile(self, name: str) -> bytes | None:
+        """cProfile's data for `asv run --profile`, over a benchmark's cases."""
+        profiles = []
+
+        def profile(runner: Runner) -> Sample:
+            path = Path(tempfile.mkdtemp(dir=self._head.temp), "profile")
+            runner.call("write_cprofile", str(path))
+            profiles.append(path.read_bytes())
+            return Sample(0)
+
+        for case in self._cases:
+            if case.benchmark == name:
+                run_once(self._head, case, profile)
+        return _combine_profile_data(profiles)

@@ -1,0 +1,192 @@
+"""Measuring one build's cases for the history: timed ones against their baselines, and the others alone."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rlperf._heartbeat import Progress, silent
+from rlperf.history import baselines
+from rlperf.history.baselines import Baseline
+from rlperf.history.ledger import Key, Ledger
+from rlperf.history.records import Failed, Paired, Result, Skipped, Statistics, Unpaired, now
+from rlperf.history.results import Build
+from rlperf.paired.cases import Case
+from rlperf.paired.errors import BenchmarkError, BenchmarkSkipped
+from rlperf.paired.estimates import MIN_PAIRS, Estimate
+from rlperf.paired.sides import Side
+from rlperf.paired.stopping import StoppingRule
+from rlperf.paired.trials import Trial, gather
+from rlperf.paired.unpaired import UnpairedSamples, measure_alone
+
+PRECISION = 0.035  # half of the interval, as a log ratio
+_LEVEL_PROCESSES = 3
+_UNPAIRED_PROCESSES = 6
+_NO_TIME = "it took no time that the clock can see"
+
+
+def _is_precise(found: Estimate) -> bool:
+    return not found.interval or math.log(found.interval[1] / found.interval[0]) < 2 * PRECISION
+
+
+RULE = StoppingRule(error_rate=0.01, is_answer=_is_precise, seconds=5)  # asv's intervals are 99% ones
+
+
+class Finished(NamedTuple):
+    case: Case
+    result: Result
+    seconds: float  # spent on it
+    traceback: str = ""
+
+
+def _rounded(value: float, digits: int = 5) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def _without_value(case: Case, error: BenchmarkError, seconds: float) -> Finished:
+    result = Skipped(str(error)) if isinstance(error, BenchmarkSkipped) else Failed(str(error), now())
+    return Finished(case, result, seconds, error.traceback)
+
+
+def as_unpaired(found: UnpairedSamples, reason: str) -> Finished:
+    """The median of the samples. asv makes their interval."""
+    if found.error:
+        return _without_value(found.case, found.error, found.seconds)
+    last, values = found.samples[-1], [sample.value for sample in found.samples]
+    result = Unpaired(
+        statistics.median(values),
+        Statistics(number=last.calls),
+        values if found.case.timed else last.readings,
+        reason,
+        reference=_rounded(statistics.fmean(found.references), 4) if found.references else None,
+        remark=found.state.remark or None,
+        at=now(),
+    )
+    return Finished(found.case, result, found.seconds)
+
+
+def measure_unpaired(
+    side: Side, cases: Sequence[Case], reason: str, progress: Progress
+) -> Iterator[Finished]:
+    """A tracked value is taken once, as asv would."""
+    for found in measure_alone(side, [case for case in cases if not case.timed], 1, progress):
+        yield as_unpaired(found, "a tracked value is stored as measured")
+    timed = [case for case in cases if case.timed]
+    for found in measure_alone(side, timed, _UNPAIRED_PROCESSES, progress, reference=True):
+        yield as_unpaired(found, reason)
+
+
+@dataclass
+class Pairing:
+    head: Side
+    build: Build  # what `head` is
+    lineage: str
+    ledger: Ledger
+    rebuild: Callable[[Build], Side | None]  # None if it can no longer be built
+    say: Callable[[str], object]
+    earlier: Callable[[Case], Result | None] = lambda _: (
+        None
+    )  # a stored result whose pairs are to be added to
+    promote: bool = False  # `head` becomes the baseline
+    progress: Progress = silent
+
+    def measure(self, cases: Sequence[Case]) -> Iterator[Finished]:
+        """After Ctrl-C, it still gives the cases that were finished."""
+        self.ledger.builds[self.build.id] = self.build
+        yield from measure_unpaired(self.head, [case for case in cases if not case.timed], "", self.progress)
+        left = {case: self.ledger.candidates(self._key(case)) for case in cases if case.timed}
+        while left:
+            chosen = {case: candidates.pop(0) if candidates else None for case, candidates in left.items()}
+            groups: dict[str, dict[Case, Baseline]] = defaultdict(dict)  # by the baseline's build
+            for case, baseline in list(chosen.items()):
+                if baseline and baseline.build != self.build.id:
+                    groups[baseline.build][case] = baseline
+                    del chosen[case]
+            for part in self._alone(chosen), *map(self._paired, groups.values()):
+                for finished in part:
+                    self.ledger.add(self._key(finished.case), self.build.commit, finished.result)
+                    del left[finished.case]
+                    yield finished
+
+    def _key(self, case: Case) -> Key:
+        return Key(self.lineage, case.benchmark, case.version, case.params)
+
+    def _result(self, baseline: Baseline, ratios: Sequence[float], calls: int, pairs: int) -> Paired:
+        """From a ratio and its interval. The level's own error is the same in every result, so it is left out."""
+        value, bottom, top = (_rounded(baseline.level * ratio) for ratio in ratios)
+        ratio, low, high = map(_rounded, ratios)
+        return Paired(
+            value,
+            Statistics(bottom, top, bottom, top, calls, pairs),
+            None,
+            *(baseline.series, baseline.build, self.build.id, baseline.level, ratio, now(), low, high, pairs),
+            follows=baseline.follows,
+        )
+
+    def _alone(self, group: dict[Case, Baseline | None]) -> Iterator[Finished]:
+        """`head` is the baseline, so its ratio is exactly 1. A case that has no baseline begins a series."""
+        series, restarted = baselines.new_series(), set()
+        processes = _LEVEL_PROCESSES if None in group.values() else 1
+        for found in measure_alone(self.head, list(group), processes, self.progress):
+            case = found.case
+            seconds = (
+                0 if found.error else _rounded(statistics.median(sample.value for sample in found.samples))
+            )
+            if seconds <= 0:
+                yield as_unpaired(found, _NO_TIME)
+                continue
+            ended = sorted(self.ledger.series(self._key(case)))
+            if ended and not group[case] and case.benchmark not in restarted:
+                restarted.add(case.benchmark)
+                self.say(
+                    f"No measured commit can be the baseline of {case.benchmark}: a new series starts here."
+                )
+            baseline = group[case] or Baseline(series, self.build.id, seconds, ended or None)
+            result = self._result(baseline, (1, 1, 1), found.samples[-1].calls, 0)
+            result = result._replace(measured=seconds, alone=seconds, remark=found.state.remark or None)
+            yield Finished(case, result, found.seconds)
+
+    def _paired(self, group: dict[Case, Baseline]) -> Iterator[Finished]:
+        """It leaves out the cases that this baseline cannot run."""
+        build = self.ledger.builds.get(next(iter(group.values())).build)
+        if not (base := build and self.rebuild(build)):
+            return
+        trials, interrupt = [Trial(case, RULE, wants_base_alone=True) for case in group], None
+        try:
+            gather(base, self.head, trials, self.progress)
+        except KeyboardInterrupt as error:
+            interrupt = error
+        unpairable = {}
+        for trial in trials:
+            if trial.head_error:
+                yield _without_value(trial.case, trial.head_error, trial.seconds)
+            elif trial.base_error:
+                cause = f"{base.label} cannot run {trial.case.name} ({trial.base_error})"
+                self.say(f"{cause}. Trying another measured commit as the baseline.")
+            elif trial.unpairable or min(map(min, trial.pairs), default=1) <= 0:
+                unpairable[trial.case] = trial.unpairable or _NO_TIME
+            elif len(trial.pairs) >= MIN_PAIRS:
+                yield Finished(trial.case, self._from_pairs(trial, group[trial.case]), trial.seconds)
+        if interrupt:
+            raise interrupt
+        for case, reason in unpairable.items():
+            yield from measure_unpaired(self.head, [case], reason, self.progress)
+
+    def _from_pairs(self, trial: Trial, baseline: Baseline) -> Paired:
+        pairs, earlier = trial.pairs, self.earlier(trial.case)
+        if isinstance(earlier, Paired) and (earlier.baseline, earlier.build) == (
+            baseline.build,
+            self.build.id,
+        ):
+            pairs = [(earlier.level, sample) for sample in earlier.samples or ()] + pairs
+        found = RULE.estimate(pairs)
+        assert found.ratio and found.interval
+        return self._result(baseline, (found.ratio, *found.interval), trial.calls, len(pairs))._replace(
+            samples=[_rounded(baseline.level * new / old) for old, new in pairs],
+            measured=_rounded(statistics.median(new for _, new in trial.pairs)),
+            alone=trial.base_alone and _rounded(trial.base_alone),
+            promoted=self.promote or None,
+            remark=trial.state.remark or None,
+        )

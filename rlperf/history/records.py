@@ -1,0 +1,102 @@
+"""The result of one case at one commit: paired, unpaired, skipped or failed.
+
+They are named tuples, because a long history holds most of a million, and those are quick to make.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple, TypeGuard
+
+Params = tuple[str, ...]  # as asv spells them: the repr of each value
+
+
+def now() -> int:
+    """In milliseconds, as asv stores times."""
+    return int(time.time() * 1000)
+
+
+class Statistics(NamedTuple):
+    """asv's own: the 99% interval, the range that it prints as ±, calls in a sample, and samples."""
+
+    ci_99_a: float | None = None
+    ci_99_b: float | None = None
+    q_25: float | None = None
+    q_75: float | None = None
+    number: int | None = None
+    repeat: int | None = None
+
+
+class Failed(NamedTuple):
+    cause: str
+    at: int | None = None
+    was_run: bool = True  # False if the commit could not be installed
+
+
+class Skipped(NamedTuple):
+    reason: str
+
+
+class Unpaired(NamedTuple):
+    """A value as it was measured."""
+
+    value: float
+    statistics: Statistics = Statistics()
+    samples: Sequence[float] | None = None
+    reason: str | None = None  # why it is not paired
+    reference: float | None = None  # seconds for the fixed workload, timed beside it
+    remark: str | None = None
+    at: int | None = None
+    failure: Failed | None = None  # of a later run
+
+
+class Paired(NamedTuple):
+    """A time that was measured as a ratio to a baseline."""
+
+    value: float  # level * ratio
+    statistics: Statistics
+    samples: Sequence[float] | None  # level * each pair's ratio
+    series: str
+    baseline: str  # an id in the file's `builds`
+    build: str  # the id of what was measured
+    level: float  # the baseline's time in this series
+    ratio: float
+    at: int
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    pairs: int | None = None
+    measured: float | None = None  # its own time in turns
+    alone: float | None = None  # the baseline's time in that run, measured alone with warm caches
+    promoted: bool | None = None  # this build is the baseline from now on
+    follows: Sequence[str] | None = None  # earlier series, whose baselines could not be used
+    quarantined: bool | None = None  # another clone's series was stored first, so this one is hidden from asv
+    remark: str | None = None
+    evidence: object = None  # what an earlier release stored for --append-samples; it is kept but not used
+    failure: Failed | None = None  # of a later run
+
+
+Measured = Paired | Unpaired
+Result = Paired | Unpaired | Skipped | Failed
+
+
+def is_measured(result: Result | None) -> TypeGuard[Measured]:
+    """Whether it has a value that counts."""
+    return isinstance(result, Unpaired) or (isinstance(result, Paired) and not result.quarantined)
+
+
+def failure_of(result: Result | None) -> Failed | None:
+    """If its latest run failed."""
+    return result if isinstance(result, Failed) else getattr(result, "failure", None)
+
+
+def was_tried(result: Result | None) -> bool:
+    """Whether the case itself was run: it gave a value, failed, or was skipped for a reason."""
+    return (
+        is_measured(result) or isinstance(result, Skipped) or (isinstance(result, Failed) and result.was_run)
+    )
+
+
+def updated(old: Result | None, new: Result) -> Result:
+    """What is stored once `new` follows `old`. Only a value replaces a value; a failure is noted beside it."""
+    if is_measured(old) and not is_measured(new):
+        return old._replace(failure=new) if isinstance(new, Failed) else old
+    return old if old and was_tried(old) and not was_tried(new) else new

@@ -1,0 +1,45 @@
+"""Why a case gave no measurement."""
+
+from typing import TYPE_CHECKING
+
+from rlperf._processes import WorkerError, WorkerTimeout
+
+if TYPE_CHECKING:
+    from rlperf.paired.sides import Side
+
+
+class BenchmarkError(Exception):
+    """One side could not run a case."""
+
+    traceback = ""
+
+    def __init__(self, side: "Side", message: str) -> None:
+        super().__init__(message)
+        self.side = side
+
+
+class BenchmarkSkipped(BenchmarkError):
+    pass
+
+
+class BenchmarkHung(BenchmarkError):
+    pass
+
+
+class BenchmarkFailed(BenchmarkError):
+    """It raised, or its process died."""
+
+
+class NotIsolated(BenchmarkError):
+    """The side used project files that are not its commit's, so its measurement says nothing of that."""
+
+
+class Unpairable(Exception):
+    """Both sides run the case, but not side by side."""
+
+
+def from_worker(side: "Side", error: WorkerError, prefix: str = "") -> BenchmarkError:
+    kind = BenchmarkHung if isinstance(error, WorkerTimeout) else BenchmarkFailed
+    found = kind(side, f"{prefix}{error}")
+    found.traceback = error.traceback
+    return found

@@ -1,0 +1,72 @@
+"""The estimator: a trimmed mean over pairs of processes. docs/statistics.md gives the model and its sources."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rlperf.timing.statistics import t_quantile, verdict
+
+TRIM = 0.2  # the share of pairs that is left out at each end
+MIN_PAIRS = 5  # the fewest of which one is left out at each end; fewer give no interval
+
+Pair = tuple[float, float]  # base's value and head's
+Interval = tuple[float, float]
+
+
+def trimmed_mean(values: Sequence[float], alpha: float) -> tuple[float, Interval | None]:
+    """With Tukey and McLaughlin's interval, which misses the truth with the chance `alpha`."""
+    if len(values) < MIN_PAIRS:
+        return statistics.median(values), None
+    cut = int(TRIM * len(values))
+    kept = sorted(values)[cut : len(values) - cut]
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    centre, winsorised_mean = statistics.fmean(kept), statistics.fmean(winsorised)
+    squares = sum((value - winsorised_mean) ** 2 for value in winsorised)
+    margin = math.sqrt(squares / (len(kept) * (len(kept) - 1))) * t_quantile(len(kept) - 1, alpha)
+    return centre, (centre - margin, centre + margin)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    base: float  # the median of its values
+    difference: float  # head - base
+    difference_interval: Interval | None
+    ratio: float | None = None  # head / base; None if any value is zero or negative
+    interval: Interval | None = None
+
+    @property
+    def head(self) -> float:
+        """From base and the difference, so that the three agree. Head's own median need not."""
+        return float(f"{self.base + self.difference:.12g}")
+
+    def verdict(self, threshold: float, higher_is_better: bool = False) -> str:
+        """ "slower" means worse, whichever way the value runs."""
+        if self.interval:
+            low, high = self.interval
+            return verdict((1 / high, 1 / low) if higher_is_better else (low, high), threshold)
+        if not self.difference_interval:
+            return "inconclusive"
+        least, most = sorted(-end if higher_is_better else end for end in self.difference_interval)
+        band = threshold * abs(self.base)
+        if least > band or most < -band:
+            return "slower" if least > band else "faster"
+        return "same" if -band <= least and most <= band else "inconclusive"
+
+
+def estimate(pairs: Sequence[Pair], alpha: float) -> Estimate:
+    """From the pairs' log ratios; or from their differences, if any value is zero or negative."""
+    base = statistics.median(old for old, _ in pairs)
+    if min(map(min, pairs)) <= 0:
+        return Estimate(base, *trimmed_mean([new - old for old, new in pairs], alpha))
+    centre, ends = trimmed_mean([math.log(new) - math.log(old) for old, new in pairs], alpha)
+    ratio = _exp(centre)
+    if not ends:
+        return Estimate(base, base * (ratio - 1), None, ratio)
+    low, high = map(_exp, ends)
+    return Estimate(base, base * (ratio - 1), (base * (low - 1), base * (high - 1)), ratio, (low, high))
+
+
+def _exp(log_ratio: float) -> float:
+    # A few wild pairs can give an end that would overflow. Rounding takes out the logarithm's own error.
+    return float(f"{math.exp(max(-100, min(log_ratio, 100))):.12g}")

@@ -1,0 +1,66 @@
+"""Runs as each Python process of a side starts, child processes included.
+
+It is copied into the side's environment, with a .pth file that imports it. It makes the side's checkout
+importable, and lists the files that the process reads, for the parent to check that they are the side's own.
+
+It wraps `open`, which `import` calls too. An audit hook would be simpler, but would slow every call of `id`.
+It imports only what Python has loaded already, so that it does not change the time of any import.
+"""
+
+from __future__ import annotations
+
+import _imp
+import _io
+import builtins
+import io
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_LOG = os.environ.get("RLPERF_SIDE_LOG", "")
+_OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (os.__file__, __file__, _LOG))
+_listed: set[str] = set()
+
+
+def _list(file: Any) -> None:
+    try:
+        path = os.path.abspath(os.fsdecode(file))
+        if not path.startswith(_OWN_FOLDERS) and path not in _listed:
+            _listed.add(path)
+            with _io.FileIO(_LOG, "a") as log:
+                log.write(os.fsencode(path) + b"\0")
+    except (TypeError, OSError):  # it is a file descriptor, or the side is gone
+        pass
+
+
+class _Open:
+    """An object, since a function would turn into a method where a class keeps `open` as an attribute."""
+
+    def __init__(self, original: Any) -> None:
+        self.__wrapped__, self.__name__, self.__qualname__ = original, "open", "open"
+
+    def __call__(self, file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+        opened = self.__wrapped__(file, mode, *arguments, **options)
+        if "r" in mode:
+            _list(file)
+        return opened
+
+    def __reduce__(self) -> str:
+        return "open"
+
+
+def _create_extension(spec: Any, *arguments: Any, original: Any = _imp.create_dynamic) -> Any:
+    _list(spec.origin)
+    return original(spec, *arguments)
+
+
+if _LOG:
+    # Last, so that an installed project comes before its source.
+    sys.path += filter(None, os.environ.get("RLPERF_SIDE_PATH", "").split(os.pathsep))
+    open = builtins.open = io.open = _io.open = _Open(builtins.open)
+    _imp.create_dynamic = _create_extension
+    if os.path.isfile(sys.argv[0]):  # Python opens a script by itself
+        _list(sys.argv[0])

@@ -1,0 +1,107 @@
+"""One commit's copy of the benchmarks' folder, and how it differs from another's."""
+
+import ast
+import functools
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+_BENCHMARK = r"(time|timeraw|track|mem|peakmem)_\w+|(Time|Timeraw|Track|Mem|PeakMem)[A-Z_]\w+|workload"
+# What asv or rlperf reads from a benchmark. Any other name may be code or data that is being measured.
+_PART_OF_A_BENCHMARK = re.compile(
+    rf"{_BENCHMARK}|(?i:setup|teardown)|setup_cache|params|param_names|grid|version|unit|higher_is_better"
+    "|timeout|number|repeat|rounds|warmup_time|sample_time|pretty_name|chart|axis|label|headline"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class SuiteFiles:
+    folder: Path
+    names: tuple[str, ...] = ()  # of the files, relative to the folder
+
+    @classmethod
+    def saved(cls, folder: Path, names: Iterable[str], scratch: Path) -> "SuiteFiles":
+        """A copy, which stays as it is while the user edits, or another commit is checked out."""
+        found, target = cls(folder, tuple(sorted(names))), Path(tempfile.mkdtemp(dir=scratch))
+        found.copy_to(target)
+        return cls(target, found.names)
+
+    def copy_to(self, target: Path) -> None:
+        for name in self.names:
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(self.folder / name, target / name, follow_symlinks=False)
+
+    def _contents(self, name: str) -> bytes:
+        path = self.folder / name
+        return os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes()
+
+    @functools.cached_property
+    def digests(self) -> tuple[tuple[str, str], ...]:
+        """Each file's name and hash."""
+        return tuple((name, hashlib.sha1(self._contents(name)).hexdigest()) for name in self.names)
+
+    @functools.cached_property
+    def _helpers(self) -> dict[tuple[str, ...], object]:
+        """Everything but the benchmarks themselves: each other name in each module, and each data file."""
+        found: dict[tuple[str, ...], object] = {}
+        for name, digest in self.digests:
+            if name.endswith(".py") and (module := _parsed(self._contents(name))):
+                found |= _helpers_in(module, (name,))
+            elif not name.endswith((".md", ".rst")):
+                found[name,] = digest
+        return found
+
+    def changed_helper(self, newer: "SuiteFiles") -> str | None:
+        """A file in which `newer` changes or removes anything but benchmarks. Additions do not count."""
+        return next((key[0] for key, code in self._helpers.items() if newer._helpers.get(key) != code), None)
+
+
+def _parsed(source: str | bytes) -> ast.Module | None:
+    """Without docstrings."""
+    try:
+        module = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return None
+    for node in ast.walk(module):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return module
+
+
+def without_comments(source: str) -> str:
+    """Text that is equal for two pieces of code which differ only in comments, docstrings and layout."""
+    return ast.dump(module) if (module := _parsed(source)) else source
+
+
+def defines_benchmarks(path: Path) -> bool:
+    return bool(re.search(rf"def ({_BENCHMARK})\(".encode(), path.read_bytes()))
+
+
+def _helpers_in(scope: ast.Module | ast.ClassDef, place: tuple[str, ...]) -> dict[tuple[str, ...], object]:
+    statements: dict[str, list[str]] = defaultdict(list, {"": []})  # by the name that they set
+    found: dict[tuple[str, ...], object] = {}
+    for node in scope.body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                statements[alias.asname or alias.name].append(f"{getattr(node, 'module', '')} {alias.name}")
+        elif isinstance(node, ast.ClassDef):
+            statements[node.name] += map(ast.dump, [*node.bases, *node.decorator_list])
+            found |= _helpers_in(node, (*place, node.name))
+        elif not _PART_OF_A_BENCHMARK.fullmatch(name := _name_set_by(node)):
+            statements[name].append(ast.dump(node))
+    return found | {(*place, name): code for name, code in statements.items()}
+
+
+def _name_set_by(node: ast.stmt) -> str:
+    if isinstance(node, ast.FunctionDef):
+        return node.name
+    target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", node)
+    while isinstance(target, ast.Attribute | ast.Subscript):
+        target = target.value
+    return target.id if isinstance(target, ast.Name) and not isinstance(node, ast.For) else ""

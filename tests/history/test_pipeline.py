@@ -1,0 +1,319 @@
+"""Result files, and the workflows' commands against a local bare repository."""
+
+import json
+import math
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from asv.results import Results
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlperf import cli
+from rlperf.history import measuring, merging, results
+from rlperf.history.branch import Branch
+from rlperf.history.records import is_measured
+from tests.support import made_up
+from tests.support.repos import ROOT, SAMPLES, commit, git, run, start, write
+from tools import workflows
+
+
+def numbers(path):
+    return {
+        (name, params): one.value
+        for name, _, params, one in results.read(path).all_results()
+        if is_measured(one)
+    }
+
+
+def test_the_released_format_opens():
+    file = results.read(SAMPLES / "results-v1.json")
+    cells = file.benchmarks["b.track_time"].cases
+    assert (cells["'cpu'",].value, cells["'cpu'",].reference) == (0.5, 1e-4)
+    assert cells["'gpu'",].reason == "no GPU"
+
+
+def test_paired_results_open_and_are_written_back_whole(tmp_path):
+    file = results.read(SAMPLES / "results-v2.json")
+    for cell in file.benchmarks["codec.WholeArrays.track_time"].cases.values():
+        assert cell.value == pytest.approx(cell.level * cell.ratio, rel=1e-3)
+        assert file.builds[cell.baseline].packages["mlx"] == "0.32.5"
+    assert all(key == build.id for key, build in file.builds.items())
+    file.write(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == (SAMPLES / "results-v2.json").read_text()
+
+
+def test_the_committed_results_open():
+    for path in results.paths(ROOT / "results"):
+        assert numbers(path)
+        assert results.read(path).header.params["machine"] == path.parent.name
+
+
+CELLS = st.dictionaries(
+    st.tuples(st.integers(0, 2), st.sampled_from("ab")), st.sampled_from([1.0, 2.0, math.nan])
+)
+
+
+@given(runs=st.lists(CELLS, min_size=1, max_size=4))
+def test_merging_keeps_the_last_number_of_each_case(tmp_path_factory, runs):
+    folder, expected = tmp_path_factory.mktemp("results"), {}
+    path = folder / "all/test-machine/00000000-env.json"
+    for date, cells in enumerate(runs):
+        made_up.store(folder / "new", made_up.result_file("0" * 40, {"b": cells}, date=date + 1))
+        merging.merge(folder / "new", folder / "all", pytest.fail)
+        expected |= {("b", tuple(map(repr, p))): value for p, value in cells.items() if not math.isnan(value)}
+    assert numbers(path) == expected
+    for (name, params), value in expected.items():
+        assert Results.load(str(path)).get_result_value(name, [[p] for p in params]) == [value]
+
+
+def test_a_newer_file_is_never_overwritten(tmp_path):
+    document = json.loads((SAMPLES / "results-v1.json").read_text())
+    document["rlperf"]["version"] = 99
+    (tmp_path / "file.json").write_text(json.dumps(document))
+    with pytest.raises(results.NewerResultFile):
+        results.read_or_set_aside(tmp_path / "file.json")
+    assert os.listdir(tmp_path) == ["file.json"]
+
+
+BRANCH = Branch("origin", "rlperf-results")
+PROTECT_MAIN = '#!/bin/sh\nsleep "${PAUSE:-0}"\n! grep -q refs/heads/main\n'
+
+
+@pytest.fixture
+def remote(tmp_path, monkeypatch):
+    """A bare repository whose main is protected. The current folder is a clone of it."""
+    (tmp_path / "first").mkdir()
+    hashes = [commit(tmp_path / "first", {"code": str(n), "asv.conf.json": "{}"}) for n in range(3)]
+    git(tmp_path, "clone", "--bare", "first", "remote.git")
+    write(tmp_path, {"remote.git/hooks/pre-receive": PROTECT_MAIN})
+    (tmp_path / "remote.git/hooks/pre-receive").chmod(0o755)
+    git(tmp_path, "clone", "remote.git", "clone")
+    monkeypatch.chdir(tmp_path / "clone")
+    return tmp_path / "remote.git", hashes
+
+
+def pulled(folder):
+    BRANCH.pull(folder, print)
+    return {path.name[:8]: sorted(numbers(path).values()) for path in results.paths(folder)}
+
+
+def test_overlapping_runs_lose_nothing_and_do_not_feed_themselves(tmp_path, remote):
+    bare, hashes = remote
+    for n in range(3):
+        git(tmp_path, "clone", str(bare), f"job{n}")
+        made_up.store(tmp_path / f"out{n}", made_up.result_file(hashes[2], {"b": {(n,): n + 1.0}}))
+    (tmp_path / "out0/test-machine/cut-env.json").write_text("{")
+    # Slow pushes, so that the runs really collide.
+    jobs = [
+        start("rlperf", "results", "store", f"../out{n}", cwd=tmp_path / f"job{n}", PAUSE="0.5")
+        for n in range(3)
+    ]
+    errors = "".join(job.communicate()[1] for job in jobs)
+    assert [job.returncode for job in jobs] == [0, 0, 0], errors
+    assert "cut-env.json is damaged" in errors
+    assert git(bare, "rev-parse", "main") == hashes[2] and git(tmp_path / "job0", "status", "--short") == ""
+
+    assert "1 result file changed" in run("rlperf", "results", "pull")[0]
+    assert pulled(Path("results")) == {hashes[2][:8]: [1, 2, 3]}
+    commit(Path(), {}, "Only results")
+    recent = measuring.code_commits("HEAD", 5, Path("results"))
+    assert measuring.pending(recent, Path("results/test-machine")) == hashes[1::-1]
+    assert "nothing new" in run("rlperf", "results", "store", "../out1", "../absent")[0]
+
+
+def test_the_later_measurement_wins_in_any_order(tmp_path, remote):
+    old, new = remote[1][1:]
+    for name, seconds, date in ("early", 1.0, 1), ("late", 2.0, 2):
+        file = made_up.result_file(new, {"b": {(): seconds}})
+        file.benchmarks["b"].started_at = date
+        made_up.store(tmp_path / name / "artifact", file)
+        write(tmp_path / name / "artifact", {"benchmarks.json": name})
+    assert BRANCH.store([tmp_path / "late"], pytest.fail)
+    git(".", "checkout", old)
+    assert BRANCH.store([tmp_path / "early"], pytest.fail) is None
+    assert pulled(tmp_path / "fresh") == {new[:8]: [2]}
+    assert (tmp_path / "fresh/benchmarks.json").read_text() == "late"
+
+    own = Path("results")
+    made_up.store(own, made_up.result_file(new, {"b": {(): 3.0}}, date=3))
+    (own / f"test-machine/{old[:8]}-env.json").write_bytes((SAMPLES / "results-v1.json").read_bytes())
+    commit(Path(), {})
+    assert pulled(own)[new[:8]] == [3] and git(".", "diff") == ""
+
+
+def paired(commit, series, seconds, at):
+    cell = {"result": seconds, "series": series, "baseline": "x", "build": "x", "level": seconds, "ratio": 1}
+    file = made_up.result_file(commit, {"b": {(): cell | {"at": at}}}, date=at)
+    file.lineage, file.complete = "lineage", True
+    return file
+
+
+def test_a_second_series_stays_quarantined_through_a_rerun_and_a_pull(tmp_path, remote):
+    a, b, c = remote[1]
+    made_up.store(tmp_path / "one", paired(a, "1", 1.0, 1))
+    made_up.store(tmp_path / "two", paired(b, "2", 9.0, 2))
+    warnings = []
+    assert (
+        BRANCH.store([tmp_path / "one", tmp_path / "two"], warnings.append) and "quarantined" in warnings[0]
+    )
+    assert BRANCH.store([tmp_path / "two"], warnings.append) is None
+    made_up.store(tmp_path / "two", paired(c, "2", 9.0, 3))
+    assert pulled(tmp_path / "two") == {a[:8]: [1], b[:8]: [], c[:8]: []}
+    assert measuring.pending([a, b, c], tmp_path / "two/test-machine") == [b, c]
+    made_up.store(tmp_path / "one", paired(b, "1", 1.5, 4))
+    BRANCH.store([tmp_path / "one"], pytest.fail)
+    assert pulled(tmp_path / "two")[b[:8]] == [1.5]
+
+
+def test_a_stale_clone_changes_nothing_on_the_branch(tmp_path, remote):
+    for name, date in ("stale", 1), ("later", 2):
+        file = made_up.result_file(remote[1][2], {"b": {(): float(date)}}, date=date)
+        file.system, file.packages, file.header.durations["<build>"] = name, {"numpy": name}, date
+        made_up.store(tmp_path / name, file)
+        write(tmp_path / name, {"benchmarks.json": name})
+    assert BRANCH.store([tmp_path / "later"], pytest.fail)
+    assert BRANCH.store([tmp_path / "stale"], pytest.fail) is None
+    assert BRANCH.pull(tmp_path / "stale", pytest.fail) == 1
+    (file,) = results.readable(results.paths(tmp_path / "stale"))
+    assert (file.system, file.packages) == ("later", {"numpy": "later"})
+
+
+def test_results_on_main_are_not_rewritten_by_way_of_the_branch(remote):
+    released = (SAMPLES / "results-v1.json").read_text()
+    commit(Path(), {"results/box/0-env.json": released, "results/box/machine.json": "{}"})
+    assert BRANCH.store([Path("results")], pytest.fail)
+    assert BRANCH.pull(Path("results"), pytest.fail) == 0 and git(".", "status", "--short") == ""
+
+
+def test_store_finds_a_machines_folder_and_one_without_its_machine_file(tmp_path, remote):
+    for n, hash_ in enumerate(remote[1][:2]):
+        made_up.store(tmp_path / f"out{n}", made_up.result_file(hash_, {"b": {(): 1.0}}, machine=f"box{n}"))
+    (tmp_path / "out1/box1/machine.json").unlink()
+    made_up.store(tmp_path / "out0", made_up.result_file(remote[1][2], {"b": {(): 1.0}}, machine="unasked"))
+    assert BRANCH.store([tmp_path / "out0/box0", tmp_path / "out1"], pytest.fail)
+    assert set(pulled(tmp_path / "fresh")) == {hash_[:8] for hash_ in remote[1][:2]}
+
+
+def test_store_fails_for_what_a_newer_file_keeps_out(tmp_path, remote):
+    a, b, _ = remote[1]
+    made_up.store(tmp_path / "out", made_up.result_file(a, {"b": {(): 1.0}}))
+    BRANCH.store([tmp_path / "out"], pytest.fail)
+    git(tmp_path, "clone", "--branch", "rlperf-results", remote[0], "newer")
+    (path,) = results.paths(tmp_path / "newer/results")
+    path.write_text(path.read_text().replace('results","version":2', 'results","version":99'))
+    commit(tmp_path / "newer", {})
+    git(tmp_path / "newer", "push")
+    made_up.store(tmp_path / "out", made_up.result_file(b, {"b": {(): 2.0}}))
+    warnings = []
+    with pytest.raises(ValueError, match=f"{path.name} could not be stored"):
+        BRANCH.store([tmp_path / "out"], warnings.append)
+    assert warnings[0].startswith(f"origin/rlperf-results:results/test-machine/{path.name} was written by")
+    assert pulled(tmp_path / "fresh") == {b[:8]: [2]}
+
+
+@pytest.mark.parametrize("names", [["HEAD..HEAD~1", "HEAD"], ["^HEAD~2", "HEAD"], ["HEAD:code", "HEAD"]])
+def test_a_name_without_commits_is_not_passed_over(remote, names):
+    with pytest.raises(ValueError, match=re.escape(f"{names[0]} holds no commit")):
+        measuring.named(names, Path("results"))
+
+
+def test_a_reader_that_leaves_gets_no_complaint(remote):
+    for unbuffered in "", "1":
+        job = start("rlperf", "results", "pull", PYTHONUNBUFFERED=unbuffered)
+        job.stdout.close()
+        assert (job.stderr.read(), job.wait()) == ("", 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("store --branch main", "not a branch of results"),
+        ("store --branch main/2", "could not push"),
+        ("store absent", "no folder absent"),
+        ("pull --remote upstream", "no remote 'upstream'"),
+        ("measure", "rlperf.tracking.plugin"),
+        ("plan HEAD..HEAD", "no commit"),
+    ],
+)
+def test_refusals(remote, arguments, message, monkeypatch):
+    made_up.store(Path("results"), made_up.result_file(remote[1][0], {"b": {(): 1.0}}))
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    args = cli._parser().parse_args(["results", *arguments.split()])
+    with pytest.raises(ValueError, match=message):
+        args.run(args)
+    assert git(remote[0], "for-each-ref", "--format=%(objectname)") == remote[1][2]
+
+
+def test_backfill_plan(remote):
+    first, second, third = remote[1]
+    machine = Path("results/test-machine")
+    with pytest.raises(ValueError, match="baselines"):
+        measuring.plan("HEAD", 2, machine)
+    made_up.store(machine.parent, made_up.result_file(third, {"b": {(): 1.0}}))
+    assert measuring.plan("HEAD", 1, machine) == [[second], [first]]
+    assert measuring.plan("HEAD", 8, machine) == [[second, first]]
+    assert measuring.plan("HEAD~1..HEAD", 4, machine) == []
+    assert measuring.named(["HEAD~2", "HEAD~2..HEAD", "main"], machine.parent) == [first, third, second]
+    with pytest.raises(ValueError, match="git failed"):
+        measuring.plan("--output=file", 1, machine)
+
+
+def test_our_workflows_are_those_that_init_writes():
+    found = {str(path.relative_to(ROOT)): path.read_text() for path in ROOT.glob(".github/*/rlperf-*.yml")}
+    assert found == workflows.OWN, "run `python -m tools.workflows`"
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob(".github/workflows/*.yml")), ids=lambda path: path.stem)
+def test_a_workflow_fits_githubs_limits_and_is_safe_from_forks(path):
+    text = path.read_text()
+    workflow = yaml.safe_load(text)
+    triggers = workflow[True]  # to YAML, `on` is true
+    assert "secrets." not in text and "pull_request_target" not in text
+    if "pull_request" in triggers:
+        assert not re.search(r": write|RLPERF_RUNNER|runs-on:.*self-hosted|persist-credentials: true", text)
+    if "workflow_run" in triggers:
+        assert not re.search(r"\bref:|RLPERF_RUNNER", text)
+    assert all(job["timeout-minutes"] < 360 for job in workflow["jobs"].values() if "steps" in job)
+    for command in re.findall(r"rlperf ((?:results|check) .*?)(?: >|\)|$)", text, re.MULTILINE):
+        cli._parser().parse_args(command.replace('"$SHARD"', "1/1").replace('"$PER_JOB"', "8").split())
+
+
+FAKE_GH = """
+import json, pathlib, sys
+state = pathlib.Path(__file__).with_name("comments.json")
+comments, path = json.loads(state.read_text()), next(a for a in sys.argv if a.startswith("repos/"))
+if path.endswith("/pulls"):
+    print(json.dumps([[{"number": 6, "head": {"sha": "other"}}], [{"number": 7, "head": {"sha": "abc"}}]]))
+elif "--input" not in sys.argv:
+    print(json.dumps([comments]))
+else:
+    if path == "repos/o/r/issues/7/comments":
+        comments.append({"id": 2, "user": {"login": "github-actions[bot]"}})
+    else:
+        assert path == "repos/o/r/issues/comments/2" and "PATCH" in sys.argv
+    comments[-1].update(json.load(sys.stdin))
+    state.write_text(json.dumps(comments))
+    print("{}")
+"""
+
+
+def test_one_comment_is_kept_up_to_date(tmp_path):
+    (tmp_path / "gh.py").write_text(FAKE_GH)
+    (tmp_path / "gh").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$0.py" "$@"\n')
+    (tmp_path / "gh").chmod(0o755)
+    quoted = {"id": 1, "user": {"login": "somebody"}, "body": "<!-- rlperf check -->"}
+    (tmp_path / "comments.json").write_text(json.dumps([quoted, {"id": 0, "user": None, "body": ""}]))
+    event = {"repository": {"full_name": "o/r"}, "workflow_run": {"head_sha": "abc", "html_url": "run"}}
+    (tmp_path / "event").write_text(json.dumps(event))
+    (tmp_path / "reports").mkdir()
+    for expected in "did not finish", "there is a regression":
+        variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "GITHUB_EVENT_PATH": str(tmp_path / "event")}
+        run("rlperf", "results", "comment", tmp_path / "reports", cwd=ROOT, **variables)
+        theirs, _, ours = json.loads((tmp_path / "comments.json").read_text())
+        assert theirs == quoted and expected in ours["body"]
+        (tmp_path / "reports/shard-1.json").write_bytes((SAMPLES / "check-v1.json").read_bytes())

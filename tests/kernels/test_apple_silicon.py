@@ -1,0 +1,200 @@
+"""What Linux can show of a Mac. Each check also has to catch a fault that is planted for it."""
+
+import dataclasses
+import re
+import subprocess
+import sys
+
+import mlx.core as mx
+import pytest
+from mlx.utils import tree_flatten
+
+from rlperf.kernels import PPO, ActorCritic, activations, advantages, gae, make_vec, networks
+from rlperf.kernels.envs import steppers
+from rlperf.kernels.envs.dynamics import DYNAMICS
+from rlperf.kernels.envs.fused import kernel_for
+from rlperf.kernels.fused import build, host
+from rlperf.kernels.ppo import fused as update
+from rlperf.kernels.rollout import fused as rollout
+from tests.support.repos import ROOT
+from tests.support.versions import needs_metal_source
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a Mac runs the real thing")
+
+ZIG = [sys.executable, "-m", "ziglang"]  # a recent clang, with macOS's headers
+CARTPOLE = DYNAMICS["CartPole-v1"]
+
+
+def traced_on_gpu(function, *inputs):
+    """The graph of the code's GPU path. In export_function, MLX builds Metal nodes without a GPU."""
+    records = []
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (activations, advantages):
+            patch.setattr(module, "on_cpu", lambda: False)
+        mx.export_function(records.append, function, *inputs)
+    primitives = [record for record in records if record["type"] == "primitive"]
+    if any(dtype == mx.float64 for record in primitives for *_, dtype in record["outputs"]):
+        raise ValueError("a GPU has no float64")
+    return primitives
+
+
+def metal_sources(primitives):
+    return [record["arguments"][1] for record in primitives if record["name"] == "CustomKernel"]
+
+
+def env_source(dynamics, same_step):
+    state = [
+        mx.zeros(4, mx.uint32),
+        mx.zeros((dynamics.variables, 9)),
+        mx.zeros((2, 9), mx.int32),
+        mx.zeros(9),
+    ]
+    return metal_sources(traced_on_gpu(steppers.metal_transition(dynamics, same_step), *state))[0]
+
+
+@pytest.fixture
+def traced_gae(monkeypatch):
+    monkeypatch.setattr(advantages, "use_fused", lambda *_: True)
+    floats, flags = mx.ones((5, 3, 9)), mx.zeros((3, 9), mx.bool_)
+    return lambda function: traced_on_gpu(function, floats, flags)
+
+
+@needs_metal_source
+def test_gae_on_the_gpu_under_vmap(traced_gae):
+    def mapped(form):
+        return traced_gae(
+            lambda floats, flags: mx.vmap(lambda x: gae(x, x, x, flags, flags, form=form))(floats)
+        )
+
+    assert mapped(None) and not metal_sources(mapped(None))
+    with pytest.raises(ValueError, match="vmap"):
+        mapped("fused")
+
+
+class Doubling(ActorCritic):
+    def act(self, obs):
+        return super().act(obs.astype(mx.float64) * 2)
+
+
+class Peeking(ActorCritic):
+    def act(self, obs):
+        mx.eval(obs)
+        return super().act(obs)
+
+
+@needs_metal_source
+def test_a_rollout_and_an_update_are_gpu_graphs_with_no_wait_inside(uncompiled):
+    envs = make_vec("CartPole-v1", 67, form="portable")
+    ppo = PPO(envs, rollout_steps=20, form="portable")
+    collector, learner = ppo._collector, ppo._learner
+    envs.stepper.transition = steppers.metal_transition(CARTPOLE, False)
+
+    def play(obs, *state):
+        return collector.graph(list(state), obs, 5, lambda *_: None)
+
+    def learn(rows, *data):
+        weights = dict(tree_flatten(ppo.policy.parameters()))
+        scalars = [mx.array(1.0)] * 5
+        return list(
+            learner._pure_step(weights, learner.moments, list(weights), scalars, data, rows)[0].values()
+        )
+
+    inputs = mx.array(collector.obs), *envs.state
+    assert len(metal_sources(traced_on_gpu(play, *inputs))) == 5
+    assert traced_on_gpu(learn, mx.arange(9), mx.zeros((9, 4)), *(mx.zeros(9) for _ in range(4)))
+    for faulty, error in ((Peeking, "during function transformations"), (Doubling, "float64")):
+        learner.policy = faulty(4, 2)
+        with pytest.raises(ValueError, match=error):
+            traced_on_gpu(play, *inputs)
+
+
+def address_space_errors(metal_source):
+    """C++ for OpenCL has Metal's rules: address spaces, no doubles, no globals that can change."""
+    prelude = """#define __METAL_VERSION__ 1
+    #define device __global
+    #define constant __constant
+    #define thread __private
+    #define threadgroup __local
+    typedef unsigned uint32_t; typedef int int32_t; struct uint3 { unsigned x, y, z; };
+    """
+    flags = "-x clcpp -cl-std=clc++2021 -cl-no-stdinc --target=spir64 -fsyntax-only"
+    flags += " -Xclang -cl-ext=-all,+__opencl_c_generic_address_space -"
+    text = prelude + re.sub(r"\[\[.*?\]\]", "", metal_source)
+    done = subprocess.run([*ZIG, "clang", *flags.split()], input=text, capture_output=True, text=True)
+    return done.stderr if done.returncode else ""
+
+
+@needs_metal_source
+def test_the_metal_source_keeps_metals_rules(traced_gae):
+    sources = [
+        env_source(dynamics, same_step) for dynamics in DYNAMICS.values() for same_step in (False, True)
+    ]
+    sources += metal_sources(traced_gae(lambda x, flags: gae(x[0], x[0], x[0], flags, flags, form="fused")))
+    assert [address_space_errors(source) for source in sources] == [""] * (2 * len(DYNAMICS) + 1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error"),
+    [
+        ("const float per_mass", "const double per_mass", "double"),
+        ("RL_INLINE State start", "float steps_taken = 0;\nRL_INLINE State start", "address space"),
+        (
+            "const int time_limit",
+            "thread float* rows = obs; const int time_limit",
+            "address space|cannot initialize",
+        ),
+    ],
+)
+@needs_metal_source
+def test_a_fault_in_the_metal_source_is_caught(old, new, error):
+    assert re.search(error, address_space_errors(env_source(CARTPOLE, False).replace(old, new)))
+
+
+def m1_assembly(kernel, folder):
+    (folder / "kernel.cpp").write_text(host.translation_unit(kernel))
+    # Clang warns of a loop that was marked as independent and did not vectorise.
+    target = ["-target", "aarch64-macos", "-mcpu=apple_m1", "-Werror=pass-failed", "-g0", "-S"]
+    command = [*ZIG, "c++", *target, *build.FLAGS, "kernel.cpp", "-o", "kernel.s"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return (folder / "kernel.s").read_text()
+
+
+# With the fewest four-lane multiply-adds that each must have; the networks' main tile alone has 24.
+KERNELS = [(kernel_for(dynamics, index % 2 == 1), 5) for index, dynamics in enumerate(DYNAMICS.values())]
+KERNELS += [(advantages.KERNEL, 1), (update.SHUFFLE, 0)]
+KERNELS += [(kernel, 24) for kernel in (networks.FORWARD, rollout.KERNEL, update.UPDATE)]
+
+
+@pytest.mark.parametrize(("kernel", "fewest"), KERNELS, ids=[kernel.name for kernel, _ in KERNELS])
+def test_host_kernels_build_and_vectorise_for_an_m1(kernel, fewest, tmp_path):
+    assembly = m1_assembly(kernel, tmp_path)
+    assert len(re.findall(r"fmla(?:\.4s\s|\sv\d+\.4s)", assembly)) >= fewest
+    assert "pthread_set_qos_class_self_np" in assembly or not fewest
+
+
+@pytest.mark.parametrize(
+    ("fault", "error"), [("__builtin_ia32_pause();", "ia32_pause"), ("getpid();", "not vectorized")]
+)
+def test_a_fault_for_an_m1_is_caught(fault, error, tmp_path):
+    faulty = dataclasses.replace(
+        CARTPOLE, source=CARTPOLE.source.replace("const Direction", f"{fault} Direction")
+    )
+    with pytest.raises(RuntimeError, match=error):
+        m1_assembly(kernel_for(faulty, False), tmp_path)
+
+
+def test_mypy_for_darwin_catches_a_call_that_only_linux_has(tmp_path):
+    pytest.importorskip("mypy")
+    assert "mypy --platform darwin" in (ROOT / "Makefile").read_text()
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--platform",
+        "darwin",
+        "-c",
+        "import os; os.sched_getaffinity(0)",
+    ]
+    assert "no attribute" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout

@@ -1,0 +1,108 @@
+"""The estimator against SciPy, and the stopping rule on simulated noise."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from rlperf.check.gate import stopping_rule
+from rlperf.history.pairing import RULE
+from rlperf.paired.estimates import TRIM, estimate, trimmed_mean
+from rlperf.paired.stopping import LOOKS
+from rlperf.timing.statistics import t_quantile
+
+
+def settle(rng, rule, slowdown, spread):
+    """Heavy tails, a drift that leaves a trace in the ratio, and one pair in twenty far off."""
+    pairs, phase = [], rng.uniform(0, 7)
+    while not rule.is_done(pairs):
+        outlier = rng.normal(0, 0.3) if rng.random() < 0.05 else 0
+        noise = spread * rng.standard_t(5) + 0.01 * np.sin(phase + len(pairs)) + outlier
+        pairs.append((1, (1 + slowdown) * np.exp(noise)))
+    return rule.estimate(pairs), len(pairs)
+
+
+def verdict(rng, slowdown, spread, threshold=0.05):
+    return settle(rng, stopping_rule(threshold, 40), slowdown, spread)[0].verdict(threshold)
+
+
+@pytest.mark.filterwarnings("ignore:Precision loss")
+@pytest.mark.parametrize("count", LOOKS)
+def test_the_trimmed_mean_is_scipys(count):
+    values = np.random.default_rng(count).standard_t(3, count)
+    centre, interval = trimmed_mean(list(values), 0.01)
+    assert centre == pytest.approx(stats.trim_mean(values, TRIM))
+    # Yuen's test against a constant is the same test, so each end of the interval is just significant.
+    for end in interval:
+        found = stats.ttest_ind(values, np.full(count, end), equal_var=False, trim=TRIM)
+        assert found.pvalue == pytest.approx(0.01, rel=1e-4)
+
+
+@pytest.mark.parametrize(("spread", "threshold"), [(0.02, 0.05), (0.08, 0.05), (0.08, 1e-9)])
+def test_identical_code_is_flagged_in_at_most_1_suite_of_20(spread, threshold):
+    rng = np.random.default_rng(0)
+    suites = [{verdict(rng, 0, spread, threshold) for _ in range(40)} for _ in range(60)]
+    assert sum(bool(verdicts & {"slower", "faster"}) for verdicts in suites) <= 3
+
+
+@pytest.mark.parametrize(
+    ("slowdown", "expected"), [(0.15, "slower"), (0.10, "slower"), (-0.15, "faster"), (0, "same")]
+)
+def test_changes_are_caught(slowdown, expected):
+    rng = np.random.default_rng(0)
+    assert sum(verdict(rng, slowdown, 0.02) == expected for _ in range(200)) >= 190
+
+
+def test_the_historys_intervals_hold_the_truth_although_it_stops_on_them():
+    rng = np.random.default_rng(0)
+    intervals = [settle(rng, RULE, 0, 0.02)[0].interval for _ in range(1000)]
+    assert sum(not low <= 1 <= high for low, high in intervals) <= 10
+
+
+def test_clear_cases_stop_early_and_close_ones_get_more_pairs():
+    rng, rule = np.random.default_rng(0), stopping_rule(0.05, 40)
+    clear, noisy, close = (
+        np.median([settle(rng, rule, *case)[1] for _ in range(30)])
+        for case in [(1, 0.01), (0, 0.03), (0.05, 0.03)]
+    )
+    assert clear < noisy < close
+
+
+@given(count=st.integers(1, 60), factor=st.floats(1e-3, 1e3), seconds=st.sampled_from([0, 1e6]))
+def test_one_disturbed_process_sways_no_result_that_is_stopped_on(count, factor, seconds):
+    pairs = [(0.15, 0.15 * factor)] + [(0.15, 0.15 * (1 + 0.001 * (n % 3 - 1))) for n in range(count - 1)]
+    for rule in RULE, stopping_rule(0.05, 1):
+        if rule.is_done(pairs, seconds):
+            assert rule.estimate(pairs).ratio == pytest.approx(1, abs=0.0011)
+        assert rule.estimate(pairs).verdict(0.05) in ("same", "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "if_lower_is_better", "if_higher_is_better"),
+    [
+        (0, 0, "same", "same"),
+        (0, 64, "slower", "faster"),
+        (-2, -4, "faster", "slower"),
+        (-100, -104, "same", "same"),
+        (-100, 100, "slower", "faster"),
+        (8, 0, "faster", "slower"),
+        (8, 4, "faster", "slower"),
+    ],
+)
+def test_direction_and_values_that_are_not_positive(old, new, if_lower_is_better, if_higher_is_better):
+    found = estimate([(old, new)] * 5, 0.01)
+    assert (found.verdict(0.05), found.verdict(0.05, True)) == (if_lower_is_better, if_higher_is_better)
+    assert (found.difference, found.head) == pytest.approx((new - old, new))
+    assert (found.ratio is None) == (min(old, new) <= 0)
+
+
+@pytest.mark.parametrize("degrees", [1, 1.5, 2, 7.3, 59, 500])
+@pytest.mark.parametrize("alpha", [0.2, 0.05, 1e-6])
+def test_students_quantile(degrees, alpha):
+    assert t_quantile(degrees, alpha) == pytest.approx(stats.t.isf(alpha / 2, degrees), rel=1e-6)
+
+
+def test_the_figures_agree():
+    found = estimate([(0.5, 0.479), (0.713, 0.9), (0.9, 0.801), (0.6, 0.57), (0.95, 0.91)], 0.01)
+    assert (found.base, found.head / found.base) == pytest.approx((0.713, found.ratio))
