@@ -118,7 +118,7 @@ class Worker:
         return WorkerError(f"the process died ({cause}) {self.last_output()}".strip())
 
     def ask_to_exit(self) -> None:
-        """Let it end by itself, so that it frees what it holds. A call that is still running is interrupted."""
+        """Let it end by itself, so that it frees what it holds. A running call is interrupted."""
         self._socket.close()
         if self._is_busy:
             self._is_busy = False

@@ -93,7 +93,7 @@ def _as_row(name: str, params: Params, stored: _Stored, higher: bool, is_before:
         value = (_DirectedInt if isinstance(result.value, int) else _DirectedFloat)(result.value)
         value.higher_is_better, value.is_before = higher, is_before
         statistics = {key: part for key, part in result.statistics._asdict().items() if part is not None}
-        # Given samples, asv would test their ranks, which a few pairs can never pass, and ignore the interval.
+        # Given samples, asv would ignore the interval, and use a rank test that a few pairs cannot pass.
         samples = None if isinstance(result, Paired) else result.samples
     return name, [[part] for part in params], [value], [statistics or None], [samples], stored.version
 

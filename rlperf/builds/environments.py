@@ -25,7 +25,8 @@ LOWEST_PYTHON = (3, 10)  # in a side; virtualenv makes no environment for an old
 _DESCRIBE = """
 import importlib.metadata as m, json, platform, sysconfig
 about = lambda d: [d.metadata["Name"], d.version, d.read_text("direct_url.json"), d.read_text("INSTALLER")]
-print(json.dumps([platform.python_version(), sysconfig.get_path("purelib"), [*map(about, m.distributions())]]))
+packages = list(map(about, m.distributions()))
+print(json.dumps([platform.python_version(), sysconfig.get_path("purelib"), packages]))
 """
 
 
@@ -109,7 +110,8 @@ def installed(env: Any) -> Installed:
     versions: dict[str, str] = {name: version for name, version, *_ in packages}
     if (runner := versions.get("asv-runner")) and not is_supported("asv_runner", runner):
         raise util.UserError(
-            f"the benchmarks' environment has asv_runner {runner}, and rlperf needs {SUPPORTED['asv_runner']}; "
+            f"the benchmarks' environment has asv_runner {runner}, and rlperf needs "
+            f" {SUPPORTED['asv_runner']}; "
             'pin such a version as "pip+asv_runner" in the config\'s matrix'
         )
     origins = {name: text for name, _, text, by in packages if text and "conda" not in (by or "")}

@@ -19,6 +19,6 @@ def install_project(original: Any, env: Any, conf: Any, repo: Any, commit_hash: 
         if "multiple wheels" not in str(error):
             raise
         raise util.UserError(
-            "the build left several wheels, since it also built the project's dependencies. In the config, set "
-            '"build_command": ["python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"]'
+            "the build left several wheels, since it also built the project's dependencies. In the config, "
+            'set "build_command": ["python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"]'
         ) from None

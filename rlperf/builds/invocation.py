@@ -54,7 +54,7 @@ class Invocation:
         return Workspace(self.conf, self.root if self.repo.dvcs == "git" else None, self.scratch)
 
     def side(self, env: Any) -> Side:
-        """For the commit that is installed in `env` now. Uncommitted edits to the benchmarks count as HEAD's."""
+        """For the commit that `env` holds now. Uncommitted edits to the benchmarks count as HEAD's."""
         commit, workspace = env.installed_commit_hash or "", self.workspace
         if (key := f"{env._path} {env.name}") not in self._sides or self._sides[key][0].commit != commit:
             installed = environments.check_pins(env)

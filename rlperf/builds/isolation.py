@@ -19,7 +19,7 @@ _CODE = (".py", ".pyc", ".so", ".dylib")
 
 
 def prepare_environment(installed: Installed, checkout: Path, working_tree: Path | None) -> None:
-    """Add the code that starts each of the side's processes, and point an editable install at its checkout."""
+    """Install the side's start-up code, and point an editable install at the side's checkout."""
     site = installed.site_packages
     shutil.copy2(_STARTUP, site / "_rlperf_side.py")
     (site / "zz_rlperf_side.pth").write_text("import _rlperf_side\n")  # Python reads these in order

@@ -27,10 +27,8 @@ from rlperf.builds import (
     stored_files,
 )
 
-Patch = tuple[Any, str, Callable[..., Any]]
-
 # Calls of `owner.name(...)` go to `wrapper(original, ...)`.
-PATCHES: dict[str, list[Patch]] = {
+PATCHES: dict[str, list[tuple[Any, str, Any]]] = {
     "building": [
         (Environment, "create", pristine.create_and_remember),
         (Environment, "install_project", installing.install_project),

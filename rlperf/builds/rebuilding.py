@@ -73,6 +73,7 @@ def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | Non
         remove_unused(home)
         return env
     log.warning(
-        f"The baseline {build.commit[:8]} cannot be built ({cause}). Trying another measured commit as the baseline."
+        f"The baseline {build.commit[:8]} cannot be built ({cause}). "
+        "Trying another measured commit as the baseline."
     )
     return None

@@ -133,7 +133,7 @@ def bisection_as_text(result: "Bisection") -> str:
         "range": f"One of {span} made it {step}; the commits in between do not build or run.",
         "gradual": f"The change is gradual: no single commit of {span} made a large part of it.",
         "unchanged": f"No case changed by more than the threshold over {span}.",
-        "undecided": f"Undecided: no commit of {span} can be named. The notes above say why, and what to try.",
+        "undecided": f"Undecided: no commit of {span} can be named. The notes above say what to try.",
         "interrupted": f"Interrupted. The range so far is {span}.",
     }
     lines.append(one_line(endings[result.status]))

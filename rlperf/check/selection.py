@@ -29,7 +29,7 @@ class Filter:
 def find_cases(
     base: Side, head: Side, todays_files: SuiteFiles, chosen: Filter, warnings: list[str]
 ) -> list[Case | CaseReport]:
-    """As head has them, and whatever else today's suite has, by name. Some have a verdict without being run."""
+    """Head's cases and any others of today's suite, by name. Some have a verdict without being run."""
     heads, bases = head.suite(head.own_files or todays_files), base.suite(base.own_files or todays_files)
     todays = head.suite(todays_files)
     runnable = todays.cases | heads.cases

@@ -1,4 +1,4 @@
-"""What changed in a history, and at which commit. docs/statistics.md gives the model and each constant's reason."""
+"""What changed in a history, and at which commit. docs/statistics.md gives the model and its constants."""
 
 import functools
 import math
@@ -115,11 +115,13 @@ def _track(case: CaseKey, points: list[Point], is_speed: bool, cases: int, solve
 
 
 def _align(tracks: list[_Track]) -> set[tuple[_Track, int]]:
-    """Move each step to its likeliest commit, given where its benchmark's other cases changed. Returns the sure places."""
+    """Move each step to its likeliest commit, given where its benchmark's other cases changed.
+
+    Returns the places of which it is sure.
+    """
     found = [(track, index) for track in tracks for index in track.levels.steps]
-    found.sort(
-        key=lambda one: abs((step := one[0].levels.step(one[1])).size) / step.error
-    )  # the weakest first
+    # The weakest steps move first, so that the stronger ones decide where the cases meet.
+    found.sort(key=lambda one: abs((step := one[0].levels.step(one[1])).size) / step.error)
     rises = {(track, index): track.levels.step(index).size > 0 for track, index in found}
 
     def kind(track: _Track, index: int, place: int) -> tuple[str, str, bool]:
@@ -226,7 +228,7 @@ def find(history: History, speeds: Container[str], solve: steps.Solver) -> list[
     tracks = [track for track in tracks if track.levels.steps]
     sure_places, order = _align(tracks), {run: index for index, run in enumerate(history.runs)}
     entries = _entries(tracks, sure_places, order, [])
-    # By itself, a noisy case's part in a creep looks like a step. So the creeps that were found are tried on all.
+    # In a noisy case, a creep looks like a step. So each creep that was found is tried on every case.
     if creeps := [entry for entry in entries if entry.since]:
         entries = _entries(tracks, sure_places, order, creeps)
     return sorted(entries, key=lambda entry: -order[entry.run])

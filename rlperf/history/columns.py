@@ -1,4 +1,4 @@
-"""Records as a result file holds them: for each benchmark, a list under each key, with an entry for each case."""
+"""Records as a result file holds them: a benchmark has a list under each key, with an entry per case."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -79,7 +79,7 @@ def _measured_side_by_side(a: Environment, b: Environment) -> bool:
 
 
 def of_stored(runs: Iterable[tuple[Header, str | None, int]], positions: Mapping[str, int]) -> dict[str, str]:
-    """A lineage for each environment's name, from one machine's files: the header, lineage and start of each."""
+    """Each environment's lineage, by name, from the header, lineage and start of one machine's files."""
     found: dict[str, Environment] = {}
     for header, lineage, started in runs:
         environment = found.setdefault(header.env_name, Environment.of(header, lineage))

@@ -86,9 +86,7 @@ class Pairing:
     ledger: Ledger
     rebuild: Callable[[Build], Side | None]  # None if it can no longer be built
     say: Callable[[str], object]
-    earlier: Callable[[Case], Result | None] = lambda _: (
-        None
-    )  # a stored result whose pairs are to be added to
+    earlier: Callable[[Case], Result | None] = lambda _: None  # a stored result to add pairs to
     promote: bool = False  # `head` becomes the baseline
     progress: Progress = silent
 
@@ -114,7 +112,7 @@ class Pairing:
         return Key(self.lineage, case.benchmark, case.version, case.params)
 
     def _result(self, baseline: Baseline, ratios: Sequence[float], calls: int, pairs: int) -> Paired:
-        """From a ratio and its interval. The level's own error is the same in every result, so it is left out."""
+        """From a ratio and its interval. The level's error is the same in a whole series, and is left out."""
         value, bottom, top = (_rounded(baseline.level * ratio) for ratio in ratios)
         ratio, low, high = map(_rounded, ratios)
         return Paired(

@@ -96,7 +96,7 @@ def was_tried(result: Result | None) -> bool:
 
 
 def updated(old: Result | None, new: Result) -> Result:
-    """What is stored once `new` follows `old`. Only a value replaces a value; a failure is noted beside it."""
+    """What is stored once `new` follows `old`. Only a value replaces one; a failure is noted beside it."""
     if is_measured(old) and not is_measured(new):
         return old._replace(failure=new) if isinstance(new, Failed) else old
     return old if old and was_tried(old) and not was_tried(new) else new

@@ -154,8 +154,9 @@ def _read_header(document: dict[str, Any]) -> Header:
     for key, kind in kinds.items():
         if not isinstance(document[key], kind):
             raise ValueError(f"its {key} is no {kind.__name__}")
-    fields = {key: document[key] for key in kinds} | {"python": document.get("python")}
-    return Header(**fields | {key: dict(document.get(key) or {}) for key in ("env_vars", "durations")})
+    fields: dict[str, Any] = {key: document[key] for key in kinds} | {"python": document.get("python")}
+    fields |= {key: dict(document.get(key) or {}) for key in ("env_vars", "durations")}
+    return Header(**fields)
 
 
 def _read_benchmark(row: dict[str, Any], unit: dict[str, Any]) -> BenchmarkResults:

@@ -71,7 +71,7 @@ class Levels:
         error = math.sqrt((_DEGREES + 3) / (_DEGREES + 1) / sum([s**-2 for s in scales]))
         cost = self._cost(start, [value] * len(values))
         if end - start == 1 and end < len(self._values):
-            # One point that does not lie between its neighbours may be an outlier, and any point could be one.
+            # A point beyond both neighbours may be an outlier, and chance has one try at each point.
             is_between = start > 0 and (value - self._values[start - 1]) * (self._values[end] - value) > 0
             cost += 0 if is_between else math.log(len(self._values))
         return Level(value, error, cost)
@@ -116,7 +116,7 @@ class Levels:
         return self._shift(start, edge - 1, edge, end)
 
     def _ramp(self, edges: list[int], known: Collection[tuple[int, int]]) -> tuple[float, Shift]:
-        """The best straight line from the first of these levels to the last, and what it saves over the steps."""
+        """The best straight line from the first of these levels to the last, and the cost that it saves."""
         start, end = edges[0], edges[-1]
 
         @functools.cache

@@ -1,11 +1,6 @@
 """Why a case gave no measurement."""
 
-from typing import TYPE_CHECKING
-
 from rlperf._processes import WorkerError, WorkerTimeout
-
-if TYPE_CHECKING:
-    from rlperf.paired.sides import Side
 
 
 class BenchmarkError(Exception):
@@ -13,9 +8,9 @@ class BenchmarkError(Exception):
 
     traceback = ""
 
-    def __init__(self, side: "Side", message: str) -> None:
+    def __init__(self, side: object, message: str) -> None:
         super().__init__(message)
-        self.side = side
+        self.side = side  # the `Side` that it happened on
 
 
 class BenchmarkSkipped(BenchmarkError):
@@ -38,7 +33,7 @@ class Unpairable(Exception):
     """Both sides run the case, but not side by side."""
 
 
-def from_worker(side: "Side", error: WorkerError, prefix: str = "") -> BenchmarkError:
+def from_worker(side: object, error: WorkerError, prefix: str = "") -> BenchmarkError:
     kind = BenchmarkHung if isinstance(error, WorkerTimeout) else BenchmarkFailed
     found = kind(side, f"{prefix}{error}")
     found.traceback = error.traceback

@@ -1,4 +1,4 @@
-"""The estimator: a trimmed mean over pairs of processes. docs/statistics.md gives the model and its sources."""
+"""The estimator: a trimmed mean over pairs of processes. docs/statistics.md gives the model."""
 
 import math
 import statistics

@@ -140,7 +140,9 @@ def visit(runners: Sequence[Runner], case: Case, state: CaseState, measure: Call
         shares = False
         if is_reused and isinstance(error, errors.BenchmarkFailed | errors.NotIsolated | errors.Unpairable):
             state.needs_own_process = True  # an earlier case in the process may be to blame
-        elif not (isinstance(error, errors.BenchmarkFailed) and error.side.fall_back(case)):
+        elif not isinstance(error, errors.BenchmarkFailed) or not any(
+            runner.side is error.side and runner.side.fall_back(case) for runner in runners
+        ):
             raise
     finally:
         if not shares:

@@ -91,7 +91,7 @@ class Side:
     def replaced_helper(self, case: Case) -> str | None:
         """A file of its own that this side does not run for `case`, and in which more than benchmarks differ.
 
-        A change to the measured code can hide there. A raised version is exempt: it says that the work changed.
+        A change to the measured code can hide there, unless a raised version says that the work changed.
         """
         own = self.own_cases.get(case.name)
         if not self.own_files or self.suite_for(case) is self.suite(self.own_files):

@@ -96,7 +96,7 @@ class Turns:
         return any(background.stays_busy(*turn) for turn in turns)
 
     def _batch_sizes(self, counter: EpisodeCounter) -> list[int]:
-        """One batch; or several, where episodes are longer than turns, to tell more exactly where one ends."""
+        """One batch; or, where episodes are longer than turns, several, to tell where an episode ends."""
         count = 1
         if (
             self._has_episodes

@@ -230,7 +230,7 @@ def start_sampling(sampler_path: str) -> None:
 
 
 def sampled_stacks() -> dict[str, Any]:
-    """With the project's folders: the suite, the checkout, and all that was installed from a path or a URL."""
+    """With the project's folders: the suite, the checkout, and what was installed from a path or URL."""
     from importlib import metadata
 
     folders = [

@@ -29,15 +29,13 @@ def parse_mode(mode: Any) -> str:
 
 def _declared_mode(envs: Any) -> Any:
     # Before Gymnasium 1.4, vector envs of one class shared their metadata, so the attribute goes first.
-    own, metadata = (
-        getattr(getattr(envs, "unwrapped", envs), "autoreset_mode", None),
-        getattr(envs, "metadata", None) or {},
-    )
+    own = getattr(getattr(envs, "unwrapped", envs), "autoreset_mode", None)
+    metadata = getattr(envs, "metadata", None) or {}
     return own or (None if metadata.get(ASSUMED) else metadata.get("autoreset_mode"))
 
 
 class Autoreset:
-    """An env's mode: the given one, the declared one, or else the usual one for its kind until it shows another.
+    """An env's mode, as given or declared. Otherwise its kind's usual one holds, until it shows another.
 
     Under NEXT_STEP, the call after an episode's end gives neither reward nor flag. Under SAME_STEP, the info
     has a final observation. An env that never resets itself keeps its flags up.
@@ -56,8 +54,11 @@ class Autoreset:
 
     def warn_if_assumed(self, advice: str) -> None:
         if self.is_assumed:
-            message = f"this vector env declares no autoreset mode, so {self.mode} is assumed until it shows another"
-            warnings.warn(f"{message}; {advice}", RuntimeWarning, stacklevel=first_outside_rlperf())
+            message = (
+                f"this vector env declares no autoreset mode, so {self.mode} is assumed "
+                f"until it shows another; {advice}"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=first_outside_rlperf())
 
     def settle(self, mode: str) -> None:
         self.mode, self.is_assumed = mode, False

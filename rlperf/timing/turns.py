@@ -34,9 +34,7 @@ def warm_up(run: Callable[[int], tuple[float, int]], batch_seconds: float, secon
     untimed preparation cannot stretch a run.
     """
     calls, spent = 1, 0.0
-    recent: deque[float] = deque(
-        maxlen=3
-    )  # seconds per call; the least is used, to ignore a reset or a stall
+    recent: deque[float] = deque(maxlen=3)  # seconds per call; using the least ignores a reset or a stall
     while spent < seconds and calls < MAX_CALLS:
         wall, units = run(calls)
         spent += wall
@@ -48,7 +46,7 @@ def warm_up(run: Callable[[int], tuple[float, int]], batch_seconds: float, secon
 
 
 def in_turns(players: Sequence[Callable[[], T]]) -> Iterator[list[T]]:
-    """Call each player once a round, without end. The order is reversed each time, so drift hits all alike."""
+    """Call each player once a round, without end. The order alternates, so that drift hits all alike."""
     order = list(range(len(players)))
     while True:
         results = {index: players[index]() for index in order}

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-QUICK_VARIABLE = "RLPERF_QUICK"
 _SAMPLES_PER_ROUND = 5
 _REFERENCE_SECONDS = 0.015
 
@@ -175,12 +174,11 @@ class Benchmark(_Tracked):
             raise ValueError(
                 f"work_unit is {self.work_unit!r}, but the workload counts {self.prepared.unit!r}"
             )
-        scale = 0.01 if os.environ.get(QUICK_VARIABLE) else 1
-        before = measure(reference_work, _REFERENCE_SECONDS * scale)
-        timed = sample(self.prepared, self.duration * scale)
+        before = measure(reference_work, _REFERENCE_SECONDS)
+        timed = sample(self.prepared, self.duration)
         for caveat in getattr(self.prepared, "caveats", ()):
             warnings.warn(caveat, stacklevel=1)
-        after = measure(reference_work, _REFERENCE_SECONDS * scale)
+        after = measure(reference_work, _REFERENCE_SECONDS)
         # asv takes a median. Over long blocks, that still counts the resets inside each.
         blocks = block_means(timed.samples, timed.counts, _SAMPLES_PER_ROUND)
         reference = (before.seconds + after.seconds) / 2

@@ -13,7 +13,10 @@ from asv_runner.benchmarks import _base, time
 from rlperf.builds import SUPPORTED, patches
 from tests.support.repos import ROOT
 
-RUN = "benchmarks env results show_stderr quick profile extra_params record_samples append_samples run_rounds launch_method"
+RUN = (
+    "benchmarks env results show_stderr quick profile extra_params record_samples append_samples run_rounds "
+    "launch_method"
+)
 PATCHED = {
     "Environment.create": "self",
     "Environment.install_project": "self conf repo commit_hash",
@@ -29,8 +32,8 @@ PATCHED = {
     "Results.load": "path machine_name",
     "Results.load_data": "self result_dir",
     "util.write_json": "path data api_version compact",
-    "Compare.print_table": "conf hash_1 hash_2 factor split resultset_1 resultset_2 machine only_changed sort "
-    "use_stats env_names commit_names",
+    "Compare.print_table": "conf hash_1 hash_2 factor split resultset_1 resultset_2 machine only_changed "
+    "sort use_stats env_names commit_names",
     "compare._is_result_better": "a b a_ss b_ss factor use_stats",
     "Publish.iter_results": "conf repo range_spec",
 }

@@ -41,7 +41,9 @@ def track_temp():
 def track_params(_):
     import work
     return work.COST
-track_params.params = [functools.partial(track_import), {"f": track_import}, frozenset("abcdef"), pathlib.Path(__file__)]
+track_params.params = [
+    functools.partial(track_import), {"f": track_import}, frozenset("abcdef"), pathlib.Path(__file__)
+]
 """,
 }
 
@@ -145,7 +147,10 @@ def test_the_whole_repository_is_the_suite(tmp_path):
     suite = "import pathlib\nfrom .toy import cost\ndef track_old(): return cost()\n"
     commit(repo, {"__init__.py": "", "b.py": suite, ".gitignore": ".asv\nresults\ndata", "data/big": "2"})
     run("asv", "run", cwd=repo)
-    new = "def track_new():\n    assert (data := pathlib.Path(__file__).with_name('data')).is_symlink()\n    return cost() * int((data / 'big').read_text())"
+    new = (
+        "def track_new():\n    assert (data := pathlib.Path(__file__).with_name('data')).is_symlink()\n"
+        "    return cost() * int((data / 'big').read_text())"
+    )
     commit(repo, {"b.py": suite + new, "toy.py": "cost = lambda: 3"})
     assert ratios(check(repo, "HEAD~1", "HEAD", status=1)) == {"b.track_new": 3, "b.track_old": 3}
 
@@ -201,7 +206,10 @@ def test_an_older_python_is_refused(tmp_path):
 def test_the_lowest_python(tmp_path):
     version = ".".join(map(str, LOWEST_PYTHON))
     path = f"{find_python(version)}{os.pathsep}{os.environ['PATH']}"
-    suite = f"import sys, toy\nassert sys.version.startswith('{version}.')\nnow = [0.0]\ntimer = lambda: now[0]\ndef time_it(): now[0] += toy.cost()"
+    suite = (
+        f"import sys, toy\nassert sys.version.startswith('{version}.')\n"
+        "now = [0.0]\ntimer = lambda: now[0]\ndef time_it(): now[0] += toy.cost()"
+    )
     commit(small_repo(tmp_path, pythons=[version]), {"benchmarks/b.py": suite})
     write(tmp_path, {"toy.py": "cost = lambda: 2"})
     (case,) = check(tmp_path, "HEAD", "--profile", status=1, PATH=path).values()

@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support import dashboard_site as made
 from tests.support import made_up
-from tests.support.repos import run, start, write
+from tests.support.repos import git, run, start, write
 
 expect.set_options(timeout=30_000)
 MLX = "vector.Mlx(env=CartPole-v1, num_envs=4096, device=cpu, form=fused)"
@@ -346,3 +346,31 @@ def test_the_front_page_says_where_it_would_miss_a_change(browser, tmp_path):
             expect(page.locator("main")).to_contain_text(text)
         expect(page.locator(".card").first).to_contain_text("errors")
         expect(visit(page, "compare?only=clear").locator("tbody tr")).to_contain_text(["5 s slower"])
+
+
+def test_each_change_follows_its_benchmarks_direction(browser, tmp_path):
+    """The files record no direction, as those of earlier releases do not."""
+    changes = {"rate": (1000, 500), "score": (10, 20), "reward": (-100, -150), "drops": (8, 4)}
+    for n, commit in enumerate(made_up.repository(tmp_path, "abcdef")):
+        values = {name: {(): {"result": ends[n > 2]}} for name, ends in changes.items()}
+        made_up.store(tmp_path / "results", made_up.result_file(commit, values, date=made_up.date(n)))
+    declared = {
+        "rate": {"unit": "steps/s"},
+        "score": {"unit": "points", "higher_is_better": True},
+        "reward": {"unit": "return", "higher_is_better": True},
+        "drops": {"unit": "drops/s", "higher_is_better": False},
+    }
+    suite = {name: made_up.benchmark(name, {}, type="track", **more) for name, more in declared.items()}
+    made_up.configure(tmp_path, suite)
+    run("asv", "publish", cwd=tmp_path)
+    losses, gains = ["2.00x slower", "50 return lower"], ["2.00x higher", "2.00x smaller"]
+    with browser.new_page() as page:
+        page.goto((tmp_path / "html/index.html").as_uri())
+        expect(page.locator("div.change .loss")).to_have_text(losses)
+        assert sorted(page.locator("div.change .gain").all_inner_texts()) == gains
+        old, new = (git(tmp_path, "rev-parse", name)[:8] for name in ("HEAD~5", "HEAD"))
+        rows = visit(page, f"compare?old={old}&new={new}").locator("tbody")
+        expect(rows.locator(".loss")).to_have_count(2)
+        assert sorted(rows.locator(".loss").all_inner_texts()) == losses
+        assert sorted(rows.locator(".gain").all_inner_texts()) == gains
+        expect(visit(page, "history?case=rate")).to_contain_text("2.00x slower")

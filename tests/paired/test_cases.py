@@ -7,10 +7,10 @@ from rlperf.paired.suite_files import SuiteFiles
 from tests.support.repos import write
 
 RATES = """steps/s; world-steps/s; steps / sec; Steps/Second; steps per second; steps_per_second; stepsPerSec
-tokens-per-sec; it/s; 1/s; /s; MB/s; steps/s/env; steps/s (mean); episodes/min; runs per hour; steps/ms; s^-1; s⁻¹
-Hz; kHz; hertz; fps; FPS; env_fps; SPS; Mbps; GFLOPS; GFLOP/s; steps/wall-second"""
-OTHERS = """seconds; unit; bytes; steps; s/step; seconds/step; ms/frame; bytes/sample; seconds per step; FLOPs; ops
-loss; episodes; ms; bytes/state; steps/seed; percent; eps; hyperparameters; seconds/simulation"""
+tokens-per-sec; it/s; 1/s; /s; MB/s; steps/s/env; steps/s (mean); episodes/min; runs per hour; steps/ms
+s^-1; s⁻¹; Hz; kHz; hertz; fps; FPS; env_fps; SPS; Mbps; GFLOPS; GFLOP/s; steps/wall-second"""
+OTHERS = """seconds; unit; bytes; steps; s/step; seconds/step; ms/frame; bytes/sample; seconds per step
+FLOPs; ops; loss; episodes; ms; bytes/state; steps/seed; percent; eps; hyperparameters; seconds/simulation"""
 
 
 @pytest.mark.parametrize(("units", "expected"), [(RATES, True), (OTHERS, False)], ids=["rates", "others"])

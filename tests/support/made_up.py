@@ -63,7 +63,7 @@ def cases(grid):
 
 
 def paired(value, width=0.02, level=1e-6, day=1.0, series="s1", baseline="b1", at=0):
-    """A paired result: `value` as asv sees it, measured on a day when the machine took `day` times as long."""
+    """A paired result: `value` as asv sees it, on a day when the machine took `day` times as long."""
     low, high = value / (1 + width), value * (1 + width)
     ratios = {"ratio": value / level, "ratio_low": low / level, "ratio_high": high / level, "pairs": 8}
     times = {"level": level, "measured": value * day, "alone": level * day, "at": at}

@@ -1,4 +1,4 @@
-"""Replays recorded pairs through the estimator and the stopping rule, as they are and with one thing changed."""
+"""Replays recorded pairs through the estimator and the stopping rule, and through variants of them."""
 
 import argparse
 import contextlib
@@ -71,14 +71,8 @@ def _replays(rule: StoppingRule, ratios: list[float]) -> Iterator[tuple[Estimate
 
 
 def _row(cases: dict[str, list[float]]) -> list[str]:
-    check, same, slower, pairs, errors, missed = (
-        stopping_rule(0.05, _CASES),
-        Counter[str](),
-        Counter[str](),
-        [],
-        [],
-        [],
-    )
+    check, same, slower = stopping_rule(0.05, _CASES), Counter[str](), Counter[str]()
+    pairs, errors, missed = [], [], []
     for name, ratios in cases.items():
         for found, count in _replays(check, ratios):
             (slower if name.startswith("planted") else same)[found.verdict(0.05)] += 1
@@ -105,7 +99,8 @@ if __name__ == "__main__":
     )
     recorded = list(map(json.loads, parser.parse_args().file.read_text().splitlines()))
     print(
-        "| Variant | Machine | Identical: `same`; alarms | 10%: caught; `same` | Pairs | History: median error; missed |"
+        "| Variant | Machine | Identical: `same`; alarms | 10%: caught; `same` | Pairs "
+        "| History: median error; missed |"
     )
     print("|---|---|---|---|---|---|")
     for variant, (ratio, change) in VARIANTS.items():

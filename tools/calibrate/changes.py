@@ -97,7 +97,7 @@ def five_percent_steps(rng: random.Random) -> tuple[History, Score]:
 
 def creep(rng: random.Random) -> tuple[History, Score]:
     """Twelve cases get 1% slower at each of 15 commits. An entry that blames one commit is false."""
-    cases = [("b", (str(number),)) for number in range(12)]
+    cases: list[CaseKey] = [("b", (str(number),)) for number in range(12)]
     history = _paired_history(rng, cases, dict.fromkeys(range(90, 105), dict.fromkeys(cases, 1.01)))
 
     def score(entries: list[changes.Entry]) -> dict[str, int]:
@@ -123,7 +123,7 @@ def newest_commit(rng: random.Random) -> tuple[History, Score]:
 
 def slow_weeks(rng: random.Random) -> tuple[History, Score]:
     """Unpaired times, on a machine whose speed changes every 25 commits. Half of the cases only wait."""
-    cases = [("b", (str(number),)) for number in range(12)]
+    cases: list[CaseKey] = [("b", (str(number),)) for number in range(12)]
     slowness, planted = [rng.uniform(1, 1.5) for _ in range(8)], {110: dict.fromkeys(cases[:2], 1.3)}
 
     def point(run: Run, case: CaseKey, truth: float) -> Point:

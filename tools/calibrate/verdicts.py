@@ -44,7 +44,8 @@ def _caught(reports: list[Any], kind: str) -> str:
         row["ratio"] for report in reports for row in report["cases"] if name in row["name"]
     )
     passed = _count(reports, "same", name=name)
-    return f"caught {_count(reports, 'slower', name=name)} of {len(reports)}; `same` {passed} times; read as {ratio:.3f}"
+    caught = _count(reports, "slower", name=name)
+    return f"caught {caught} of {len(reports)}; `same` {passed} times; read as {ratio:.3f}"
 
 
 def identical(repo: Repository, runs: int) -> Rows:
