@@ -29,13 +29,9 @@ class Guard:
 
     def __init__(self, group: int) -> None:
         self._group = group
+        # `read` ends when its pipe closes.
         self._shell = subprocess.Popen(
-            [
-                "/bin/sh",
-                "-c",
-                'read _; kill -s KILL -- "-$0"',
-                str(group),
-            ],  # `read` ends when its pipe closes
+            ["/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"', str(group)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -2,7 +2,6 @@
 
 import filecmp
 import functools
-import importlib.util
 import re
 import shutil
 from collections.abc import Iterable
@@ -63,8 +62,6 @@ class Boundary:
         return next(filter(None, map(self._cause, paths)), None)
 
     def _find_cause(self, name: str) -> str | None:
-        if name.endswith(".pyc") and Path(name).parent.name == "__pycache__":
-            name = importlib.util.source_from_cache(name)
         path, tree = Path(name).resolve(), self._working_tree
         if any(map(path.is_relative_to, self._own)):
             return None

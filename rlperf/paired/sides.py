@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from rlperf.paired.suite_files import SuiteFiles
 
 _WORKER = str(Path(__file__).with_name("worker.py"))
 SAMPLER = str(Path(__file__).parents[1] / "profiling" / "sampler.py")
+_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")  # reading it counts as reading its source
 _DISCOVERY_SECONDS = 300
 
 
@@ -151,6 +153,7 @@ class SideProcess(Worker):
         return self
 
     def check_isolation(self) -> None:
-        read = set(os.fsdecode(Path(self._log).read_bytes()).split("\0"))
+        paths = os.fsdecode(Path(self._log).read_bytes()).split("\0")
+        read = {_BYTECODE.sub(r"/\1.py", path) for path in paths}
         if cause := self._side.find_foreign(sorted(read - {"", _WORKER, SAMPLER, _processes.__file__})):
             raise errors.NotIsolated(self._side, f"{self._side.label} {cause}")
