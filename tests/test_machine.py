@@ -43,7 +43,7 @@ def test_doctor_on_a_mac_that_saves_power(monkeypatch):
     }
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
     monkeypatch.setattr(doctor, "command_output", lambda *command: answers[command[-1]])
-    assert [finding.found for finding in doctor._power() if finding.mend] == [
+    assert [finding.found for finding in doctor._power() if finding.fix] == [
         "on battery",
         "Low Power Mode is on",
     ]

@@ -57,7 +57,7 @@ def _describe(name: str, benchmark: dict[str, Any]) -> dict[str, Any]:
         "params": [list(map(_plain, values)) for values in benchmark["params"]],
         "paramNames": benchmark["param_names"],
         "timed": timed,
-        "isRate": is_rate(str(benchmark.get("unit"))),
+        "isRate": is_rate(str(benchmark.get("unit"))) and higher_is_better(benchmark),
         "higherIsBetter": higher_is_better(benchmark),
         "unit": benchmark.get("work_unit", "call") if timed else benchmark.get("unit", ""),
         **{key: benchmark.get(key) for key in ("chart", "axis", "label", "headline")},

@@ -38,7 +38,7 @@ class Estimate:
     @property
     def head(self) -> float:
         """From base and the difference, so that the three agree. Head's own median need not."""
-        return float(f"{self.base + self.difference:.12g}")
+        return float(f"{self.base + self.difference:.10g}")
 
     def verdict(self, threshold: float, higher_is_better: bool = False) -> str:
         """ "slower" means worse, whichever way the value runs."""

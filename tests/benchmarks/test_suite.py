@@ -58,7 +58,7 @@ def test_the_fingerprint_follows_helpers_and_not_words(tmp_path, file, old, new,
 @pytest.mark.parametrize("name", CLASSES)
 def test_runs_and_skips_only_for_what_the_machine_lacks(name, monkeypatch):
     """With each value of each parameter, but only the smallest of the sizes."""
-    monkeypatch.setattr(CLASSES[name], "duration", 0.0015)
+    monkeypatch.setattr(CLASSES[name], "duration", 0.0015, raising=False)
     grid, measured = CLASSES[name].grid, 0
     first = {key: values[0] for key, values in grid.items()}
     variants = [first | {key: v} for key, values in grid.items() for v in values[1:] if isinstance(v, str)]

@@ -339,7 +339,7 @@ def test_the_front_page_says_where_it_would_miss_a_change(browser, tmp_path):
     with browser.new_page() as page:
         page.goto((tmp_path / "html/index.html").as_uri())
         for text in (
-            "errorsunpaired, one run so far5 s slower",
+            "errors unpaired, one run so far5 s slower",
             "Not measured at the latest commit: 1 case.",
             f"a new series starts there: {hashes[2][:8]} (1 case).",
         ):
