@@ -111,8 +111,7 @@ def installed(env: Any) -> Installed:
     if (runner := versions.get("asv-runner")) and not is_supported("asv_runner", runner):
         raise util.UserError(
             f"the benchmarks' environment has asv_runner {runner}, and rlperf needs "
-            f" {SUPPORTED['asv_runner']}; "
-            'pin such a version as "pip+asv_runner" in the config\'s matrix'
+            f'{SUPPORTED["asv_runner"]}; pin such a version as "pip+asv_runner" in the matrix'
         )
     origins = {name: text for name, _, text, by in packages if text and "conda" not in (by or "")}
     editable = {
@@ -151,9 +150,8 @@ def commands_hash(commands: list[Any]) -> str:
 
 def describe(env: Any, commit: str, found: Installed) -> Build:
     """What came from a path on this machine, the project above all, is left to the install command."""
-    local = {name for name, url in found.sources.items() if "file:" in url} | {
-        canonicalize_name(env._project)
-    }
+    local = {name for name, url in found.sources.items() if "file:" in url}
+    local.add(canonicalize_name(env._project))
     return Build(
         commit,
         env.python,

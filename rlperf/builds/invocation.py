@@ -32,7 +32,7 @@ class Invocation:
     starts_clean: bool = False  # each commit is installed into a new environment
     baselines: dict[str, Side | None] = field(default_factory=dict)  # by build
     benchmarks: list[dict[str, Any]] = field(default_factory=list)  # all of today's, selected or not
-    _sides: dict[str, tuple[Side, environments.Installed]] = field(default_factory=dict)  # by environment
+    _sides: dict[tuple[str, str], tuple[Side, environments.Installed]] = field(default_factory=dict)
 
     def flag(self, name: str) -> Any:
         return getattr(self.args, name, None)
@@ -56,18 +56,16 @@ class Invocation:
     def side(self, env: Any) -> Side:
         """For the commit that `env` holds now. Uncommitted edits to the benchmarks count as HEAD's."""
         commit, workspace = env.installed_commit_hash or "", self.workspace
-        if (key := f"{env._path} {env.name}") not in self._sides or self._sides[key][0].commit != commit:
+        if (key := (env._path, env.name)) not in self._sides or self._sides[key][0].commit != commit:
             installed = environments.check_pins(env)
             with_edits = workspace.has_edits and workspace.has_same_suite(commit, "HEAD")
-            self._sides[key] = (
-                workspace.side(env, installed, commit, "this commit", with_edits=with_edits),
-                installed,
-            )
+            side = workspace.side(env, installed, commit, "this commit", with_edits=with_edits)
+            self._sides[key] = side, installed
         return self._sides[key][0]
 
     def installed(self, env: Any) -> environments.Installed:
         self.side(env)
-        return self._sides[f"{env._path} {env.name}"][1]
+        return self._sides[env._path, env.name][1]
 
     @functools.cached_property
     def environments(self) -> list[Any]:

@@ -161,15 +161,8 @@ class _Search:
         found = self._steps[old, commit] = trial.rule.estimate(trial.pairs)
         size = f"{found.ratio:.3f}x" if found.ratio else f"{found.difference:+.4g}"
         self._say(f"{commit[:8]} against {old[:8]}: {size}, from {len(trial.pairs)} pairs")
-        figures = (
-            found.ratio,
-            found.interval,
-            len(trial.pairs),
-            None,
-            found.difference,
-            found.difference_interval,
-        )
-        return Probe(commit, *figures), found
+        differences = found.difference, found.difference_interval
+        return Probe(commit, found.ratio, found.interval, len(trial.pairs), None, *differences), found
 
     def narrow(self, line: list[str], result: Bisection) -> None:
         low, high = 0, len(line) - 1

@@ -158,18 +158,8 @@ def _change(track: _Track, shift: steps.Shift) -> Change:
     ends = (shift.size + sign * _STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
     size, low, high = (end * unit if unit else math.exp(end) for end in ends)
     confirmed = after is not track.points[-1] or shift.after - shift.before > 1
-    return Change(
-        track.case,
-        before.run,
-        after.run,
-        size,
-        low,
-        high,
-        bool(unit),
-        shift.size,
-        bool(after.series),
-        confirmed,
-    )
+    runs, paired = (before.run, after.run), bool(after.series)
+    return Change(track.case, *runs, size, low, high, bool(unit), shift.size, paired, confirmed)
 
 
 def _largest_first(changes: list[Change]) -> list[Change]:

@@ -24,9 +24,8 @@ class Ledger:
     def __init__(self, machine_dir: Path, commit_order: Sequence[str] = ()) -> None:
         """`commit_order` is oldest first."""
         self.builds: dict[str, Build] = {}
-        self._series: dict[Key, dict[str, list[tuple[int, Paired]]]] = defaultdict(
-            dict
-        )  # with their positions
+        # Each series' results, with the positions of their commits.
+        self._series: dict[Key, dict[str, list[tuple[int, Paired]]]] = defaultdict(dict)
         self._ended: dict[Key, set[str]] = defaultdict(set)
         self._positions = {commit: position for position, commit in enumerate(commit_order)}
         self._environments: dict[tuple[str, str], Environment] = {}  # by name and lineage
@@ -38,9 +37,8 @@ class Ledger:
             return
         self.builds |= file.builds
         environment = Environment.of(file.header, file.lineage)
-        self._environments.setdefault((environment.name, file.lineage), environment).times += file.run_times[
-            -1:
-        ]
+        environment = self._environments.setdefault((environment.name, file.lineage), environment)
+        environment.times.append(file.run_times[-1])
         for name, version, params, result in file.all_results():
             self.add(Key(file.lineage, name, version, params), file.header.commit_hash, result)
 

@@ -174,10 +174,8 @@ class Pairing:
 
     def _from_pairs(self, trial: Trial, baseline: Baseline) -> Paired:
         pairs, earlier = trial.pairs, self.earlier(trial.case)
-        if isinstance(earlier, Paired) and (earlier.baseline, earlier.build) == (
-            baseline.build,
-            self.build.id,
-        ):
+        builds = baseline.build, self.build.id
+        if isinstance(earlier, Paired) and (earlier.baseline, earlier.build) == builds:
             pairs = [(earlier.level, sample) for sample in earlier.samples or ()] + pairs
         found = RULE.estimate(pairs)
         assert found.ratio and found.interval

@@ -41,7 +41,7 @@ class Estimate:
         return float(f"{self.base + self.difference:.10g}")
 
     def verdict(self, threshold: float, higher_is_better: bool = False) -> str:
-        """ "slower" means worse, whichever way the value runs."""
+        """The verdict "slower" means worse, whichever way the value runs."""
         if self.interval:
             low, high = self.interval
             return verdict((1 / high, 1 / low) if higher_is_better else (low, high), threshold)

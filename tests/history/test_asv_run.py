@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from rlperf.history import merging
-from tests.support.repos import commit, git, run, running, start, wait_until, wheel, write
+from tests.support.repos import ROOT, commit, git, release, run, running, start, wait_until, wheel, write
 from tests.support.toy_projects import (
     DIRECTED_SUITE,
     HISTORY_SUITE,
@@ -42,12 +42,7 @@ def repo(home, tmp_path):
 def test_a_slow_day_a_raised_pin_and_a_fresh_clone_make_one_history(repo, home):
     asv(repo, "run")
     first = result_of(repo)
-    assert (first.value, first.statistics.ci_99_a, first.statistics.ci_99_b, first.pairs) == (
-        1e-3,
-        1e-3,
-        1e-3,
-        0,
-    )
+    assert first.value == first.statistics.ci_99_a == first.statistics.ci_99_b == 1e-3 and first.pairs == 0
     assert file_of(repo).benchmarks["b.track_size"].cases[()].reason and file_of(repo).complete
 
     commit(repo, {"toy.py": "a = 1; b = 1.1"})
@@ -73,6 +68,39 @@ def test_a_slow_day_a_raised_pin_and_a_fresh_clone_make_one_history(repo, home):
     assert compared(asv(repo, "compare", "HEAD~1", "HEAD")) == ("+", "1.50")
 
 
+OWN_CLASSES = """
+import sys
+sys.path.insert(0, code["RLPERF"])
+from rlperf.tracking import Benchmark
+
+class Timed(Benchmark):
+    version = "1"
+    def workload(self):
+        return self.call(lambda: now.__setitem__(0, now[0] + 1e-3 * code["a"]))
+"""
+
+
+def test_a_released_series_goes_on_against_a_baseline_that_holds_the_older_rlperf(repo, home, tmp_path):
+    older = release("94d8baf", tmp_path / "older")
+    suite = HISTORY_SUITE + OWN_CLASSES
+    pins = config(home, matrix={"req": {"toydep": ["1.0"], "numpy": [""]}})
+    commit(repo, pins | {"benchmarks/b.py": suite, "toy.py": f"a = b = 1; RLPERF = {str(older)!r}"})
+    asv(repo, "run", *A, "-b", "Timed|size", PYTHONPATH=str(older))
+    (path,) = (repo / "results/box").glob(f"{git(repo, 'rev-parse', 'HEAD')[:8]}-*.json")
+    stored, first = path.read_bytes(), result_of(repo)
+    assert b'"units"' not in stored
+
+    commit(repo, {"toy.py": f"a = b = 2; RLPERF = {str(ROOT)!r}"})
+    asv(repo, "run", *A, "-b", "Timed|size", SLOW="3")
+    assert (result_of(repo).series, result_of(repo).baseline) == (first.series, first.build)
+    assert marks(asv(repo, "compare", "HEAD~1", "HEAD")) == {
+        "b.Work.time_it('a')": ("+", "2"),
+        "b.Timed.track_time": ("+", "2"),
+        "b.track_size": (" ", "1"),
+    }
+    assert path.read_bytes() == stored
+
+
 def test_links_to_another_baseline(repo):
     asv(repo, "run", *A)
     commit(repo, {"toy.py": "a = 2"})
@@ -96,9 +124,8 @@ def test_links_to_another_baseline(repo):
 
 
 def test_a_new_series_where_no_link_can_be_made(repo):
-    write(
-        repo, {"benchmarks/b.py": HISTORY_SUITE + "Work.version = '1'"}
-    )  # uncommitted, so the baseline has no copy
+    # It is not committed, so the baseline has no copy of it.
+    write(repo, {"benchmarks/b.py": HISTORY_SUITE + "Work.version = '1'"})
     asv(repo, "run", *A)
     write(repo, {"benchmarks/b.py": HISTORY_SUITE + "Work.version = '1'; code['new']"})
     commit(repo, {"toy.py": "a = new = 1"})

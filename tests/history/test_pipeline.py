@@ -47,6 +47,16 @@ def test_paired_results_open_and_are_written_back_whole(tmp_path):
     assert (tmp_path / "again.json").read_text() == (SAMPLES / "results-v2.json").read_text()
 
 
+def test_units_and_failures_open_and_are_written_back_whole(tmp_path):
+    file = results.read(sample := SAMPLES / "results-v2-units.json")
+    rate, flaky, nan = (file.benchmarks[f"b.track_{name}"] for name in ("rate", "flaky", "nan"))
+    assert (rate.unit, rate.higher_is_better, rate.cases[()].value) == ("steps/s", True, 500)
+    assert flaky.cases[()].value == 1 and "invalid literal" in flaky.cases[()].failure.cause
+    assert "NaN" in nan.cases[()].cause
+    file.write(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == sample.read_text()
+
+
 def test_the_committed_results_open():
     for path in results.paths(ROOT / "results"):
         assert numbers(path)

@@ -1,7 +1,6 @@
 """The paired engine, on real processes and Gymnasium envs whose costs are charged to a fake clock."""
 
 import os
-import subprocess
 import sys
 
 import pytest
@@ -16,7 +15,7 @@ from rlperf.paired.suite_files import SuiteFiles
 from rlperf.paired.unpaired import measure_alone
 from rlperf.timing.episodes import EpisodeCounter
 from rlperf.timing.turns import Batch
-from tests.support.repos import ROOT, write
+from tests.support.repos import ROOT, release, write
 
 RELEASE = "5aa4426"
 
@@ -142,11 +141,7 @@ def env_sides(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("envs")
     if request.param.startswith("today"):
         return sides(folder, ENVS)
-    archive = subprocess.run(["git", "archive", RELEASE, "rlperf"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("this clone is too shallow to have the first release")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    return sides(folder, ENVS, base_path=folder)
+    return sides(folder, ENVS, base_path=release(RELEASE, folder))
 
 
 def test_whole_episodes_are_covered_and_cases_matched_by_value(env_sides):

@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import psutil
+import pytest
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "tests" / "samples"
@@ -43,6 +44,16 @@ def copy_project(target, *names):
     for name in names:
         copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
         copy(ROOT / name, target / name)
+
+
+def release(commit, folder):
+    """`folder`, with the package as it was released at `commit`."""
+    archive = subprocess.run(["git", "archive", commit, "rlperf"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this clone is too shallow to have that release")
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return folder
 
 
 def wheel(folder, name, version, code):

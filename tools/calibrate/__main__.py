@@ -11,14 +11,8 @@ from tools.calibrate.project import Repository
 PARTS = {
     part.__name__: part
     for part in (
-        *(
-            verdicts.identical,
-            verdicts.slowdowns,
-            verdicts.lost_threads,
-            verdicts.one_among_many,
-            verdicts.forty_cases,
-        ),
-        *(verdicts.bisections, history.steadiness, history.steps, history.creep),
+        *(verdicts.identical, verdicts.slowdowns, verdicts.lost_threads, verdicts.one_among_many),
+        *(verdicts.forty_cases, verdicts.bisections, history.steadiness, history.steps, history.creep),
     )
 }
 

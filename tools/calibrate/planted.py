@@ -79,9 +79,8 @@ class Threads(Benchmark):
         pool = self.enter(ThreadPoolExecutor(1))
 
         def work() -> None:
-            beside = (
-                None if PERCENT["threads"] else pool.submit(hashlib.md5, tenth)
-            )  # hashing releases the GIL
+            # Hashing releases the GIL.
+            beside = None if PERCENT["threads"] else pool.submit(hashlib.md5, tenth)
             hashlib.md5(most)
             beside.result() if beside else hashlib.md5(tenth)
 
