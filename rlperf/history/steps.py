@@ -42,6 +42,11 @@ def noise_factor(values: list[float], scales: list[float]) -> float:
     return median(gaps + [1.0] * _ASSUMED_GAPS)
 
 
+def outlier_cost(points: int) -> float:
+    """What one point beyond both its neighbours pays to be a level. Chance has one try at each point."""
+    return math.log(points)
+
+
 class Levels:
     """Each level is `values[edge:next edge]`. `scales` are those of each value's noise."""
 
@@ -71,9 +76,8 @@ class Levels:
         error = math.sqrt((_DEGREES + 3) / (_DEGREES + 1) / sum([s**-2 for s in scales]))
         cost = self._cost(start, [value] * len(values))
         if end - start == 1 and end < len(self._values):
-            # A point beyond both neighbours may be an outlier, and chance has one try at each point.
             is_between = start > 0 and (value - self._values[start - 1]) * (self._values[end] - value) > 0
-            cost += 0 if is_between else math.log(len(self._values))
+            cost += 0 if is_between else outlier_cost(len(self._values))
         return Level(value, error, cost)
 
     def _total(self, edges: list[int]) -> float:

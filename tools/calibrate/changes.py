@@ -52,9 +52,12 @@ def plant_steps(rng: random.Random, cases: list[CaseKey], commits: int = COMMITS
 
 
 def _history(
-    cases: list[CaseKey], planted: Planted, point: Callable[[Run, CaseKey, float], Point]
+    cases: list[CaseKey],
+    planted: Planted,
+    point: Callable[[Run, CaseKey, float], Point],
+    commits: int = COMMITS,
 ) -> History:
-    headers = [results.Header(str(commit), "env", commit, {}, None, {}) for commit in range(COMMITS)]
+    headers = [results.Header(str(commit), "env", commit, {}, None, {}) for commit in range(commits)]
     history = History([Run(header, {}, False, "", None, False, 0) for header in headers], {}, {})
     for case in cases:
         truth = 1.0
@@ -64,7 +67,9 @@ def _history(
     return history
 
 
-def _paired_history(rng: random.Random, cases: list[CaseKey], planted: Planted) -> History:
+def _paired_history(
+    rng: random.Random, cases: list[CaseKey], planted: Planted, commits: int = COMMITS
+) -> History:
     noise = {case: case_noise(rng) for case in cases}
 
     def point(run: Run, case: CaseKey, truth: float) -> Point:
@@ -72,7 +77,7 @@ def _paired_history(rng: random.Random, cases: list[CaseKey], planted: Planted) 
         value = truth * math.exp(error)
         return Point(run, value, value / (1 + width), value * (1 + width), series="one")
 
-    return _history(cases, planted, point)
+    return _history(cases, planted, point, commits)
 
 
 Score = Callable[[list[changes.Entry]], Mapping[str, int]]
@@ -107,18 +112,28 @@ def creep(rng: random.Random) -> tuple[History, Score]:
     return history, score
 
 
-def newest_commit(rng: random.Random) -> tuple[History, Score]:
-    """Twenty cases of the suite are 8% slower at the newest commit. It counts cases."""
-    moved = rng.sample(cases := suite_cases(), 20)
+def _score_cases(moved: list[CaseKey], commit: int, since: int) -> Score:
+    """Only the cases that are listed at `since` or later count."""
 
     def score(entries: list[changes.Entry]) -> dict[str, int]:
-        listed = [
-            one.case for entry in entries if int(entry.run.commit) == COMMITS - 1 for one in entry.changes
-        ]
-        found = len(set(listed).intersection(moved))
-        return {"planted": len(moved), "found": found, "false": len(listed) - found}
+        listed = [(int(entry.run.commit), one.case) for entry in entries for one in entry.changes]
+        found = sum(at == commit and case in moved for at, case in listed)
+        return {"planted": len(moved), "found": found, "false": sum(at >= since for at, _ in listed) - found}
 
-    return _paired_history(rng, cases, {COMMITS - 1: dict.fromkeys(moved, 1.08)}), score
+    return score
+
+
+def newest_commit(rng: random.Random) -> tuple[History, Score]:
+    """Twenty cases of the suite are 8% slower at the newest commit. It counts cases."""
+    moved, newest = rng.sample(cases := suite_cases(), 20), COMMITS - 1
+    history = _paired_history(rng, cases, {newest: dict.fromkeys(moved, 1.08)})
+    return history, _score_cases(moved, newest, newest)
+
+
+def young_history(rng: random.Random) -> tuple[History, Score]:
+    """The suite's first four commits, at the third of which twenty cases are 8% slower. It counts cases."""
+    moved = rng.sample(cases := suite_cases(), 20)
+    return _paired_history(rng, cases, {2: dict.fromkeys(moved, 1.08)}, 4), _score_cases(moved, 2, 0)
 
 
 def slow_weeks(rng: random.Random) -> tuple[History, Score]:
@@ -134,10 +149,13 @@ def slow_weeks(rng: random.Random) -> tuple[History, Score]:
     return _history(cases, planted, point), _score_steps(planted)
 
 
-SCENARIOS = (five_percent_steps, creep, newest_commit, slow_weeks)
+SCENARIOS = (five_percent_steps, creep, newest_commit, young_history, slow_weeks)
 VARIANTS: dict[str, Any] = {
     "as it is": contextlib.nullcontext(),
     "without alignment": mock.patch.object(changes, "SHARED_COMMIT_ODDS", 0),
+    "without the prior on the noise": mock.patch.object(steps, "_ASSUMED_GAPS", 0),
+    "without the cost of an outlier": mock.patch.object(steps, "outlier_cost", return_value=0),
+    "removing one step at a time": mock.patch.object(steps, "_MOST_REMOVED", 1),
     "without ramps": mock.patch.object(steps, "MOST_STEPS_IN_A_RAMP", 0),
     "without the rule for the newest point": mock.patch.object(
         changes, "ends_in_clear_change", return_value=False
@@ -157,7 +175,9 @@ if __name__ == "__main__":
             with VARIANTS[variant]:
                 speeds = {name for name, _ in made_up.points}
                 counts[variant, scenario].update(scored(changes.find(made_up, speeds, detect_steps)))
-    print(f"| Variant | {' | '.join(scenario.__name__ for scenario in SCENARIOS)} |\n|{'---|' * 5}")
+    print(
+        f"| Variant | {' | '.join(scenario.__name__ for scenario in SCENARIOS)} |\n|{'---|' * (len(SCENARIOS) + 1)}"
+    )
     for variant in args.only:
         row = [counts[variant, scenario] for scenario in SCENARIOS]
         cells = [f"{one['found']} of {one['planted']}; {one['false']} false" for one in row]
