@@ -107,7 +107,7 @@ def creep(rng: random.Random) -> tuple[History, Score]:
 
     def score(entries: list[changes.Entry]) -> dict[str, int]:
         found = any(entry.since and int(entry.since.commit) < 97 < int(entry.run.commit) for entry in entries)
-        return {"planted": 1, "found": found, "false": len(entries) - found}
+        return {"planted": 1, "found": int(found), "false": len(entries) - found}
 
     return history, score
 
