@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from asv import util
 from asv.console import log
 
+from rlperf._processes import interrupt_on_termination
 from rlperf.builds import invocation, machines, running, skipping
 from rlperf.builds.environments import name_blas
 from rlperf.builds.locks import alone_in
@@ -51,7 +51,7 @@ def _prepare(name: str, conf: Any, args: Any, stack: contextlib.ExitStack) -> No
     if name in _MEASURING:
         run.starts_clean = running.setting() != "off" and not run.flag("quick")
         args.interleave_rounds = False  # pairs take the place of rounds, so it would only build twice
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job keeps what it finished
+        interrupt_on_termination()
         if not run.flag("machine"):
             machines.hint_at_entries()
     if name == "Run":

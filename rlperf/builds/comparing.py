@@ -14,6 +14,7 @@ from asv.console import log
 from asv.results import get_result_hash_from_prefix
 
 from rlperf._text import one_line
+from rlperf.builds import invocation
 from rlperf.history import lineages, results
 from rlperf.history.ledger import Key, Ledger
 from rlperf.history.records import Failed, Paired, Params, Result, is_measured, was_tried
@@ -27,6 +28,7 @@ class _Stored(NamedTuple):
     result: Result | None
     version: str
     file: ResultFile
+    unit: str | None = None
 
 
 class _Directed:
@@ -49,7 +51,7 @@ def is_better(
     """Whether `a` is better than `b`. asv's own test takes the smaller as better, and both as positive."""
     if getattr(a, "higher_is_better", False):
         a, b, a_ss, b_ss = b, a, b_ss, a_ss
-    if a > 0 and b > 0:
+    if a > 0 or b > 0:
         return original(a, b, a_ss, b_ss, factor, use_stats)
     before = a if getattr(a, "is_before", False) else b
     intervals_differ = original(0, 1, a_ss, b_ss, factor, use_stats)
@@ -69,8 +71,13 @@ def _by_lineage(before: list[ResultFile], after: list[ResultFile]) -> list[tuple
     return list(groups.values())
 
 
-def _cases(files: list[ResultFile], others: list[ResultFile]) -> dict[tuple[str, Params], _Stored]:
-    """Each commit under its own pins, if both were so measured; otherwise under pins that they share."""
+def _cases(
+    files: list[ResultFile], others: list[ResultFile], since: int
+) -> dict[tuple[str, Params], _Stored]:
+    """Each commit under its own pins, if both were so measured; otherwise under pins that they share.
+
+    Values from before `since` are left out.
+    """
     both_own = all(any(not file.backfill for file in side) for side in (files, others))
     shared = {file.header.env_name for file in others}
 
@@ -80,8 +87,10 @@ def _cases(files: list[ResultFile], others: list[ResultFile]) -> dict[tuple[str,
     found: dict[tuple[str, Params], _Stored] = {}
     for file in sorted(files, key=preference):
         for name, version, params, result in file.all_results():
+            if is_measured(result) and (result.at or 0) < since:
+                continue
             if (name, params) not in found or was_tried(result):
-                found[name, params] = _Stored(result, version, file)
+                found[name, params] = _Stored(result, version, file, file.benchmarks[name].unit)
     return found
 
 
@@ -110,25 +119,27 @@ def _package_changes(old: ResultFile, new: ResultFile, project: str) -> set[str]
 _BACKFILL = "Built with today's pins, not their own: {items}."
 _PACKAGES = "Packages changed too: {items}."
 _UNPAIRED = (
-    "Unpaired on one side or both, so noise can earn a + or -: {count} timed cases. "
-    "Measure the commits again, or use `rlperf check`."
+    "Unpaired on one side or both, so noise can earn a + or -: {count} of the timed cases. "
+    "`rlperf check` compares the two commits in pairs."
 )
 _LEVELS = (
-    "Not compared (x), since they rest on different levels: {count} cases. "
+    "Not compared (x), since they rest on different levels: {count} of the cases. "
     "Measure both commits again to bring them into one series."
 )
+_UNITS = "Not compared (x), since the unit changed: {items}."
 _FAILED = "The latest run failed, so the number is from an earlier one: {items}."
 _REMARKS = "Remarks: {items}."
 _HIGHER = "Higher is better, so + marks a fall: {items}."
 
 
 def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str, **options: Any) -> Any:
-    machine, env_names, names = options.get("machine", ""), options.get("env_names"), None
+    machine, env_names, names, since = options.get("machine", ""), options.get("env_names"), None, 0
     if options.get("resultset_1") is not None:  # `asv continuous`, which says what it has just run
         ran = [*options["resultset_1"], *options["resultset_2"]]
         if not ran:
             return original(command, conf, hash_1, hash_2, **options)
         names, machine, env_names = {row[0] for row in ran}, ran[0][6], {row[7] for row in ran}
+        since = invocation.current.started if invocation.current else 0
     sides = []
     for commit in hash_1, hash_2:
         prefix = get_result_hash_from_prefix(conf.results_dir, machine, commit)
@@ -141,7 +152,7 @@ def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str
     notes: dict[str, set[str]] = defaultdict(set)  # what each one is about
     for old_files, new_files in _by_lineage(*sides):
         label = (new_files or old_files)[-1].header.env_name
-        old, new = _cases(old_files, new_files), _cases(new_files, old_files)
+        old, new = _cases(old_files, new_files, since), _cases(new_files, old_files, since)
         for name, params in old | new:
             if names is not None and name not in names:
                 continue
@@ -173,7 +184,7 @@ def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str
 def _take_notes(
     notes: dict[str, set[str]], case: str, pair: list[_Stored | None], timed: bool, project: str
 ) -> bool:
-    """Returns False if the case's two values rest on different levels."""
+    """Returns False if the case's two values cannot be compared."""
     for one in filter(None, pair):
         if is_measured(one.result) and (failure := one.result.failure):
             notes[_FAILED].add(f"{case} at {one.file.header.commit_hash[:8]} ({failure.cause})")
@@ -182,6 +193,9 @@ def _take_notes(
     a, b = pair
     if not (a and b and a.version == b.version and is_measured(a.result) and is_measured(b.result)):
         return True
+    if len({a.unit, b.unit} - {None}) > 1:
+        notes[_UNITS].add(f"{case} ({a.unit} to {b.unit})")
+        return False
     notes[_BACKFILL] |= {one.file.header.commit_hash[:8] for one in (a, b) if one.file.backfill}
     notes[_PACKAGES] |= _package_changes(a.file, b.file, project)
     if not (isinstance(a.result, Paired) and isinstance(b.result, Paired)):

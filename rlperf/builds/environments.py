@@ -24,7 +24,8 @@ LOWEST_PYTHON = (3, 10)  # in a side; virtualenv makes no environment for an old
 
 _DESCRIBE = """
 import importlib.metadata as m, json, platform, sysconfig
-about = lambda d: [d.metadata["Name"], d.version, d.read_text("direct_url.json"), d.read_text("INSTALLER")]
+files = "direct_url.json", "INSTALLER", "REQUESTED"
+about = lambda d: [d.metadata["Name"], d.version, *map(d.read_text, files)]
 packages = list(map(about, m.distributions()))
 print(json.dumps([platform.python_version(), sysconfig.get_path("purelib"), packages]))
 """
@@ -88,6 +89,7 @@ class Installed:
     versions: dict[str, str]
     sources: dict[str, str]  # the URLs of those that came from no index
     editable: set[str]
+    dependencies: set[str]  # those that pip installed only because another needs them, as they are imported
     python_version: str
     site_packages: Path
 
@@ -113,12 +115,15 @@ def installed(env: Any) -> Installed:
             f"the benchmarks' environment has asv_runner {runner}, and rlperf needs "
             f'{SUPPORTED["asv_runner"]}; pin such a version as "pip+asv_runner" in the matrix'
         )
-    origins = {name: text for name, _, text, by in packages if text and "conda" not in (by or "")}
+    origins = {name: text for name, _, text, by, _ in packages if text and "conda" not in (by or "")}
     editable = {
         name for name, text in origins.items() if json.loads(text).get("dir_info", {}).get("editable")
     }
     sources = {name: source_url(text) for name, text in origins.items()}
-    return Installed(versions, sources, editable, python, Path(site_packages))
+    dependencies = {
+        name.replace("-", "_") for name, _, _, by, asked in packages if "pip" in (by or "") and asked is None
+    }
+    return Installed(versions, sources, editable, dependencies, python, Path(site_packages))
 
 
 def check_pins(env: Any) -> Installed:
@@ -129,9 +134,13 @@ def check_pins(env: Any) -> Installed:
         if pin and name in found.versions and not _satisfies(found.versions[name], pin, env, key):
             # Without this file, asv builds the environment anew.
             Path(env._path, "asv-env-info.json").unlink(missing_ok=True)
-            raise util.UserError(
-                f"{name} is pinned to {pin}, but installing the project left {found.versions[name]}. "
+            advice = (
                 "Pin a version that the project allows, and keep --force-reinstall out of install_command."
+            )
+            if name == "asv-runner" and key != "pip+asv_runner":
+                advice = 'Spell it "pip+asv_runner" in the matrix, or asv installs its own choice over it.'
+            raise util.UserError(
+                f"{name} is pinned to {pin}, but installing the project left {found.versions[name]}. {advice}"
             )
     return found
 

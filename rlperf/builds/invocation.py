@@ -16,6 +16,7 @@ from rlperf.builds import environments, machines
 from rlperf.builds.sides import Workspace
 from rlperf.history.ledger import Ledger
 from rlperf.history.lineages import Environment
+from rlperf.history.records import now
 from rlperf.paired.sides import Side
 
 
@@ -25,6 +26,7 @@ class Invocation:
     conf: Any
     args: argparse.Namespace
     scratch: Path
+    started: int = field(default_factory=now)
     # What is stored already and is not to be measured again.
     skips_successes: bool = False
     skips_failures: bool = False

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from asv import util
 
-from rlperf._git import succeeds
+from rlperf._git import listed, succeeds
 from rlperf.builds.environments import Installed
 from rlperf.paired import sides
 
@@ -17,19 +17,46 @@ _STARTUP = Path(sides.__file__).with_name("startup.py")
 _CODE = (".py", ".pyc", ".so", ".dylib")
 
 
+def _is_equal(one: Path, other: Path) -> bool:
+    return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
+
+
+def _check_installed_code(installed: Installed, checkout: Path, working_tree: Path | None) -> None:
+    """Raises if what the environment holds of the project has not come from the side's checkout."""
+    site = installed.site_packages
+    for name in installed.dependencies:
+        if (checkout / name / "__init__.py").exists() and (site / name).is_dir():
+            raise util.UserError(
+                f"another package brought {name} in from an index, and that copy would run in place of the "
+                "commit's own. Install the project in install_command."
+            )
+    if not working_tree:
+        return
+    copied = [
+        n
+        for n, url in installed.sources.items()
+        if url == working_tree.as_uri() and n not in installed.editable
+    ]
+    for path in map(Path, listed(working_tree, "ls-files", "--", "*.py")):
+        edited, own = working_tree / path, checkout / path
+        if own.is_file() and edited.is_file() and edited.stat().st_size and not _is_equal(edited, own):
+            places = (site.joinpath(*path.parts[start:]) for start in range(len(path.parts)))
+            copied += [str(path) for place in places if _is_equal(edited, place)]
+    if copied:
+        raise util.UserError(
+            f"{copied[0]} was installed from the working tree, so every commit would run the same code. "
+            "In build_command and install_command, use {build_dir} or {wheel_file}."
+        )
+
+
 def prepare_environment(installed: Installed, checkout: Path, working_tree: Path | None) -> None:
     """Install the side's start-up code, and point an editable install at the side's checkout."""
     site = installed.site_packages
     shutil.copy2(_STARTUP, site / "_rlperf_side.py")
     (site / "zz_rlperf_side.pth").write_text("import _rlperf_side\n")  # Python reads these in order
+    _check_installed_code(installed, checkout, working_tree)
     if not working_tree:
         return
-    for name, url in installed.sources.items():
-        if url == working_tree.as_uri() and name not in installed.editable:
-            raise util.UserError(
-                f"{name} was installed from the working tree, so every commit would run the same code. "
-                "In install_command, install {build_dir} or {wheel_file}."
-            )
 
     def redirected(match: re.Match[str]) -> str:
         own = Path(f"{checkout}{match[1]}")
@@ -81,7 +108,4 @@ class Boundary:
         is_ignored = succeeds(tree, "check-ignore", "--quiet", "--", str(name))
         if path.suffix in _CODE:  # outside the suite, ignored code is most likely built from the project's
             return not (is_ignored and self._suite != tree and path.is_relative_to(self._suite))
-        own = self._checkout / name
-        return not is_ignored and not (
-            own.is_file() and path.is_file() and filecmp.cmp(own, path, shallow=False)
-        )
+        return not is_ignored and not _is_equal(self._checkout / name, path)

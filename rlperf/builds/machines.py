@@ -34,8 +34,8 @@ def hint_at_entries() -> None:
         entries = util.load_json(MachineCollection.get_machine_file_path(), MachineCollection.api_version)
         if entries and own_name() not in entries:
             log.info(
-                f"Results go under {own_name()}. For your `asv machine` entry, "
-                f"set RLPERF_MACHINE={list(entries)[-1]} or pass --machine {list(entries)[-1]}."
+                f"Results go under {own_name()}. To store them under the name that you gave "
+                f"`asv machine`, set RLPERF_MACHINE={list(entries)[-1]} or pass --machine {list(entries)[-1]}."
             )
 
 

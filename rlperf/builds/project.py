@@ -174,9 +174,11 @@ class Project:
             _pin(conf, *pin)
         commit = tree.commit if tree else str(commit)
         with _building(label):
-            env = next(iter(get_environments(conf, None)), None)
+            env, *others = list(get_environments(conf, None)) or [None]
             if env is None or not env.can_install_project():
                 raise util.UserError("the config gives no environment to build in; see its environment_type")
+            warning = f"of the config's {len(others) + 1} environments, only {env.name} is measured"
+            self.warnings += [warning] if others and place == "head" else []
             for other in Path(conf.env_dir).glob("*"):
                 if str(other) != env._path:
                     shutil.rmtree(other, ignore_errors=True)

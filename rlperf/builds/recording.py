@@ -35,7 +35,7 @@ class Recording:
 
     def __init__(self, run: Invocation, env: Any, shown: Any) -> None:
         self._run, self._env, self._shown = run, env, shown
-        self._fresh: dict[str, dict[Params, Result]] = {}
+        self.fresh: dict[str, dict[Params, Result]] = {}
         has_commit = env.can_install_project() or run.flag("set_commit_hash")
         is_kept = has_commit and not run.flag("dry_run") and not run.flag("skip_save")
         self._path = Path(run.conf.results_dir, shown._filename) if is_kept else None
@@ -60,27 +60,36 @@ class Recording:
             else None
         )
 
+    def _entry(self, benchmark: dict[str, Any], params: Params, result: Result) -> BenchmarkResults:
+        """Where the result goes. The numbers of another version stay until this version has one."""
+        name, kept = benchmark["name"], self._file.benchmarks.get(benchmark["name"])
+        entry = BenchmarkResults(benchmark["version"], now(), cases={params: result})
+        entry.unit, entry.higher_is_better = benchmark["unit"], higher_is_better(benchmark)
+        if kept and kept.is_same_benchmark(entry):
+            if name in self.fresh:
+                return kept
+            entry.cases, entry.profile = kept.cases, kept.profile
+        elif kept and kept.has_values and not is_measured(result):
+            return kept
+        else:
+            entry.cases = dict(self.fresh.get(name, {}))
+        self._file.benchmarks[name] = entry
+        return entry
+
     def add(self, benchmark: dict[str, Any], params: Params, result: Result, seconds: float | None) -> None:
         name = benchmark["name"]
-        if name not in self._fresh:
-            fresh = BenchmarkResults(benchmark["version"], now(), cases={params: result})
-            kept = self._file.benchmarks.get(name)
-            fresh.cases, fresh.profile = (
-                (kept.cases, kept.profile) if kept and kept.is_same_benchmark(fresh) else ({}, None)
-            )
-            fresh.unit, fresh.higher_is_better = benchmark["unit"], higher_is_better(benchmark)
-            self._file.benchmarks[name] = fresh
-        stored = self._file.benchmarks[name]
+        stored = self._entry(benchmark, params, result)
         old = stored.cases.get(params)
         if isinstance(result, Unpaired):
             appends = self._run.flag("append_samples") and isinstance(old, Unpaired)
             result = _with_statistics(result, old.samples if appends else None)  # type: ignore[union-attr]
         if is_measured(result) and not (self._run.flag("record_samples") or self._run.flag("append_samples")):
             result = result._replace(samples=None)
-        stored.cases[params] = updated(old, result)
+        if old or stored.version == benchmark["version"]:
+            stored.cases[params] = updated(old, result)
         if seconds is not None:
             stored.duration = round((stored.duration or 0) + seconds, 3)
-        self._fresh.setdefault(name, {})[params] = result
+        self.fresh.setdefault(name, {})[params] = result
 
     def add_profile(self, name: str, profile: bytes) -> None:
         self._file.benchmarks[name].profile = base64.b64encode(zlib.compress(profile)).decode()
@@ -88,7 +97,7 @@ class Recording:
     def show(self, benchmark: dict[str, Any]) -> Any:
         """Give asv this run's results of a benchmark, for its table and its exit status."""
         name = benchmark["name"]
-        found = [self._fresh[name].get(params) for params in itertools.product(*benchmark["params"])]
+        found = [self.fresh[name].get(params) for params in itertools.product(*benchmark["params"])]
         values = [r.value if is_measured(r) else None if isinstance(r, Failed) else math.nan for r in found]
         nothing = [None] * len(found)
         handed = BenchmarkResult(values, nothing, nothing, int(None in values), "", None)
@@ -101,7 +110,7 @@ class Recording:
 
     def save(self, packages: dict[str, str] | None = None) -> None:
         run, env, file = self._run, self._env, self._file
-        if not self._path or not self._fresh:
+        if not self._path or not self.fresh:
             return
         file.system = machines.system_version()
         if env.can_install_project():

@@ -47,7 +47,10 @@ def run_benchmarks(original: Any, benchmarks: Any, env: Any, results: Any = None
     if not (run := invocation.current):
         return original(benchmarks, env, results=results, **options)
     benchmarks = skipping.left_to_do(run, benchmarks, results.commit_hash, env.name)
-    _Commit(run, benchmarks, env, Recording(run, env, results), options).measure()
+    commit = _Commit(run, benchmarks, env, Recording(run, env, results), options)
+    commit.measure()
+    if run.command == "Find":
+        results._results = {name: commit.costs(name) for name in benchmarks}
     return results
 
 
@@ -116,6 +119,18 @@ class _Commit:
                 finally:
                     self._recording.save(packages)
 
+    def costs(self, name: str) -> list[float | None]:
+        """For `asv find`, which takes larger as worse and steps around None. A hang costs its timeout."""
+        costs: list[float | None] = []
+        for case in cases_of(self._benchmarks[name], self._run.workspace.todays_files):
+            result = self._recording.fresh[name].get(case.params)
+            if is_measured(result):
+                costs.append(-result.value if case.higher_is_better else result.value)
+            else:
+                has_hung = case.timed and isinstance(result, Failed) and result.cause.startswith("hung")
+                costs.append(self._head.timeout(case) if has_hung else None)
+        return costs
+
     def _measured(self, cases: Sequence[Case], progress: Progress) -> Iterator[Finished]:
         run, env = self._run, self._env
         if self._options.get("quick"):
@@ -150,7 +165,7 @@ class _Commit:
             self._remarks[name].append(f"{case.name} failed: {result.cause}\n{details}".strip())
         elif is_measured(result):
             remarks = [result.remark]
-            if helper := self._head.replaced_helper(case):
+            if not self._head.has_other_version(case) and (helper := self._head.replaced_helper(case)):
                 remarks.append(
                     f"it ran today's benchmarks, so a change to the commit's own {helper} is not measured"
                 )

@@ -38,6 +38,15 @@ def _variables(env: Any, python: str) -> dict[str, str]:
     return variables | ({"PYTHONPATH": variables["ASV_PYTHONPATH"]} if "ASV_PYTHONPATH" in variables else {})
 
 
+def _link(source: Path, target: Path) -> None:
+    """A folder is linked entry by entry, so that a file which a side adds to it stays in that side."""
+    if not source.is_dir():
+        return target.symlink_to(source)
+    target.mkdir()
+    for entry in source.iterdir():
+        (target / entry.name).symlink_to(entry)
+
+
 class Workspace:
     """The user's working tree and today's benchmarks, and the sides that are made beside them."""
 
@@ -157,7 +166,7 @@ class Workspace:
             files.copy_to(top / self._place)
         for path in self._ignored:  # data that git ignores belongs to every commit's benchmarks
             if (top / path).parent.is_dir() and not os.path.lexists(top / path):
-                (top / path).symlink_to(Path(str(self._tree), path))
+                _link(Path(str(self._tree), path), top / path)
         importable = dict.fromkeys([str(top / self._conf.repo_subdir), str(top)])
         aliases = {
             top: str(self._tree or "{project}"),

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from rlperf._files import document_text
 from rlperf._git import git
@@ -22,10 +23,8 @@ from rlperf.paired.unpaired import run_once
 
 _ERROR_RATE = 0.05  # for one probe; the answer is then confirmed by another
 _PROBE_SECONDS = 120
-# Shares of the whole change.
-_HAS_CHANGED = 0.4  # under a half, so that of two equal steps it finds the first
-_WORTH_NAMING = 0.3
-_PART_WAY = 0.15
+_MOST_NOTES = 10  # about other cases
+_WORTH_NAMING = 0.3  # the least share of the whole change for which a commit is named
 
 
 @dataclass(frozen=True)
@@ -92,6 +91,11 @@ def _shares(part: Estimate, whole: Estimate) -> tuple[float, float, float]:
     return shares[0], min(shares), max(shares)
 
 
+def _described(row: CaseReport) -> str:
+    span = " to ".join(f"{end:.3f}" for end in row.interval or row.difference_interval or ())
+    return f"{row.name} is {row.verdict}: {'; '.join(filter(None, [span, row.note]))}"
+
+
 class _Search:
     def __init__(
         self, project: Project, options: gate.Options, say: Callable[[str], object], progress: Progress
@@ -113,6 +117,7 @@ class _Search:
         """Follow the case that changed most. Returns whether there is one."""
         base, head = self._side("base", result.old), self._side("head", result.new)
         report, trials = gate.run(base, head, self._project.todays_files, self._options, self._progress)
+        result.notes += [*self._project.warnings, *report.warnings]
         if report.interrupted:
             raise KeyboardInterrupt
         changed = [row for row in report.cases if row.verdict in ("slower", "faster")]
@@ -123,6 +128,13 @@ class _Search:
             result.case, result.other_cases = changed[0], [row.name for row in changed[1:]]
             trial = trials[result.case.name]
             self._case, self._whole = trial.case, trial.rule.estimate(trial.pairs)
+            self._steps[result.old, result.new] = self._whole
+            others = (
+                row for row in report.cases if row.verdict in ("slower", "failed") and row is not changed[0]
+            )
+            result.notes += [_described(row) for row in others if row.verdict != changed[0].verdict][
+                :_MOST_NOTES
+            ]
             self._say(f"{result.case.name} is {result.case.verdict} at {result.new[:8]}")
             return True
         unsure = [
@@ -130,9 +142,7 @@ class _Search:
         ]
         measured = any(row.verdict == "same" for row in report.cases)
         result.status = "unchanged" if measured and not unsure else "undecided"
-        for row in (unsure if measured else report.cases)[:10]:
-            span = " to ".join(f"{end:.3f}" for end in row.interval or row.difference_interval or ())
-            result.notes.append(f"{row.name} is {row.verdict}: {'; '.join(filter(None, [span, row.note]))}")
+        result.notes += map(_described, (unsure if measured else report.cases)[:_MOST_NOTES])
         if any(row.difference_interval for row in unsure):
             result.notes.append("To settle it, raise --budget or --threshold, or choose fewer cases with -b.")
         return False
@@ -147,7 +157,11 @@ class _Search:
         case, trial = self._case, Trial(self._case, StoppingRule(_ERROR_RATE, is_clear, _PROBE_SECONDS))
         try:
             base, head = self._side("base", old), self._side("head", commit)
-            if case.name in head.own_cases and head.replaced_helper(case):
+            if (
+                case.name in head.own_cases
+                and head.replaced_helper(case)
+                and not head.has_other_version(case)
+            ):
                 trial.unpairable = "both its benchmark and the code beside that differ"
             else:
                 gather(base, head, [trial], self._progress)
@@ -165,39 +179,51 @@ class _Search:
         return Probe(commit, found.ratio, found.interval, len(trial.pairs), None, *differences), found
 
     def narrow(self, line: list[str], result: Bisection) -> None:
-        low, high = 0, len(line) - 1
-        shares: dict[int, float | None] = {low: 0, high: 1}
-        while untried := [index for index in range(low + 1, high) if index not in shares]:
-            self._say(f"{high - low} commits are left")
-            middle = min(untried, key=lambda index: abs(2 * index - low - high))
-            probe, found = self._probe(line[0], line[middle], _HAS_CHANGED)
-            result.probes.append(probe)
-            share = shares[middle] = _shares(found, self._whole)[0] if found else None
-            if share is not None:
-                low, high = (low, middle) if share > _HAS_CHANGED else (middle, high)
-                result.range = line[low], line[high]
-        probe, step = self._probe(line[low], line[high], _WORTH_NAMING)
-        share, least, most = _shares(step, self._whole) if step else (0, 0, 0)
-        if least > 0 and share > _WORTH_NAMING:
-            result.status, result.commit = ("found", line[high]) if high - low == 1 else ("range", None)
+        """Keep halving the span that holds most of the change, until one commit does or no span is worth it."""
+        total = self._steps.get((line[0], line[-1])) or self._probe(line[0], line[-1], _WORTH_NAMING)[1]
+        # By position in the line, how much of the whole change is there.
+        shares = {0: 0.0, len(line) - 1: _shares(total, self._whole)[0] if total else 1.0}
+        unusable: set[int] = set()
+        confirmed: dict[tuple[int, int], float] = {}  # spans whose two ends were compared with each other
+        while True:
+            parts = {(a, b): shares[b] - shares[a] for a, b in pairwise(sorted(shares))} | confirmed
+            low, high = max(parts, key=lambda span: (parts[span] > _WORTH_NAMING, round(parts[span], 1)))
+            if parts[low, high] <= _WORTH_NAMING:
+                result.status, result.range = "gradual", (line[0], line[-1])
+                return
             result.range = line[low], line[high]
-            _copy_figures(probe, result)
-            if least > 1 + _WORTH_NAMING:
-                result.notes.append(
-                    f"Other commits undo a part of this; bisect from {line[high][:8]} on for those."
+            if untried := sorted(set(range(low + 1, high)) - unusable):
+                self._say(f"{high - low} commits are left")
+                middle = min(untried, key=lambda index: abs(2 * index - low - high))
+                probe, found = self._probe(line[0], line[middle], (shares[low] + shares[high]) / 2)
+                result.probes.append(probe)
+                if found:
+                    shares[middle] = _shares(found, self._whole)[0]
+                else:
+                    unusable.add(middle)
+                continue
+            probe, step = self._probe(line[low], line[high], _WORTH_NAMING)
+            share, least, most = _shares(step, self._whole) if step else (0, 0, 0)
+            if least <= 0:
+                cause = (
+                    probe.problem or "it does not differ enough from the commit before; try a quieter machine"
                 )
-            elif most < 1 - _WORTH_NAMING:
-                result.notes.append(
-                    "This is only a part of the change; bisect the commits on either side for the rest."
-                )
-            return
-        result.range = line[0], line[-1]
-        if step and (shares[low] or 0) > _PART_WAY and (shares[high] or 0) < 1 - _PART_WAY:
-            result.status = "gradual"
-        else:
-            cause = probe.problem or "it does not differ enough from the commit before; try a quieter machine"
-            result.status = "undecided"
-            result.notes.append(f"The search led to {line[high][:8]}, but {cause}.")
+                result.status, result.range = "undecided", (line[0], line[-1])
+                result.notes.append(f"The search led to {line[high][:8]}, but {cause}.")
+                return
+            confirmed[low, high] = share
+            if share > _WORTH_NAMING:
+                break
+        result.status, result.commit = ("found", line[high]) if high - low == 1 else ("range", None)
+        _copy_figures(probe, result)
+        if least > 1 + _WORTH_NAMING:
+            result.notes.append(
+                f"Other commits undo a part of this; bisect from {line[high][:8]} on for those."
+            )
+        elif most < 1 - _WORTH_NAMING:
+            result.notes.append(
+                "This is only a part of the change; bisect on either side of it for the rest."
+            )
 
     def _why_unusable(self, commit: str) -> str | None:
         try:
@@ -264,7 +290,6 @@ def bisect(
     start, result = time.monotonic(), Bisection(project.resolve(old), project.resolve(new))
     line, result.range = _line(project, result.old, result.new), (result.old, result.new)
     project.will_compare(result.old, result.new)
-    result.notes += project.warnings
     search = _Search(project, options, say, progress)
     with contextlib.suppress(KeyboardInterrupt):
         if search.choose_case(result):

@@ -46,6 +46,14 @@ def _failed_before(trial: Trial, base: Side) -> bool:
     return bool(error) and not isinstance(error, BenchmarkSkipped)
 
 
+def _ran_before(case: Case, base: Side) -> bool:
+    """Whether base runs an older form of the benchmark, which the newer one is meant to continue."""
+    own = base.own_cases.get(case.name)
+    if not own or own.definition == case.definition or base.has_other_version(case):
+        return False
+    return not run_once(base, own).error
+
+
 def _without_estimate(trial: Trial, base: Side, report: CaseReport) -> CaseReport:
     old, new, replace = trial.base_error, trial.head_error, dataclasses.replace
     if foreign := next((error for error in (old, new) if isinstance(error, NotIsolated)), None):
@@ -59,11 +67,14 @@ def _without_estimate(trial: Trial, base: Side, report: CaseReport) -> CaseRepor
         return replace(report, verdict="failed", note=f"{new} (it does not run at base either)")
     if new:
         return replace(report, verdict="failed", broke=True, note=str(new))
+    if old and _ran_before(trial.case, base):
+        note = f"the benchmark changed, and base cannot run the newer one ({old}); give it a new `version` to accept that"
+        return replace(report, note=note)
     if old:  # if it has been measured, base can run it, and has failed by chance
         return replace(report, verdict="inconclusive" if trial.pairs else "new", note=f"at base: {old}")
     if trial.unpairable:
         return replace(report, note=f"it cannot be paired: {trial.unpairable}")
-    return replace(report, note="not reached in the time; raise --budget")
+    return replace(report, note="the check ended before it reached this case")
 
 
 def _case_report(trial: Trial, threshold: float, base: Side) -> CaseReport:
@@ -75,16 +86,17 @@ def _case_report(trial: Trial, threshold: float, base: Side) -> CaseReport:
         return _without_estimate(trial, base, report)
     found = trial.rule.estimate(trial.pairs)
     verdict, own = found.verdict(threshold, case.higher_is_better), base.own_cases.get(case.name)
-    if verdict != "slower" and (helper := base.replaced_helper(case)):
-        note = (
-            f"both sides had to run the newer benchmarks, so a change to {helper} was not measured; "
-            "check one of the two changes at a time"
-        )
-        return dataclasses.replace(report, verdict="inconclusive" if own else "new", note=note)
     notes = [trial.state.remark]
+    if helper := base.replaced_helper(case):
+        notes.append(f"base had to run head's benchmarks, so a change to {helper} was not measured")
+        if not own and verdict != "slower":
+            return dataclasses.replace(report, verdict="new", note=notes[-1])
+        if verdict != "slower" and not base.has_other_version(case):
+            advice = "change the benchmark in a commit of its own, or give it a new `version`"
+            return dataclasses.replace(report, note=f"{notes[-1]}; {advice}")
     if len(trial.pairs) < MIN_PAIRS:
-        notes.append(f"an interval needs {MIN_PAIRS} pairs; raise --budget")
-    if own and own.definition != case.definition:
+        notes.append(f"an interval needs {MIN_PAIRS} pairs, and the check ended first")
+    if own and own.definition != case.definition and not helper:
         notes.append("the benchmark itself changed, so both sides ran the newer one")
     note = "; ".join(filter(None, notes))
     return dataclasses.replace(
@@ -111,6 +123,8 @@ def run(
     rows = {row.name: row for row in shard if isinstance(row, CaseReport)}
     try:
         gather(base, head, list(trials.values()), progress, options.budget or math.inf)
+        if not all(trial.is_done for trial in trials.values()):
+            warnings.append("the time ran out before every case was decided; raise --budget")
         for name, trial in trials.items():
             row = rows[name] = _case_report(trial, options.threshold, base)
             if options.profile and row.verdict in ("slower", "faster"):

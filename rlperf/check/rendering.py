@@ -30,7 +30,7 @@ def _amount(value: float | None, unit: str) -> str:
 
 
 def _ratio(ratio: float) -> str:
-    return f"{ratio:.3f}" if 0.01 < ratio < 100 else f"{ratio:.2g}"
+    return f"{ratio:.3f}" if 0.01 < ratio < 100 else f"{ratio:.4g}"
 
 
 def _size(found: "CaseReport | Probe | Bisection") -> tuple[str, str]:
@@ -133,7 +133,7 @@ def bisection_as_text(result: "Bisection") -> str:
         "range": f"One of {span} made it {step}; the commits in between do not build or run.",
         "gradual": f"The change is gradual: no single commit of {span} made a large part of it.",
         "unchanged": f"No case changed by more than the threshold over {span}.",
-        "undecided": f"Undecided: no commit of {span} can be named. The notes above say what to try.",
+        "undecided": f"Undecided: no commit of {span} can be named. The notes above say why.",
         "interrupted": f"Interrupted. The range so far is {span}.",
     }
     lines.append(one_line(endings[result.status]))

@@ -48,13 +48,18 @@ def find_cases(
             )
     for module, error in (todays.import_errors | heads.import_errors).items():
         warnings.append(f"{module} does not import at {head.label}: {error}")
-        if module in broken and not any(
-            case.is_in(module) for name, case in bases.cases.items() if name in found
-        ):
-            found[module] = CaseReport(module, "", "failed", broke=True, note=f"it does not import: {error}")
+        has_rows = any(case.is_in(module) for name, case in bases.cases.items() if name in found)
+        if not has_rows and (module in broken or (found and not chosen.patterns)):
+            note = f"it does not import: {error}"
+            found[module] = CaseReport(module, "", "failed", broke=module in broken, note=note)
     if not found:
         cause = (
             f"-b matches none of the {len(runnable):,} cases" if runnable else "the suite has no benchmarks"
         )
         raise ValueError(f"nothing was measured: {'; '.join([cause, *warnings[:1]])}")
+    for pattern in chosen.patterns:
+        if not any(map(Filter((pattern,)).matches, found)):
+            warnings.append(f"-b {pattern} matches no case")
+    if head.own_files and not base.own_files:
+        warnings.append(f"{base.label} has no such folder of benchmarks, so code in it is not compared")
     return [found[name] for name in sorted(found)]

@@ -10,6 +10,7 @@ from importlib import metadata
 
 from rlperf._blas import use_openblas
 from rlperf._git import leave_hook
+from rlperf._processes import interrupt_on_termination
 from rlperf._text import error_text, one_line
 from rlperf.cli import bisect, check, doctor, env, init, profile, results, scale, train
 
@@ -47,7 +48,7 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # or an ASCII locale would lose the table to a µ
     args = _parser().parse_args(argv)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job ends as Ctrl-C does
+    interrupt_on_termination()
     try:
         leave_hook()
         use_openblas()

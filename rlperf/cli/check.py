@@ -13,6 +13,7 @@ exit status: 0 no regression; 1 a regression; 2 head breaks a benchmark, or a ca
 import argparse
 import contextlib
 import dataclasses
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -66,7 +67,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("base", nargs="?", metavar="BASE", help="the older commit")
     add("head", nargs="?", metavar="HEAD", help="the newer one (default: the working tree)")
     add_measuring(parser, threshold=0.05)
-    add("--strict", action="store_true", help="exit 2 if any case is left without a verdict")
+    add(
+        "--strict",
+        action="store_true",
+        help="also exit 2 if a case is inconclusive, fails, or is skipped only at head",
+    )
     add("--profile", action="store_true", help="show where a changed case's time went")
     add(
         "--dependency",
@@ -87,10 +92,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def commits(first: str, second: str | None) -> tuple[str, str | None]:
     """Given as two names, or as a range. As in git, A...B starts from the commit where the two parted."""
-    span = None if second else re.fullmatch(r"(.*?[^.])(\.\.\.?)([^.].*)?", first)
+    span = None if second else re.fullmatch(r"(|.*?[^.])(\.\.\.?)([^.].*)?", first)
     if not span:
         return first, second
-    return first if span[2] == "..." else span[1], span[3] or "HEAD"
+    return first if span[2] == "..." else span[1] or "HEAD", span[3] or "HEAD"
 
 
 @contextlib.contextmanager
@@ -141,6 +146,8 @@ def run(args: argparse.Namespace) -> int:
 
     if args.json and args.markdown == "-":
         raise ValueError("--json has standard output to itself; give --markdown a file")
+    if args.markdown and os.path.isdir(args.markdown):
+        raise ValueError(f"--markdown takes a file, and {args.markdown} is a folder")
     if args.merge and (args.base or args.dependency):
         raise ValueError("--merge takes only reports, and no commits")
     result = report.merge(args.merge) if args.merge else _measure(args)

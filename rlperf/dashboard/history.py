@@ -23,7 +23,6 @@ class Loaded:
 
 
 def load(results_dir: Path, benchmarks: dict[str, Any], project: str, log: Log) -> Loaded:
-    versions = {name: benchmark.get("version") for name, benchmark in benchmarks.items()}
     runs, unread = [], []
     for path in results.paths(results_dir):
         try:
@@ -31,7 +30,7 @@ def load(results_dir: Path, benchmarks: dict[str, Any], project: str, log: Log) 
         except ValueError:  # asv has named it already, with the fix
             file = None
         if file and file.header.params.get("machine") == path.parent.name:
-            runs.append(series.summarise(file, versions, project))
+            runs.append(series.summarise(file, benchmarks, project))
         else:
             unread.append(path.relative_to(results_dir).as_posix())
 

@@ -34,7 +34,7 @@ def _runs(benchmark: BenchmarkResults, params: Params) -> Iterator[tuple[int, Re
 def _merged_benchmark(incoming: BenchmarkResults, stored: BenchmarkResults) -> BenchmarkResults:
     later = max(stored, incoming, key=lambda benchmark: benchmark.started_at or 0)
     if not stored.is_same_benchmark(incoming):
-        return later
+        return max(later, stored, incoming, key=lambda benchmark: benchmark.has_values)
     cases = {}
     for params in stored.cases | incoming.cases:
         # A run that both hold is taken as it is stored.
@@ -75,9 +75,8 @@ def _quarantine(file: ResultFile, stored: Ledger, known: set[Series]) -> int:
         if isinstance(result, Paired):
             key = Key(file.lineage or "", name, version, params)
             current = stored.current_series(key)
-            is_rival = current not in (None, *(result.follows or ())) and result.series not in stored.series(
-                key
-            )
+            is_stored = result.series in stored.series(key)
+            is_rival = not is_stored and current not in (None, *(result.follows or ()))
             if is_rival or (name, params, result.series) in known:
                 file.benchmarks[name].cases[params] = result._replace(quarantined=True)
             count += is_rival

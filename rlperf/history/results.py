@@ -84,7 +84,13 @@ class BenchmarkResults:
     higher_is_better: bool | None = None
 
     def is_same_benchmark(self, other: "BenchmarkResults") -> bool:
-        return self.version == other.version and len({len(p) for p in (*self.cases, *other.cases)}) <= 1
+        has_one_unit = len({self.unit, other.unit} - {None}) <= 1
+        has_one_grid = len({len(params) for params in (*self.cases, *other.cases)}) <= 1
+        return self.version == other.version and has_one_unit and has_one_grid
+
+    @property
+    def has_values(self) -> bool:
+        return any(map(is_measured, self.cases.values()))
 
 
 @dataclass

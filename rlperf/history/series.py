@@ -127,8 +127,8 @@ def _run_numbers(file: results.ResultFile) -> dict[int, int]:
     return found
 
 
-def summarise(file: results.ResultFile, versions: Mapping[str, Any], project: str) -> Run:
-    """What a history needs of a file. `versions` has each of today's benchmarks; other rows are left out."""
+def summarise(file: results.ResultFile, suite: Mapping[str, Mapping[str, Any]], project: str) -> Run:
+    """What a history needs of a file. Rows of another version or unit than today's `suite` are left out."""
     header, run_numbers = file.header, _run_numbers(file)
     packages = {
         _normal(name): str(version or "any")
@@ -145,7 +145,8 @@ def summarise(file: results.ResultFile, versions: Mapping[str, Any], project: st
         file.run_times[0],
     )
     for name, version, params, result in file.all_results():
-        if versions.get(name) != version:
+        todays = suite.get(name, {})
+        if todays.get("version") != version or file.benchmarks[name].unit not in (None, todays.get("unit")):
             continue
         case = name, params
         if failure_of(result) or isinstance(result, Skipped):

@@ -10,7 +10,7 @@ _RATE = re.compile(
     (/|\bper\b)\W*((wall|cpu|clock)\W+)*{_TIME}\b  # steps/s, tokens per second
     | \b{_TIME}\W*(-1|⁻¹)                          # s^-1
     | \b([kmg]?(hz|hertz)|[kmg]?[fstqri]ps|[kmgt]?bps|k?iops|[rf]pm)\b
-    | \b[kmgtp]?(?-i:FLOPS)\b                      # FLOPs is a count
+    | \b((?-i:FLOPS)|[kmgtp](?!(?-i:FLOPs))flops)\b  # FLOPs is a count
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -18,7 +18,8 @@ _RATE = re.compile(
 
 def is_rate(unit: str) -> bool:
     words = re.sub(r"_|(?<=[a-z])(?=Per)|(?<=[pP]er)(?=[A-Z])", " ", unit)  # steps_per_s, stepsPerSec
-    return bool(_RATE.search(words))
+    is_time = re.match(rf"\s*{_TIME}\s*([(\[,@]|at\b)", words, re.IGNORECASE)  # ms (at 60 fps)
+    return bool(_RATE.search(words)) and not is_time
 
 
 def higher_is_better(benchmark: Mapping[str, Any]) -> bool:

@@ -74,6 +74,8 @@ class Runner:
         if case.name not in suite.cases:
             raise errors.BenchmarkSkipped(self.side, "the suite has no such case at this commit")
         self._case = suite.cases[case.name]
+        if self._case.unit != case.unit:
+            raise errors.BenchmarkFailed(self.side, f"its unit is {self._case.unit}, and not {case.unit}")
         if suite not in self._processes:
             self._processes[suite] = self.side.start(suite.location)
 

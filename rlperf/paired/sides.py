@@ -90,21 +90,26 @@ class Side:
                 return suite
         return self.suite(case.files)
 
+    def has_other_version(self, case: Case) -> bool:
+        """Whether the case's `version` says that its work is meant to differ from this side's own."""
+        own = self.own_cases.get(case.name)
+        return bool(own and case.declares_version and own.version != case.version)
+
+    def _changed_helper(self, case: Case) -> str | None:
+        benchmarks = {own.benchmark for own in self.own_cases.values()} | {case.benchmark}
+        return self.own_files and self.own_files.changed_helper(case.files, benchmarks)
+
     def replaced_helper(self, case: Case) -> str | None:
         """A file of its own that this side does not run for `case`, and in which more than benchmarks differ.
 
-        A change to the measured code can hide there, unless a raised version says that the work changed.
+        A change to the measured code can hide there.
         """
-        own = self.own_cases.get(case.name)
-        if not self.own_files or self.suite_for(case) is self.suite(self.own_files):
-            return None
-        is_raised = own and case.declares_version and own.version != case.version
-        return None if is_raised else self.own_files.changed_helper(case.files)
+        is_own = self.own_files and self.suite_for(case) is self.suite(self.own_files)
+        return None if is_own else self._changed_helper(case)
 
     def fall_back(self, case: Case) -> bool:
         """Switch to the wanted copy, if that differs only in benchmarks and so may have fixed this one."""
-        own = self.own_files
-        if not (self.may_fall_back and own) or own.changed_helper(case.files):
+        if not (self.may_fall_back and self.own_files) or self._changed_helper(case):
             return False
         failed = self.suite_for(case)
         self._fell_back.add(case.name)

@@ -37,29 +37,34 @@ class SuiteFiles:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(self.folder / name, target / name, follow_symlinks=False)
 
-    def _contents(self, name: str) -> bytes:
+    def contents(self, name: str) -> bytes:
         path = self.folder / name
         return os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes()
 
     @functools.cached_property
     def digests(self) -> tuple[tuple[str, str], ...]:
         """Each file's name and hash."""
-        return tuple((name, hashlib.sha1(self._contents(name)).hexdigest()) for name in self.names)
+        return tuple((name, hashlib.sha1(self.contents(name)).hexdigest()) for name in self.names)
 
-    @functools.cached_property
-    def _helpers(self) -> dict[tuple[str, ...], object]:
-        """Everything but the benchmarks themselves: each other name in each module, and each data file."""
-        found: dict[tuple[str, ...], object] = {}
-        for name, digest in self.digests:
-            if name.endswith(".py") and (module := _parsed(self._contents(name))):
-                found |= _helpers_in(module, (name,))
-            elif not name.endswith((".md", ".rst")):
-                found[name,] = digest
-        return found
+    def changed_helper(self, newer: "SuiteFiles", benchmarks: Iterable[str]) -> str | None:
+        """A file in which `newer` changes or removes anything but this copy's `benchmarks`."""
+        owners = frozenset(["__init__", *(part for name in benchmarks for part in name.split(".")[:-1])])
+        old, new = _helpers(self, owners), _helpers(newer, owners)
+        return next((key[0] for key, code in old.items() if new.get(key) != code), None)
 
-    def changed_helper(self, newer: "SuiteFiles") -> str | None:
-        """A file in which `newer` changes or removes anything but benchmarks. Additions do not count."""
-        return next((key[0] for key, code in self._helpers.items() if newer._helpers.get(key) != code), None)
+
+@functools.lru_cache(8)
+def _helpers(files: SuiteFiles, owners: frozenset[str]) -> dict[tuple[str, ...], object]:
+    """Each data file, and each name that is no part of a benchmark. `owners` are the names of the modules and
+    classes that hold benchmarks. Any other class counts as a whole, since an added method can override one.
+    """
+    found: dict[tuple[str, ...], object] = {}
+    for name, digest in files.digests:
+        if name.endswith(".py") and (module := _parsed(files.contents(name))):
+            found |= _helpers_in(module, (name,), owners)
+        elif not name.endswith((".md", ".rst")):
+            found[name,] = digest
+    return found
 
 
 def _parsed(source: str | bytes) -> ast.Module | None:
@@ -83,23 +88,26 @@ def defines_benchmarks(path: Path) -> bool:
     return bool(re.search(rf"def ({_BENCHMARK})\(".encode(), path.read_bytes()))
 
 
-def _helpers_in(scope: ast.Module | ast.ClassDef, place: tuple[str, ...]) -> dict[tuple[str, ...], object]:
+def _helpers_in(
+    scope: ast.Module | ast.ClassDef, place: tuple[str, ...], owners: frozenset[str]
+) -> dict[tuple[str, ...], object]:
+    has_benchmarks = Path(place[-1]).stem in owners
     statements: dict[str, list[str]] = defaultdict(list, {"": []})  # by the name that they set
     found: dict[tuple[str, ...], object] = {}
     for node in scope.body:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 statements[alias.asname or alias.name].append(f"{getattr(node, 'module', '')} {alias.name}")
-        elif isinstance(node, ast.ClassDef):
+        elif isinstance(node, ast.ClassDef) and node.name in owners:
             statements[node.name] += map(ast.dump, [*node.bases, *node.decorator_list])
-            found |= _helpers_in(node, (*place, node.name))
-        elif not _PART_OF_A_BENCHMARK.fullmatch(name := _name_set_by(node)):
+            found |= _helpers_in(node, (*place, node.name), owners)
+        elif not (_PART_OF_A_BENCHMARK.fullmatch(name := _name_set_by(node)) and has_benchmarks):
             statements[name].append(ast.dump(node))
     return found | {(*place, name): code for name, code in statements.items()}
 
 
 def _name_set_by(node: ast.stmt) -> str:
-    if isinstance(node, ast.FunctionDef):
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
         return node.name
     target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", node)
     while isinstance(target, ast.Attribute | ast.Subscript):

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.repos import commit, git, run, start, wait_until
-from tests.support.toy_projects import DIRECTED_SUITE, small_repo
+from tests.support.toy_projects import DIRECTED_SUITE, SMALL_SUITE, small_repo
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("toy_cache")]
 
@@ -67,6 +67,24 @@ def test_no_single_commit(tmp_path, costs, answer, status, span):
     hashes = history(tmp_path, costs)
     found = bisect(tmp_path, hashes[0], "-b", "cost", status=status)
     assert (found["status"], found["commit"], found["range"]) == (answer, None, [hashes[end] for end in span])
+
+
+def test_the_largest_of_several_steps_is_named_and_other_losses_are_told(tmp_path):
+    hashes = history(tmp_path, [1.25, 1.5, 2.6])
+    commit(tmp_path, {"benchmarks/b.py": SMALL_SUITE.replace("return 1", "raise KeyError")})
+    found = bisect(tmp_path, hashes[0], status=1)
+    assert found["commit"] == hashes[-1] and "b.track_other is failed: KeyError" in found["notes"]
+
+
+def test_a_merge_that_made_the_change_itself(tmp_path):
+    (first,) = history(tmp_path, [])
+    git(tmp_path, "checkout", "-b", "topic")
+    for cost in 3, 1:
+        commit(tmp_path, {"toy.py": f"cost = lambda: {cost}"})
+    git(tmp_path, "checkout", "main")
+    git(tmp_path, "merge", "--no-ff", "--no-commit", "topic")
+    merge = commit(tmp_path, {"toy.py": "cost = lambda: 3"})
+    assert bisect(tmp_path, first, "-b", "cost", status=1)["commit"] == merge
 
 
 def test_commits_in_the_wrong_order(tmp_path):

@@ -107,6 +107,38 @@ def test_the_working_tree_is_installed(tmp_path, how):
         assert "installed from the working tree" in run("rlperf", "check", "HEAD", cwd=tmp_path, status=2)[1]
 
 
+_COPY = "import shutil, sys, sysconfig; shutil.copytree(sys.argv[1], sysconfig.get_path('purelib') + '/mine')"
+
+
+@pytest.mark.parametrize(
+    ("install", "words"),
+    [
+        ("python -m pip install --no-index toyuser", "another package brought mine in from an index"),
+        (f'python -c "{_COPY}" {{conf_dir}}/mine', "mine/__init__.py was installed from the working tree"),
+    ],
+    ids=["from an index", "from the working tree"],
+)
+def test_the_environment_holds_another_copy_of_the_project(tmp_path, install, words):
+    wheel(tmp_path, "mine", "1.0", "COST = 1", module="mine/__init__.py")
+    wheel(tmp_path, "toyuser", "1.0", "", needs="mine")
+    repo = small_repo(tmp_path / "repo", install_command=[install])
+    commit(repo, {"mine/__init__.py": "COST = 1"})
+    write(repo, {"mine/__init__.py": "COST = 3"})
+    assert words in run("rlperf", "check", "HEAD", cwd=repo, status=2, PIP_FIND_LINKS=str(tmp_path))[1]
+
+
+def test_a_benchmark_that_base_can_no_longer_run_is_not_new(tmp_path):
+    old = "import toy\ndef track_it(): return toy.cost()\ndef track_raised(): return toy.cost()\n"
+    commit(small_repo(tmp_path), {"benchmarks/b.py": old, "benchmarks/bad.py": "import nothing"})
+    new = old.replace("cost", "renamed") + "track_raised.version = '2'"
+    commit(tmp_path, {"benchmarks/b.py": new, "toy.py": "renamed = lambda: 3"})
+    assert verdicts(check(tmp_path, "HEAD~1...", status=2)) == {
+        "b.track_it": "inconclusive",
+        "b.track_raised": "new",
+        "benchmarks.bad": "failed",
+    }
+
+
 EDITED = """
 import json, pathlib
 def helper(): return 1
@@ -148,11 +180,13 @@ def test_the_whole_repository_is_the_suite(tmp_path):
     commit(repo, {"__init__.py": "", "b.py": suite, ".gitignore": ".asv\nresults\ndata", "data/big": "2"})
     run("asv", "run", cwd=repo)
     new = (
-        "def track_new():\n    assert (data := pathlib.Path(__file__).with_name('data')).is_symlink()\n"
-        "    return cost() * int((data / 'big').read_text())"
+        "def track_new():\n    assert (big := pathlib.Path(__file__).parent / 'data/big').is_symlink()\n"
+        "    (cache := big.with_name('cache')).exists() or cache.write_text(str(cost()))\n"
+        "    return int(cache.read_text()) * int(big.read_text())"
     )
     commit(repo, {"b.py": suite + new, "toy.py": "cost = lambda: 3"})
     assert ratios(check(repo, "HEAD~1", "HEAD", status=1)) == {"b.track_new": 3, "b.track_old": 3}
+    assert not (repo / "data/cache").exists()
 
 
 def test_a_cache_that_another_project_filled_and_a_clone_that_is_gone(tmp_path):

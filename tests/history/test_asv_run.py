@@ -286,6 +286,36 @@ def test_a_failed_rerun_keeps_the_number_shows_and_is_tried_again(repo):
     assert result_of(repo).failure is None
 
 
+def test_a_benchmark_that_is_edited_and_then_fails_erases_no_number(repo):
+    asv(repo, "run", *A)
+    write(repo, {"benchmarks/b.py": HISTORY_SUITE.replace("code[name]", "cdoe[name]")})
+    asv(repo, "run", *A, status=2)
+    assert result_of(repo).value == 1e-3 and "cdoe" in result_of(repo).failure.cause
+
+
+RATES = """
+import os, toy
+def track_rate():
+    return toy.rate
+def setup():
+    if toy.rate is None or "SKIP" in os.environ:
+        raise NotImplementedError
+track_rate.unit = "steps/s"
+"""
+
+
+def test_asv_find_and_continuous_follow_the_direction_and_only_what_they_measured(repo):
+    rates = 100, 100, None, 100, 0, 40
+    hashes = [commit(repo, {"benchmarks/b.py": RATES, "toy.py": f"rate = {rate}"}) for rate in rates]
+    assert f"regression found: {hashes[4][:8]}" in asv(repo, "find", f"{hashes[0]}~1..HEAD", "track_rate")
+    assert "DECREASED" in asv(repo, "continuous", "--factor", "2", *hashes[3:5], status=1)
+    assert "DECREASED" not in asv(repo, "continuous", *hashes[3:5], SKIP="1")
+    commit(repo, {"benchmarks/b.py": RATES.replace("steps/s", "s/step")})
+    asv(repo, "run")
+    table = asv(repo, "compare", "HEAD~1", "HEAD")
+    assert marks(table)["b.track_rate"][0] == "x" and "steps/s to s/step" in table
+
+
 def test_ctrl_c_early_in_append_samples_loses_nothing(repo, tmp_path):
     asv(repo, "run", "-b", "zzz|size")
     commit(repo, {})

@@ -25,7 +25,7 @@ def measured(n, cells, blas="a", started=None, pins=None, **notes):
         file.header, env_vars={"RLPERF_BLAS": blas}, env_name=file.header.env_name + blas
     )
     vars(file).update(notes)
-    return series.summarise(file, {"b": "1"}, "toy")
+    return series.summarise(file, {"b": {"version": "1"}}, "toy")
 
 
 def entries(runs, timed=("b",)):

@@ -8,9 +8,10 @@ from tests.support.repos import write
 
 RATES = """steps/s; world-steps/s; steps / sec; Steps/Second; steps per second; steps_per_second; stepsPerSec
 tokens-per-sec; it/s; 1/s; /s; MB/s; steps/s/env; steps/s (mean); episodes/min; runs per hour; steps/ms
-s^-1; s⁻¹; Hz; kHz; hertz; fps; FPS; env_fps; SPS; Mbps; GFLOPS; GFLOP/s; steps/wall-second"""
+s^-1; s⁻¹; Hz; kHz; hertz; fps; FPS; env_fps; SPS; Mbps; GFLOPS; GFlops; GFLOP/s; steps/wall-second"""
 OTHERS = """seconds; unit; bytes; steps; s/step; seconds/step; ms/frame; bytes/sample; seconds per step
-FLOPs; ops; loss; episodes; ms; bytes/state; steps/seed; percent; eps; hyperparameters; seconds/simulation"""
+FLOPs; ops; loss; episodes; ms; bytes/state; steps/seed; percent; eps; hyperparameters; seconds/simulation
+GFLOPs; ms (at 60 fps); seconds at 100 Hz"""
 
 
 @pytest.mark.parametrize(("units", "expected"), [(RATES, True), (OTHERS, False)], ids=["rates", "others"])
@@ -24,6 +25,8 @@ MODULE = """
 from . import sim
 SIZE = 1
 def helper(): return SIZE
+class Maze(sim.Env):
+    grid = 10
 class Work:
     params, steps = [1], 10
     def inner(self): return 1
@@ -44,13 +47,17 @@ class Work:
         ({"b.py": MODULE + "SIZE *= 3"}, "b.py"),
         ({"b.py": MODULE + "sim.SIZE = 3"}, "b.py"),
         ({"b.py": MODULE + "sim.slow_down()"}, "b.py"),
+        ({"b.py": MODULE.replace("grid = 10", "grid = 30")}, "b.py"),
+        ({"b.py": MODULE.replace("grid = 10", "grid = 10\n    def step(self): pass")}, "b.py"),
+        ({"b.py": MODULE + "    def more(self): pass\n    def time_more(self): self.more()"}, None),
+        ({"sim.py": "timeout = 3"}, "sim.py"),
         ({"map.json": "[3]"}, "map.json"),
     ],
 )
 def test_a_change_to_anything_but_benchmarks_is_told(tmp_path, edits, changed):
-    old = {"b.py": MODULE, "map.json": "[1]", "README.md": ""}
+    old = {"b.py": MODULE, "sim.py": "timeout = 1", "map.json": "[1]", "README.md": ""}
     copies = []
     for name, files in ("old", old), ("new", old | edits):
         write(tmp_path / name, files)
         copies.append(SuiteFiles.saved(tmp_path / name, files, tmp_path))
-    assert copies[0].changed_helper(copies[1]) == changed
+    assert copies[0].changed_helper(copies[1], ["b.Work.time_it"]) == changed

@@ -56,12 +56,13 @@ def release(commit, folder):
     return folder
 
 
-def wheel(folder, name, version, code):
+def wheel(folder, name, version, code, module=None, needs=None):
     """A package of one module, for pip to find through PIP_FIND_LINKS."""
     info = f"{name}-{version}.dist-info"
+    requirement = f"Requires-Dist: {needs}\n" if needs else ""
     files = {
-        f"{name}.py": code,
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        module or f"{name}.py": code,
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requirement}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
