@@ -25,7 +25,7 @@ _EXIT_SECONDS = 3  # for a worker to run its exit handlers
 
 
 def interrupt_on_termination() -> None:
-    """A cancelled job, or a closed terminal, ends as Ctrl-C does: it keeps what it finished, and cleans up."""
+    """A cancelled job, or a closed terminal, ends as Ctrl-C does: it keeps its work, and cleans up."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)

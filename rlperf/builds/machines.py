@@ -35,7 +35,7 @@ def hint_at_entries() -> None:
         if entries and own_name() not in entries:
             log.info(
                 f"Results go under {own_name()}. To store them under the name that you gave "
-                f"`asv machine`, set RLPERF_MACHINE={list(entries)[-1]} or pass --machine {list(entries)[-1]}."
+                f"`asv machine`, set RLPERF_MACHINE={list(entries)[-1]}."
             )
 
 

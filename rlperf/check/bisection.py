@@ -129,12 +129,8 @@ class _Search:
             trial = trials[result.case.name]
             self._case, self._whole = trial.case, trial.rule.estimate(trial.pairs)
             self._steps[result.old, result.new] = self._whole
-            others = (
-                row for row in report.cases if row.verdict in ("slower", "failed") and row is not changed[0]
-            )
-            result.notes += [_described(row) for row in others if row.verdict != changed[0].verdict][
-                :_MOST_NOTES
-            ]
+            worrying = {"slower", "failed"} - {result.case.verdict}
+            result.notes += [_described(row) for row in report.cases if row.verdict in worrying][:_MOST_NOTES]
             self._say(f"{result.case.name} is {result.case.verdict} at {result.new[:8]}")
             return True
         unsure = [
@@ -179,7 +175,7 @@ class _Search:
         return Probe(commit, found.ratio, found.interval, len(trial.pairs), None, *differences), found
 
     def narrow(self, line: list[str], result: Bisection) -> None:
-        """Keep halving the span that holds most of the change, until one commit does or no span is worth it."""
+        """Keep halving the span that holds most of the change, until it is one commit or too small."""
         total = self._steps.get((line[0], line[-1])) or self._probe(line[0], line[-1], _WORTH_NAMING)[1]
         # By position in the line, how much of the whole change is there.
         shares = {0: 0.0, len(line) - 1: _shares(total, self._whole)[0] if total else 1.0}

@@ -68,8 +68,8 @@ def _without_estimate(trial: Trial, base: Side, report: CaseReport) -> CaseRepor
     if new:
         return replace(report, verdict="failed", broke=True, note=str(new))
     if old and _ran_before(trial.case, base):
-        note = f"the benchmark changed, and base cannot run the newer one ({old}); give it a new `version` to accept that"
-        return replace(report, note=note)
+        note = f"the benchmark changed, and base cannot run the newer one ({old})"
+        return replace(report, note=f"{note}; give it a new `version` to accept that")
     if old:  # if it has been measured, base can run it, and has failed by chance
         return replace(report, verdict="inconclusive" if trial.pairs else "new", note=f"at base: {old}")
     if trial.unpairable:

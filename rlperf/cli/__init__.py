@@ -4,7 +4,6 @@ import argparse
 import io
 import os
 import select
-import signal
 import sys
 from importlib import metadata
 

@@ -97,7 +97,7 @@ class Side:
 
     def _changed_helper(self, case: Case) -> str | None:
         benchmarks = {own.benchmark for own in self.own_cases.values()} | {case.benchmark}
-        return self.own_files and self.own_files.changed_helper(case.files, benchmarks)
+        return self.own_files.changed_helper(case.files, benchmarks) if self.own_files else None
 
     def replaced_helper(self, case: Case) -> str | None:
         """A file of its own that this side does not run for `case`, and in which more than benchmarks differ.

@@ -175,9 +175,8 @@ if __name__ == "__main__":
             with VARIANTS[variant]:
                 speeds = {name for name, _ in made_up.points}
                 counts[variant, scenario].update(scored(changes.find(made_up, speeds, detect_steps)))
-    print(
-        f"| Variant | {' | '.join(scenario.__name__ for scenario in SCENARIOS)} |\n|{'---|' * (len(SCENARIOS) + 1)}"
-    )
+    names = ["Variant", *(scenario.__name__ for scenario in SCENARIOS)]
+    print(f"| {' | '.join(names)} |\n|{'---|' * len(names)}")
     for variant in args.only:
         row = [counts[variant, scenario] for scenario in SCENARIOS]
         cells = [f"{one['found']} of {one['planted']}; {one['false']} false" for one in row]
