@@ -42,11 +42,6 @@ def noise_factor(values: list[float], scales: list[float]) -> float:
     return median(gaps + [1.0] * _ASSUMED_GAPS)
 
 
-def outlier_cost(points: int) -> float:
-    """What one point beyond both its neighbours pays to be a level. Chance has one try at each point."""
-    return math.log(points)
-
-
 class Levels:
     """Each level is `values[edge:next edge]`. `scales` are those of each value's noise."""
 
@@ -74,11 +69,7 @@ class Levels:
         value = sum(map(float.__mul__, weights, values)) / sum(weights)
         # A point has (degrees + 1) / (degrees + 3) of the information that a normal one has.
         error = math.sqrt((_DEGREES + 3) / (_DEGREES + 1) / sum([s**-2 for s in scales]))
-        cost = self._cost(start, [value] * len(values))
-        if end - start == 1 and end < len(self._values):
-            is_between = start > 0 and (value - self._values[start - 1]) * (self._values[end] - value) > 0
-            cost += 0 if is_between else outlier_cost(len(self._values))
-        return Level(value, error, cost)
+        return Level(value, error, self._cost(start, [value] * len(values)))
 
     def _total(self, edges: list[int]) -> float:
         return sum(self.level(*span).cost for span in pairwise(edges)) + self._penalty * (len(edges) - 2)

@@ -309,7 +309,7 @@ def test_asv_find_and_continuous_follow_the_direction_and_only_what_they_measure
     hashes = [commit(repo, {"benchmarks/b.py": RATES, "toy.py": f"rate = {rate}"}) for rate in rates]
     assert f"regression found: {hashes[4][:8]}" in asv(repo, "find", f"{hashes[0]}~1..HEAD", "track_rate")
     assert "DECREASED" in asv(repo, "continuous", "--factor", "2", *hashes[3:5], status=1)
-    assert "DECREASED" not in asv(repo, "continuous", *hashes[3:5], SKIP="1")
+    assert "Did not find results" in asv(repo, "continuous", *hashes[3:5], SKIP="1", status=1)
     commit(repo, {"benchmarks/b.py": RATES.replace("steps/s", "s/step")})
     asv(repo, "run")
     table = asv(repo, "compare", "HEAD~1", "HEAD")

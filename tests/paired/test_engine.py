@@ -206,7 +206,7 @@ def time_pool():
 
 def test_a_budget_that_ends_early_passes_nothing(tmp_path):
     report, _ = check(sides(tmp_path, PLAIN), "faster", budget=1e-3)
-    assert report.outcome().status == 2 and "not reached" in report.cases[0].note
+    assert report.outcome().status == 2 and "raise --budget" in report.warnings[0]
 
 
 def test_the_profile_names_the_projects_function_for_a_gain_too(tmp_path):

@@ -154,7 +154,6 @@ VARIANTS: dict[str, Any] = {
     "as it is": contextlib.nullcontext(),
     "without alignment": mock.patch.object(changes, "SHARED_COMMIT_ODDS", 0),
     "without the prior on the noise": mock.patch.object(steps, "_ASSUMED_GAPS", 0),
-    "without the cost of an outlier": mock.patch.object(steps, "outlier_cost", return_value=0),
     "removing one step at a time": mock.patch.object(steps, "_MOST_REMOVED", 1),
     "without ramps": mock.patch.object(steps, "MOST_STEPS_IN_A_RAMP", 0),
     "without the rule for the newest point": mock.patch.object(
