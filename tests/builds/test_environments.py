@@ -12,7 +12,7 @@ from tests.support.repos import ROOT
 
 def environment(folder, packages, python="3.11.0", tool="virtualenv", requirements=None):
     listing = json.dumps(
-        [python, str(folder), [[name, version, None, "pip"] for name, version in packages.items()]]
+        [python, str(folder), [[name, version, None, "pip", ""] for name, version in packages.items()]]
     )
     settings = {
         "tool_name": tool,
