@@ -351,8 +351,8 @@ def test_the_front_page_says_where_it_would_miss_a_change(browser, tmp_path):
 def test_each_change_follows_its_benchmarks_direction(browser, tmp_path):
     """The files record no direction, as those of earlier releases do not."""
     changes = {"rate": (1000, 500), "score": (10, 20), "reward": (-100, -150), "drops": (8, 4)}
-    for n, commit in enumerate(made_up.repository(tmp_path, "abcdef")):
-        values = {name: {(): {"result": ends[n > 2]}} for name, ends in changes.items()}
+    for n, commit in enumerate(made_up.repository(tmp_path, "abcdefghijkl")):
+        values = {name: {(): {"result": ends[n > 8]}} for name, ends in changes.items()}
         made_up.store(tmp_path / "results", made_up.result_file(commit, values, date=made_up.date(n)))
     declared = {
         "rate": {"unit": "steps/s"},
