@@ -32,6 +32,7 @@ class Trial:
     base_alone: float | None = None  # base's seconds per unit, measured alone with warm caches
     state: CaseState = field(default_factory=CaseState)
     seconds: float = 0.0  # spent on it
+    first_seconds: float = 0.0  # on its first pair, which also fills the sides' empty caches
     # Why it ended without enough pairs, if it did.
     base_error: BenchmarkError | None = None
     head_error: BenchmarkError | None = None
@@ -43,7 +44,7 @@ class Trial:
 
     @property
     def is_done(self) -> bool:
-        return self.has_failed or self.rule.is_done(self.pairs, self.seconds)
+        return self.has_failed or self.rule.is_done(self.pairs, self.seconds - self.first_seconds)
 
 
 def gather(
@@ -62,6 +63,7 @@ def gather(
                     return
                 _add_pair(runners, trial, start + left)
                 trial.seconds += time.monotonic() - start
+                trial.first_seconds = trial.first_seconds or trial.seconds
                 if trial.is_done:
                     waiting.remove(trial)
             close(runners)

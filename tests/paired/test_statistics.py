@@ -9,7 +9,8 @@ from scipy import stats
 from rlperf.check.gate import stopping_rule
 from rlperf.history.pairing import RULE
 from rlperf.paired.estimates import TRIM, estimate, trimmed_mean
-from rlperf.paired.stopping import LOOKS
+from rlperf.paired.stopping import LOOKS, StoppingRule
+from rlperf.paired.trials import Trial
 from rlperf.timing.statistics import t_quantile
 
 
@@ -106,3 +107,11 @@ def test_students_quantile(degrees, alpha):
 def test_the_figures_agree():
     found = estimate([(0.5, 0.479), (0.713, 0.9), (0.9, 0.801), (0.6, 0.57), (0.95, 0.91)], 0.01)
     assert (found.base, found.head / found.base) == pytest.approx((0.713, found.ratio))
+
+
+def test_a_slow_first_pair_does_not_use_up_a_cases_time():
+    rule = StoppingRule(0.01, lambda _: False, seconds=5)
+    trial = Trial(None, rule, pairs=[(1, 1)] * 6, seconds=22, first_seconds=20)
+    assert not trial.is_done
+    trial.seconds = 26
+    assert trial.is_done
