@@ -13,6 +13,7 @@ from rlperf._processes import interrupt_on_termination
 from rlperf.builds import invocation, machines, running, skipping
 from rlperf.builds.environments import name_blas
 from rlperf.builds.locks import alone_in
+from rlperf.builds.rebuilding import BaselineNotFetched
 
 _MEASURING = ("Run", "Continuous", "Find")
 _WRITING = (*_MEASURING, "Profile", "Setup", "Check", "Rm")  # they change the environments or the results
@@ -25,6 +26,9 @@ def run_command(original: Any, command: Any, conf: Any, args: Any, **options: An
             status = original(command, conf, args, **options)
     except KeyboardInterrupt:
         raise util.UserError("Interrupted.") from None
+    except BaselineNotFetched as error:
+        log.error(str(error))
+        return 2
     except OSError as error:
         if not error.strerror or isinstance(error, BrokenPipeError):
             raise

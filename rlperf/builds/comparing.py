@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -207,28 +206,16 @@ def _take_notes(
 
 
 @functools.cache
-def _contested(results_dir: str) -> dict[str, Ledger]:
-    """By machine, where some benchmark has several series. A quick look spares the others a full reading."""
-    series: dict[tuple[Any, ...], set[str]] = defaultdict(set)
-    for path in results.paths(Path(results_dir)):
-        try:
-            document = json.loads(path.read_bytes())
-            column, ours = document["result_columns"].index, document["rlperf"]
-            for name, notes in ours["notes"].items():
-                row = document["results"][name]
-                ids = zip(itertools.product(*row[column("params")]), notes.get("series", ()), strict=False)
-                for params, one in ids:
-                    series[path.parent, ours["lineage"], name, row[column("version")], params].add(one)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            continue  # asv names it as it reads it
-    folders = {key[0] for key, ids in series.items() if len(ids - {None}) > 1}
-    return {folder.name: Ledger(folder) for folder in folders}
+def _contested(machine_dir: Path) -> Ledger | None:
+    """The machine's ledger, if some case has several series."""
+    ledger = Ledger(machine_dir)
+    return ledger if ledger.has_several_series() else None
 
 
 def on_one_level(original: Any, conf: Any, *arguments: Any) -> Iterator[Any]:
     """asv's graphs and its regression page get only each case's current series."""
     for stored in original(conf, *arguments):
-        if ledger := _contested(conf.results_dir).get(stored.params.get("machine")):
+        if ledger := _contested(Path(conf.results_dir, stored._filename).parent):
             file = results.read(Path(conf.results_dir, stored._filename))
             for name, version, params, result in file.all_results():
                 current = ledger.current_series(Key(file.lineage or "", name, version, params))

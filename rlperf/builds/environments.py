@@ -81,7 +81,12 @@ def read_config(path: Path | None) -> tuple[Path, dict[str, Any]]:
     except util.UserError as error:
         raise ValueError(f"{error} Run this beside asv.conf.json, or make one with `rlperf init`.") from None
     except (OSError, ValueError, TypeError) as error:
-        raise ValueError(f"{path} cannot be read: {error}") from None
+        raise unreadable(path, error) from None
+
+
+def unreadable(config: object, error: Exception) -> ValueError:
+    cause = "asv takes only UTF-8, so save it as that" if isinstance(error, UnicodeError) else error
+    return ValueError(f"{config} cannot be read: {cause}")
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def _load_config(path: str | None) -> Any:
         hint = "" if path else " Run from the folder of asv.conf.json, or make one with `rlperf init`."
         raise ValueError(f"{error}{hint}") from None
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{path or 'asv.conf.json'} cannot be read: {error}") from None
+        raise environments.unreadable(path or "asv.conf.json", error) from None
     return conf
 
 

@@ -4,15 +4,21 @@ import copy
 import os
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from asv import util
 from asv.console import log
 from asv.environment import EnvironmentUnavailable, get_environment_class_by_name
 from asv.repo import NoSuchNameError
 
-from rlperf.builds import environments, pristine
+from rlperf._git import git, succeeds
+from rlperf.builds import environments, indexes, pristine
 from rlperf.builds.locks import remove_unused
 from rlperf.history.results import Build
+
+
+class BaselineNotFetched(Exception):
+    """It may well exist, so no other commit is to take its place."""
 
 
 def _environment(conf: Any, build: Build) -> Any:
@@ -23,25 +29,42 @@ def _environment(conf: Any, build: Build) -> Any:
     return get_environment_class_by_name(build.tool)(conf, build.python, dict(build.requirements), tagged)
 
 
-def _differences(env: Any, build: Build) -> tuple[list[str], list[str]]:
-    """What to install, and what to remove, for `env` to hold just what the record says."""
+def _differences(env: Any, build: Build) -> tuple[dict[str, str], list[str]]:
+    """What to install, by name, and what to remove, for `env` to hold just what the record says."""
     found = environments.describe(env, build.commit, environments.installed(env))
-    wanted = [
-        f"{name} @ {build.sources[name]}" if name in build.sources else f"{name}=={version}"
+    wanted = {
+        name: f"{name} @ {build.sources[name]}" if name in build.sources else f"{name}=={version}"
         for name, version in build.packages.items()
         if (version, build.sources.get(name)) != (found.packages.get(name), found.sources.get(name))
-    ]
+    }
     return wanted, [name for name in found.packages if name not in build.packages]
 
 
 def _match_record(env: Any, build: Build) -> None:
     wanted, extra = _differences(env, build)
     if wanted:
-        env.run(["-m", "pip", "install", "--no-deps", "--force-reinstall", "--", *wanted])
+        indexes.install(env, wanted)
     if extra:
         env.run(["-m", "pip", "uninstall", "--yes", "--", *extra])
     if (wanted or extra) and any(left := _differences(env, build)):
-        raise util.UserError(f"its packages cannot be matched: {', '.join(left[0] + left[1])}")
+        raise util.UserError(f"its packages cannot be matched: {', '.join([*left[0].values(), *left[1]])}")
+
+
+def _fetch(repo: Any, commit: str) -> None:
+    """Get the commit from a remote if this clone lacks it. Raises NoSuchNameError if it is gone for good."""
+    root = getattr(repo, "_path", ".")
+    if repo.dvcs == "git" and not succeeds(root, "cat-file", "-e", "--end-of-options", commit):
+        log.info(f"Fetching the baseline {commit[:8]}")
+        with mock.patch.dict(os.environ, GIT_TERMINAL_PROMPT="0"):
+            for remote in git(root, "remote").splitlines():
+                succeeds(root, "fetch", "--unshallow", "--", remote)
+                succeeds(root, "fetch", "--no-tags", "--", remote, commit)  # it may be on another branch
+        if git(root, "rev-parse", "--is-shallow-repository") == "true":
+            raise BaselineNotFetched(
+                f"This clone is shallow and lacks the baseline {commit[:8]}, and `git fetch --unshallow` "
+                "failed. Measuring without the baseline would cut the stored series, so use a full clone."
+            )
+    repo.get_hash_from_name(commit)
 
 
 def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | None) -> Any | None:
@@ -52,7 +75,7 @@ def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | Non
     if environments.commands_hash(list(commands.values())) == build.commands:
         vars(conf).update(commands)
     try:
-        repo.get_hash_from_name(build.commit)
+        _fetch(repo, build.commit)
         env = _environment(conf, build)
         if (
             env.installed_commit_hash != build.commit

@@ -10,12 +10,15 @@ exit status: 0 done; 2 a build or a benchmark failed, the time ran out, or nothi
 """
 
 import argparse
+import contextlib
 import json
 import math
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rlperf._git import git
 from rlperf.cli import options
 
 if TYPE_CHECKING:
@@ -72,18 +75,22 @@ def _machine_dir(args: argparse.Namespace) -> Path:
     return _results_dir(args) / own_name()
 
 
-def _branch(args: argparse.Namespace) -> "Branch":
+@contextlib.contextmanager
+def _branch(args: argparse.Namespace) -> Iterator["Branch"]:
+    """For one command at a time in a clone, since git refuses to update a ref twice at once."""
+    from rlperf.builds.locks import alone_in
     from rlperf.history.branch import Branch
 
-    return Branch(args.remote, args.branch)
+    with alone_in(Path(git(".", "rev-parse", "--git-common-dir")), "another pull or store in this clone"):
+        yield Branch(args.remote, args.branch)
 
 
 def _pull(args: argparse.Namespace) -> None:
     """merge the results branch into this clone's results"""
     from rlperf.builds.locks import alone_in
 
-    folder, branch = _results_dir(args), _branch(args)
-    with alone_in(folder, "an asv command in this clone"):
+    folder = _results_dir(args)
+    with alone_in(folder, "an asv command in this clone"), _branch(args) as branch:
         changed = branch.pull(folder, _warn)
     if changed is None:
         print(f"Nothing is stored yet: there is no branch {branch}.")
@@ -118,15 +125,16 @@ def _store(args: argparse.Namespace) -> None:
     """merge results into the results branch, and push it"""
     from rlperf.history.branch import machine_dirs
 
-    folders, branch = args.folders or [_results_dir(args)], _branch(args)
+    folders = args.folders or [_results_dir(args)]
     missing = [folder for folder in folders if not folder.is_dir()]
     if missing == folders:
         raise ValueError(f"there is no folder {missing[0]}")
     for folder in missing:
         _warn(f"there is no folder {folder}")
-    if not any(map(machine_dirs, folders)):  # no error: a nightly run may have had nothing to measure
-        _warn(f"there are no results in {', '.join(map(str, folders))}")
-    commit = branch.store(folders, _warn)
+    if not any(map(machine_dirs, folders)):
+        raise ValueError(f"there are no results in {', '.join(map(str, folders))}, so nothing was stored")
+    with _branch(args) as branch:
+        commit = branch.store(folders, _warn)
     print(f"Stored on {branch} as {commit[:8]}." if commit else "There is nothing new to store.")
 
 

@@ -1,14 +1,15 @@
 """The branch that holds only results, so that runners never push to the project's own."""
 
 import contextlib
+import json
 import os
 import random
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from rlperf._files import document_text, read_document, write_atomically
@@ -80,7 +81,7 @@ class Branch:
                 if not succeeds(".", "cat-file", "-e", f"{tip}:{_HEADER}"):
                     raise ValueError(f"{self} is not a branch of results; name another with --branch")
                 _in_tree(tree, "read-tree", tip)
-                _in_tree(tree, "checkout-index", "--all")
+                _in_tree(tree, "checkout-index", "--all", "--index")  # so that `add` need not read them
                 try:
                     read_document(tree / _HEADER, "branch", _VERSION)
                 except ValueError as error:
@@ -104,7 +105,7 @@ class Branch:
                 if own.exists() and own.read_bytes() == path.read_bytes():
                     continue
                 for file in results.readable([path], warn):
-                    if path in on_branch or merging.quarantined_series(file):
+                    if path in on_branch or merging.has_quarantined(file):
                         results.read_or_set_aside(own, warn)
                         write_atomically(own, path.read_bytes())
                         changed += 1
@@ -112,8 +113,8 @@ class Branch:
                 if not (own := folder / path.relative_to(stored)).exists():
                     write_atomically(own, path.read_bytes())
             if (stored / _SUITE).exists():
-                stored_at = git(".", "log", "-1", "--format=%ct", tip, "--", f":/results/{_SUITE}")
-                if not (folder / _SUITE).exists() or _written_at(folder / _SUITE) <= int(stored_at):
+                is_newer = not (folder / _SUITE).exists() or _written_at(folder / _SUITE) <= _stored_at(tip)
+                if is_newer and _readable_suite(stored / _SUITE, warn):
                     write_atomically(folder / _SUITE, (stored / _SUITE).read_bytes())
         return changed
 
@@ -131,7 +132,7 @@ class Branch:
             else:
                 if refused:
                     files = ", ".join(map(str, refused))
-                    raise ValueError(f"without a newer rlperf, {files} could not be stored; all else was")
+                    raise ValueError(f"{files} could not be stored, as said above; all else was")
                 return commit
             time.sleep(random.uniform(0, 1 + attempt / 2))
             earlier, tip = tip, self._fetch()
@@ -151,7 +152,9 @@ class Branch:
             suites = [each.parent / _SUITE for each, merged in merges.items() if merged.added]
             if not suites:
                 return None, refused
-            _update_suite(tree, [path for path in suites if path.exists()])
+            readable = {path: _readable_suite(path, warn) for path in suites if path.exists()}
+            refused += [path for path, suite in readable.items() if not suite]
+            _update_suite(tree, tip, next((path for path in reversed(readable) if readable[path]), None))
             _in_tree(tree, "add", "--all", "--force")
             contents = _in_tree(tree, "write-tree")
         if tip and contents == git(".", "rev-parse", f"{tip}^{{tree}}"):
@@ -165,15 +168,36 @@ class Branch:
         return git(".", *identity, "commit-tree", *parents, "-m", message, contents), refused
 
 
-def _update_suite(tree: Path, suites: list[Path]) -> None:
-    """A slow run must not put its list of benchmarks over that of a later commit."""
-    head = git(".", "rev-parse", "HEAD")
-    header = read_document(tree / _HEADER, "branch", _VERSION) if (tree / _HEADER).exists() else {}
-    listed_at = header.get("suite")
-    is_behind = listed_at not in (None, head) and succeeds(
-        ".", "merge-base", "--is-ancestor", head, listed_at
-    )
-    if suites and not is_behind:
-        shutil.copy(suites[-1], tree / "results")
-        listed_at = head
+def _readable_suite(path: Path, warn: Warn) -> dict[str, Any] | None:
+    try:
+        return results.read_listing(path)
+    except ValueError as error:
+        warn(str(error))
+        return None
+
+
+def _stored_at(tip: str) -> int:
+    """When the branch's list of benchmarks last changed."""
+    return int(git(".", "log", "-1", "--format=%ct", tip, "--", f":/results/{_SUITE}"))
+
+
+def _update_suite(tree: Path, tip: str | None, own: Path | None) -> None:
+    """Only a later commit replaces the branch's list of benchmarks, so a stale clone cannot shorten it."""
+    head, path = git(".", "rev-parse", "HEAD"), tree / "results" / _SUITE
+    header = read_document(tree / _HEADER, "branch", _VERSION) if tip else {}
+    listed_at, stored = header.get("suite"), path.exists() and _readable_suite(path, lambda _: None)
+    if own:
+        if not (tip and stored and listed_at) or succeeds(
+            ".", "merge-base", "--is-ancestor", listed_at, head
+        ):
+            write_atomically(path, own.read_bytes())
+            listed_at = head
+        elif _is_pushed(head) and int(git(".", "log", "-1", "--format=%ct", head, "--")) > _stored_at(tip):
+            # The list came from another line of commits, such as one that has since been rewritten.
+            write_atomically(path, json.dumps(stored | results.read_listing(own), indent=1) + "\n")
+            listed_at = head
     write_atomically(tree / _HEADER, document_text("branch", _VERSION, {"suite": listed_at}))
+
+
+def _is_pushed(commit: str) -> bool:
+    return bool(git(".", "branch", "--remotes", "--contains", commit))

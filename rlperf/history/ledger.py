@@ -1,12 +1,19 @@
-"""What a machine's stored results say about their lineages and series, without holding them all in memory."""
+"""What a machine's stored results say about their lineages and series.
 
+Years of history are thousands of files. So each is first read as an outline, without its measurements, and
+only the few whose results may serve as a baseline are read whole.
+"""
+
+import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rlperf.history import baselines, lineages, results
+from rlperf.history import baselines, lineages, outlines, results
 from rlperf.history.lineages import Environment
+from rlperf.history.outlines import SeriesColumns
 from rlperf.history.records import Paired, Params, Result
 from rlperf.history.results import Build, ResultFile
 
@@ -20,48 +27,109 @@ class Key(NamedTuple):
     params: Params
 
 
+class _Entry(NamedTuple):
+    """Where a paired result is."""
+
+    position: int  # of its commit
+    at: int
+    source: Path | Paired  # its file; or the result itself, if this run measured it
+
+
+class _Row(NamedTuple):
+    """One benchmark in one file."""
+
+    position: int
+    path: Path
+    times: Sequence[int]  # at which each case was measured
+
+
+@functools.cache
+def _indices(axes: tuple[tuple[str, ...], ...]) -> dict[Params, int]:
+    return {params: index for index, params in enumerate(itertools.product(*axes))}
+
+
 class Ledger:
     def __init__(self, machine_dir: Path, commit_order: Sequence[str] = ()) -> None:
         """`commit_order` is oldest first."""
-        self.builds: dict[str, Build] = {}
-        # Each series' results, with the positions of their commits.
-        self._series: dict[Key, dict[str, list[tuple[int, Paired]]]] = defaultdict(dict)
-        self._ended: dict[Key, set[str]] = defaultdict(set)
+        self.builds: dict[str, Build] = {}  # those that the candidates name
+        # By lineage, benchmark and version. Most files agree on each case's series, so the groups are few.
+        self._rows: dict[tuple[str, str, str], dict[SeriesColumns, list[_Row]]] = defaultdict(dict)
+        self._added: dict[Key, list[tuple[int, Paired]]] = defaultdict(list)
         self._positions = {commit: position for position, commit in enumerate(commit_order)}
         self._environments: dict[tuple[str, str], Environment] = {}  # by name and lineage
-        for file in results.readable(sorted(machine_dir.glob("*.json"))):
-            self._add_file(file)
+        self._read = functools.lru_cache(4 * _KEPT_RESULTS)(self._read_file)
+        for path in sorted(machine_dir.glob("*.json")):
+            if outline := outlines.read(path):
+                environment = Environment.of(outline.header, outline.lineage)
+                environment = self._environments.setdefault((environment.name, outline.lineage), environment)
+                environment.times.append(outline.last_run)
+                position = self._positions.get(outline.header.commit_hash, -1)
+                for name, version, columns, times in outline.rows:
+                    groups = self._rows[outline.lineage, name, version]
+                    groups.setdefault(columns, []).append(_Row(position, path, times))
 
-    def _add_file(self, file: ResultFile) -> None:
-        if not file.lineage:
-            return
-        self.builds |= file.builds
-        environment = Environment.of(file.header, file.lineage)
-        environment = self._environments.setdefault((environment.name, file.lineage), environment)
-        environment.times.append(file.run_times[-1])
-        for name, version, params, result in file.all_results():
-            self.add(Key(file.lineage, name, version, params), file.header.commit_hash, result)
+    def _read_file(self, path: Path) -> ResultFile | None:
+        file = next(results.readable([path]), None)
+        self.builds |= file.builds if file else {}
+        return file
 
     def add(self, key: Key, commit: str, result: Result) -> None:
-        if not isinstance(result, Paired):
-            return
-        self._ended[key].update(baselines.ended_series(result))
-        kept = self._series[key].setdefault(result.series, [])
-        kept.append((self._positions.get(commit, -1), result))
-        if len(kept) > 8 * _KEPT_RESULTS:
-            kept[:] = _newest(kept)
+        if isinstance(result, Paired):
+            self._added[key].append((self._positions.get(commit, -1), result))
+
+    def _groups(self, key: Key) -> Iterator[tuple[SeriesColumns, int, list[_Row]]]:
+        """Those in which the case is paired, with its index there."""
+        for columns, rows in self._rows.get(key[:3], {}).items():
+            index = _indices(columns.axes).get(key.params)
+            if index is not None and columns.series[index]:
+                yield columns, index, rows
 
     def series(self, key: Key) -> set[str]:
-        return set(self._series.get(key, ()))
+        stored = {columns.series[index] for columns, index, _ in self._groups(key)}
+        return stored | {result.series for _, result in self._added.get(key, ())}
+
+    def quarantined_series(self, key: Key) -> set[str]:
+        return {
+            columns.series[index] for columns, index, _ in self._groups(key) if columns.quarantined[index]
+        }
 
     def current_series(self, key: Key) -> str | None:
-        return baselines.current_series(self.series(key), self._ended.get(key, ()))
+        ended = self.quarantined_series(key).union(
+            *(columns.follows[index] for columns, index, _ in self._groups(key)),
+            *(baselines.ended_series(result) for _, result in self._added.get(key, ())),
+        )
+        return baselines.current_series(self.series(key), ended)
+
+    def has_several_series(self) -> bool:
+        """Whether any case has."""
+        keys = {
+            Key(*benchmark, params)
+            for benchmark, groups in self._rows.items()
+            for columns in groups
+            for params in _indices(columns.axes)
+        }
+        return any(len(self.series(key)) > 1 for key in keys)
 
     def candidates(self, key: Key) -> list[baselines.Baseline]:
         series = self.current_series(key)
+        entries = [
+            _Entry(row.position, row.times[index], row.path)
+            for columns, index, rows in self._groups(key)
+            if columns.series[index] == series
+            for row in rows
+        ]
+        added = self._added.get(key, ())
+        entries += [_Entry(position, one.at, one) for position, one in added if one.series == series]
+        found = (self._result(key, entry.source) for entry in _newest(entries))
         return baselines.candidates(
-            [result for _, result in _newest(self._series[key][series])] if series else []
+            [one for one in found if isinstance(one, Paired) and one.series == series]
         )
+
+    def _result(self, key: Key, source: Path | Paired) -> Result | None:
+        if isinstance(source, Paired):
+            return source
+        file = self._read(source)
+        return file.result(*key[1:]) if file else None
 
     def lineages(self, listed: Sequence[Environment]) -> dict[str, str]:
         """By name, for the environments that a config lists together, which therefore never share one."""
@@ -69,8 +137,8 @@ class Ledger:
         return {environment.name: str(environment.lineage) for environment in listed}
 
 
-def _newest(entries: list[tuple[int, Paired]]) -> list[tuple[int, Paired]]:
+def _newest(entries: list[_Entry]) -> list[_Entry]:
     """Those of the newest commits, in order, and the one that was measured last."""
-    ordered = sorted(entries, key=lambda entry: (entry[0], entry[1].at))
-    last = max(ordered, key=lambda entry: entry[1].at)
+    ordered = sorted(entries, key=lambda entry: entry[:2])
+    last = max(ordered, key=lambda entry: entry.at, default=None)
     return [entry for entry in ordered[:-_KEPT_RESULTS] if entry is last] + ordered[-_KEPT_RESULTS:]

@@ -119,6 +119,9 @@ def measure(
 ) -> Outcome:
     """`output` gets each commit's results as they grow, so even a job that is killed leaves them there."""
     outcome, deadline = Outcome(), time.monotonic() + seconds
+    if output and not commits and (machine := machine_dir / "machine.json").exists():
+        # It tells `store` that nothing was left to measure, since an empty folder is an error there.
+        write_atomically(output / machine.relative_to(machine_dir.parent), machine.read_bytes())
     for commit in commits:
         status, before = None, _contents(commit, machine_dir)
         if time.monotonic() < deadline:

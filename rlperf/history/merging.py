@@ -13,7 +13,6 @@ from rlperf.history.records import Measured, Paired, Params, Result, is_measured
 from rlperf.history.results import BenchmarkResults, ResultFile
 
 Warn = Callable[[str], object]
-Series = tuple[str, Params, str]  # the benchmark, its parameters, and the series' id
 
 
 @dataclass
@@ -60,15 +59,11 @@ def _merged_file(incoming: ResultFile, stored: ResultFile) -> ResultFile:
     )
 
 
-def quarantined_series(file: ResultFile) -> set[Series]:
-    return {
-        (name, params, result.series)
-        for name, _, params, result in file.all_results()
-        if isinstance(result, Paired) and result.quarantined
-    }
+def has_quarantined(file: ResultFile) -> bool:
+    return any(isinstance(result, Paired) and result.quarantined for *_, result in file.all_results())
 
 
-def _quarantine(file: ResultFile, stored: Ledger, known: set[Series]) -> int:
+def _quarantine(file: ResultFile, stored: Ledger) -> int:
     """Where two clones each began a series for a case, the one already stored wins. Counts the new losers."""
     count = 0
     for name, version, params, result in file.all_results():
@@ -77,7 +72,7 @@ def _quarantine(file: ResultFile, stored: Ledger, known: set[Series]) -> int:
             current = stored.current_series(key)
             is_stored = result.series in stored.series(key)
             is_rival = not is_stored and current not in (None, *(result.follows or ()))
-            if is_rival or (name, params, result.series) in known:
+            if is_rival or result.series in stored.quarantined_series(key):
                 file.benchmarks[name].cases[params] = result._replace(quarantined=True)
             count += is_rival
     return count
@@ -89,13 +84,13 @@ def _files(machine_dir: Path) -> list[Path]:
 
 def merge_machine(source: Path, target: Path, warn: Warn) -> Merged:
     """Both are one machine's folder."""
-    outcome, ledger = Merged(), Ledger(target)
-    quarantined = set().union(*map(quarantined_series, results.readable(_files(target))))
+    outcome, ledger = Merged(), None
     for path in _files(source):
         destination = target / path.name
         before = destination.read_bytes() if destination.exists() else None
         if before == path.read_bytes():
             continue
+        ledger = ledger or Ledger(target)
         try:
             incoming = results.read(path)
             stored = results.read_or_set_aside(destination, warn)
@@ -104,20 +99,24 @@ def merge_machine(source: Path, target: Path, warn: Warn) -> Merged:
             if isinstance(error, results.NewerResultFile):
                 outcome.refused.append(path)
             continue
-        if count := _quarantine(incoming, ledger, quarantined):
+        if count := _quarantine(incoming, ledger):
             warn(
                 f"{path.name}: {count} cases rest on another level than the stored ones, and are quarantined"
             )
-        if quarantined_series(incoming):
+        if has_quarantined(incoming):
             incoming.complete = False
-        if stored or quarantined_series(incoming):
+        if stored or has_quarantined(incoming):
             (_merged_file(incoming, stored) if stored else incoming).write(destination)
         else:  # byte for byte, or a pull would rewrite the results that are committed on main
             write_atomically(destination, path.read_bytes())
         if destination.read_bytes() != before:
             outcome.added.append(path)
     if outcome.added and (source / "machine.json").exists():
-        write_atomically(target / "machine.json", (source / "machine.json").read_bytes())
+        try:
+            results.read_listing(source / "machine.json")
+            write_atomically(target / "machine.json", (source / "machine.json").read_bytes())
+        except ValueError as error:
+            warn(str(error))
     return outcome
 
 

@@ -155,7 +155,7 @@ class ResultFile:
         write_atomically(path, text + "\n")
 
 
-def _read_header(document: dict[str, Any]) -> Header:
+def read_header(document: dict[str, Any]) -> Header:
     kinds = {"commit_hash": str, "env_name": str, "date": int, "params": dict, "requirements": dict}
     for key, kind in kinds.items():
         if not isinstance(document[key], kind):
@@ -178,17 +178,23 @@ def _read_benchmark(row: dict[str, Any], unit: dict[str, Any]) -> BenchmarkResul
     )
 
 
+def load(path: Path, **json_options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The file's JSON and rlperf's part of that, if this release reads both their versions."""
+    if path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise ValueError(f"over {MAX_DOCUMENT_BYTES >> 20} MiB")
+    document = json.loads(path.read_bytes(), **json_options)
+    ours = document.get("rlperf", {"format": "rlperf.results", "version": _NOTES_VERSION})
+    if document["version"] > _ASV_VERSION or ours["version"] > _NOTES_VERSION:
+        raise NewerResultFile(f"{path} was written by a newer asv or rlperf; upgrade to read it.")
+    if document["version"] < _ASV_VERSION:
+        raise ValueError("an old format, which `asv update` converts")
+    check_header(ours, "results", _NOTES_VERSION)
+    return document, ours
+
+
 def read(path: Path) -> ResultFile:
     try:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise ValueError(f"over {MAX_DOCUMENT_BYTES >> 20} MiB")
-        document = json.loads(path.read_bytes())
-        ours = document.get("rlperf", {"format": "rlperf.results", "version": _NOTES_VERSION})
-        if document["version"] > _ASV_VERSION or ours["version"] > _NOTES_VERSION:
-            raise NewerResultFile(f"{path} was written by a newer asv or rlperf; upgrade to read it.")
-        if document["version"] < _ASV_VERSION:
-            raise ValueError("an old format, which `asv update` converts")
-        check_header(ours, "results", _NOTES_VERSION)
+        document, ours = load(path)
         names, notes, units = document["result_columns"], ours.get("notes", {}), ours.get("units", {})
         benchmarks = {
             name: _read_benchmark(
@@ -198,13 +204,24 @@ def read(path: Path) -> ResultFile:
         }
         builds = {key: Build(**record) for key, record in ours.get("builds", {}).items()}
         about = {key: kind(ours[key]) for key, kind in _FILE_NOTES.items() if ours.get(key) is not None}
-        return ResultFile(_read_header(document), benchmarks, ours.get("packages", {}), builds, **about)
+        return ResultFile(read_header(document), benchmarks, ours.get("packages", {}), builds, **about)
     except NewerResultFile:
         raise
     except KeyError as error:
         raise BadResultFile(path, f"{error} is missing") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise BadResultFile(path, error) from None
+
+
+def read_listing(path: Path) -> dict[str, Any]:
+    """A benchmarks.json or a machine.json."""
+    try:
+        document = json.loads(path.read_bytes())
+        if not isinstance(document, dict) or "version" not in document:
+            raise ValueError("it has no version")
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged ({error}); `asv run` writes it anew.") from None
+    return document
 
 
 def paths(results_dir: Path) -> list[Path]:

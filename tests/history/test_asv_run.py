@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rlperf.history import merging
+from rlperf.history import merging, results
 from tests.support.repos import ROOT, commit, git, release, run, running, start, wait_until, wheel, write
 from tests.support.toy_projects import (
     DIRECTED_SUITE,
@@ -112,15 +112,46 @@ def test_links_to_another_baseline(repo):
         pytest.approx(3e-3),
     )
 
+    # History is rewritten, and the baseline's commit goes with it.
+    kept = result_of(repo)
+    git(repo, "reset", "--hard", "HEAD~2")
+    commit(repo, {"toy.py": "a = 4"})
+    git(repo, "reflog", "expire", "--expire=now", "--all")
+    git(repo, "gc", "--prune=now")
+    assert "cannot be built" in asv(repo, "run", *A, SLOW="7")
+    assert (result_of(repo).series, result_of(repo).value) == (kept.series, pytest.approx(4e-3))
+
+
+def test_a_shallow_clone_fetches_the_baseline_or_stores_nothing(repo):
+    asv(repo, "run", *A)
+    first = result_of(repo)
     commit(repo, {"toy.py": "a = 4"})
     shallow = repo.with_name("shallow")
-    git(repo, "clone", "--depth=2", repo.as_uri(), str(shallow))
+    git(repo, "clone", "--depth=1", repo.as_uri(), str(shallow))
     shutil.copytree(repo / "results", shallow / "results")
-    assert "cannot be built" in asv(shallow, "run", *A, SLOW="7")
-    assert (result_of(shallow).series, result_of(shallow).value) == (
-        result_of(repo, "HEAD~1").series,
-        pytest.approx(4e-3),
-    )
+    git(shallow, "remote", "set-url", "origin", str(repo.with_name("absent")))
+    assert "This clone is shallow" in asv(shallow, "run", *A, status=2)
+    assert results.paths(shallow / "results") == [
+        shallow / path.relative_to(repo) for path in results.paths(repo / "results")
+    ]
+    git(shallow, "remote", "set-url", "origin", repo.as_uri())
+    asv(shallow, "run", *A, SLOW="7")
+    assert (result_of(shallow).baseline, result_of(shallow).value) == (first.build, pytest.approx(4e-3))
+
+
+@pytest.mark.parametrize("named_in", ["the command", "a requirements file"])
+def test_a_baseline_gets_a_private_package_from_where_it_came(repo, home, tmp_path, named_in):
+    (private := tmp_path / "private index").mkdir()
+    options = f"--no-index --find-links '{private}'"
+    is_inline = named_in == "the command"
+    command = f"python -m pip install {options * is_inline} -r {{conf_dir}}/needs.txt"
+    for version in 1, 2:
+        wheel(private, "private", f"{version}.0", f"a = {version}")
+        needs = f"{options * (not is_inline)}\nprivate=={version}.0"
+        files = {"toy.py": "from private import a", "needs.txt": needs}
+        commit(repo, config(home, install_command=[command]) | files)
+        asv(repo, "run", *A)
+    assert compared(asv(repo, "compare", "HEAD~1", "HEAD")) == ("+", "2.00")
 
 
 def test_a_new_series_where_no_link_can_be_made(repo):
@@ -137,6 +168,14 @@ def test_a_new_series_where_no_link_can_be_made(repo):
         path for path in (repo / "html/graphs").rglob("b.Work.time_it.json") if "summary" not in path.parts
     )
     assert [values[0] for _, values in json.loads(graph.read_text()) if values and values[0]] == [2e-3]
+
+    # Dropping the new series, as docs/history.md describes, brings the old one back.
+    (path,) = (repo / "results/box").glob(f"{git(repo, 'rev-parse', 'HEAD')[:8]}-*.json")
+    path.unlink()
+    write(repo, {"benchmarks/b.py": HISTORY_SUITE + "Work.version = '1'"})
+    commit(repo, {})
+    asv(repo, "run", *A, SLOW="2")
+    assert compared(asv(repo, "compare", "HEAD~2", "HEAD")) == (" ", "1.00")
 
 
 def test_of_two_clones_series_the_stored_one_wins(repo):

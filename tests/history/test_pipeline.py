@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from rlperf import cli
 from rlperf.history import measuring, merging, results
 from rlperf.history.branch import Branch
+from rlperf.history.ledger import Key, Ledger
 from rlperf.history.records import is_measured
 from tests.support import made_up
 from tests.support.repos import ROOT, SAMPLES, commit, git, run, start, write
@@ -107,6 +108,10 @@ def remote(tmp_path, monkeypatch):
     return tmp_path / "remote.git", hashes
 
 
+def listing(*names):
+    return json.dumps({name: {} for name in names} | {"version": 2})
+
+
 def pulled(folder):
     BRANCH.pull(folder, print)
     return {path.name[:8]: sorted(numbers(path).values()) for path in results.paths(folder)}
@@ -142,12 +147,12 @@ def test_the_later_measurement_wins_in_any_order(tmp_path, remote):
         file = made_up.result_file(new, {"b": {(): seconds}})
         file.benchmarks["b"].started_at = date
         made_up.store(tmp_path / name / "artifact", file)
-        write(tmp_path / name / "artifact", {"benchmarks.json": name})
+        write(tmp_path / name / "artifact", {"benchmarks.json": listing(name)})
     assert BRANCH.store([tmp_path / "late"], pytest.fail)
     git(".", "checkout", old)
     assert BRANCH.store([tmp_path / "early"], pytest.fail) is None
     assert pulled(tmp_path / "fresh") == {new[:8]: [2]}
-    assert (tmp_path / "fresh/benchmarks.json").read_text() == "late"
+    assert (tmp_path / "fresh/benchmarks.json").read_text() == listing("late")
 
     own = Path("results")
     made_up.store(own, made_up.result_file(new, {"b": {(): 3.0}}, date=3))
@@ -185,7 +190,7 @@ def test_a_stale_clone_changes_nothing_on_the_branch(tmp_path, remote):
         file = made_up.result_file(remote[1][2], {"b": {(): float(date)}}, date=date)
         file.system, file.packages, file.header.durations["<build>"] = name, {"numpy": name}, date
         made_up.store(tmp_path / name, file)
-        write(tmp_path / name, {"benchmarks.json": name})
+        write(tmp_path / name, {"benchmarks.json": listing(name)})
     assert BRANCH.store([tmp_path / "later"], pytest.fail)
     assert BRANCH.store([tmp_path / "stale"], pytest.fail) is None
     assert BRANCH.pull(tmp_path / "stale", pytest.fail) == 1
@@ -193,9 +198,91 @@ def test_a_stale_clone_changes_nothing_on_the_branch(tmp_path, remote):
     assert (file.system, file.packages) == ("later", {"numpy": "later"})
 
 
+def store_with(folder, hash_, text, machine="test-machine"):
+    """The names that the branch lists, once a new result and this benchmarks.json are stored."""
+    made_up.store(folder, made_up.result_file(hash_, {"b": {(): 1.0}}, machine=machine))
+    write(folder, {"benchmarks.json": text})
+    BRANCH.store([folder], print)
+    return set(json.loads(git(".", "show", f"{BRANCH}:results/benchmarks.json"))) - {"version"}
+
+
+def test_only_a_later_commit_changes_the_list_of_benchmarks(tmp_path, remote, monkeypatch):
+    bare, hashes = remote
+    git(tmp_path, "clone", str(bare), "stale")
+    newer = commit(Path(), {"code": "newer"})
+    assert store_with(tmp_path / "a", newer, listing("old", "new")) == {"old", "new"}
+
+    monkeypatch.chdir(tmp_path / "stale")
+    assert store_with(tmp_path / "b", hashes[2], listing("old")) == {"old", "new"}
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2090-01-01T00:00:00")
+    own = commit(Path(), {"code": "own"})
+    monkeypatch.delenv("GIT_COMMITTER_DATE")
+    assert store_with(tmp_path / "c", own, listing("old", "own")) == {"old", "new"}
+
+    git(".", "push", "origin", "HEAD:refs/heads/rewritten")
+    assert store_with(tmp_path / "d", own, listing("old", "own"), "other") == {"old", "new", "own"}
+    assert store_with(tmp_path / "e", commit(Path(), {}), listing("own")) == {"own"}
+
+
+def test_a_truncated_list_is_neither_stored_nor_pulled(tmp_path, remote):
+    a, b, _ = remote[1]
+    store_with(tmp_path / "a", a, listing("b"))
+    with pytest.raises(ValueError, match=r"benchmarks\.json could not be stored"):
+        store_with(tmp_path / "b", b, listing("b")[:-5])
+    assert set(pulled(tmp_path / "fresh")) == {a[:8], b[:8]}
+    assert (tmp_path / "fresh/benchmarks.json").read_text() == listing("b")
+
+    git(tmp_path, "clone", "--branch", "rlperf-results", remote[0], "earlier")
+    commit(tmp_path / "earlier", {"results/benchmarks.json": "{"})
+    git(tmp_path / "earlier", "push")
+    os.utime(tmp_path / "fresh/benchmarks.json", (0, 0))
+    warnings = []
+    BRANCH.pull(tmp_path / "fresh", warnings.append)
+    assert "is damaged" in warnings[0] and (tmp_path / "fresh/benchmarks.json").read_text() == listing("b")
+
+
+def test_two_stores_at_once_in_one_clone(tmp_path, remote):
+    store_with(tmp_path / "first-out", remote[1][0], listing("b"))
+    for n in 1, 2:
+        made_up.store(tmp_path / f"out{n}", made_up.result_file(remote[1][n], {"b": {(): 1.0}}))
+    git(".", "update-ref", "-d", f"refs/remotes/{BRANCH}")
+    jobs = [start("rlperf", "results", "store", f"../out{n}", PAUSE="0.5") for n in (1, 2)]
+    assert all("Stored on" in job.communicate()[0] for job in jobs)
+    assert len(pulled(tmp_path / "fresh")) == 3
+
+
+def test_an_empty_folder_is_an_error_but_a_night_with_nothing_to_measure_is_none(tmp_path, remote):
+    (output := tmp_path / "measured").mkdir()
+    assert "there are no results" in run("rlperf", "results", "store", output, status=2)[1]
+    made_up.store(Path("results"), made_up.result_file(remote[1][2], {"b": {(): 1.0}}))
+    measuring.measure([], Path("results/test-machine"), output=output)
+    assert "nothing new" in run("rlperf", "results", "store", output)[0]
+
+
+@pytest.mark.parametrize("command", ["results pull", "results measure", "check HEAD"])
+def test_a_config_in_utf_16(remote, command):
+    Path("asv.conf.json").write_text("{}", encoding="utf-16")
+    assert "asv takes only UTF-8" in run("rlperf", *command.split(), status=2)[1]
+
+
+def test_a_long_history_is_read_whole_only_where_a_baseline_may_be(tmp_path, monkeypatch):
+    hashes = [f"{number:08x}" * 5 for number in range(100)]
+    for number, hash_ in enumerate(hashes):
+        made_up.store(tmp_path, file := paired(hash_, "1", 1.0, 1000 if number == 7 else number))
+    case = file.benchmarks["b"].cases[()]
+    file.benchmarks["b"].cases[()] = case._replace(build="last", value=3.0)
+    made_up.store(tmp_path, file)
+    (tmp_path / f"test-machine/{hashes[50][:8]}-env.json").write_text("{")
+    read, whole = [], results.read
+    monkeypatch.setattr(results, "read", lambda path: read.append(int(path.name[:8], 16)) or whole(path))
+    found = Ledger(tmp_path / "test-machine", hashes).candidates(Key("lineage", "b", "1", ()))
+    assert [(one.build, one.level) for one in found] == [("x", 1), ("last", 3)]
+    assert read == [7, *range(88, 100)]
+
+
 def test_results_on_main_are_not_rewritten_by_way_of_the_branch(remote):
     released = (SAMPLES / "results-v1.json").read_text()
-    commit(Path(), {"results/box/0-env.json": released, "results/box/machine.json": "{}"})
+    commit(Path(), {"results/box/0-env.json": released, "results/box/machine.json": listing()})
     assert BRANCH.store([Path("results")], pytest.fail)
     assert BRANCH.pull(Path("results"), pytest.fail) == 0 and git(".", "status", "--short") == ""
 
