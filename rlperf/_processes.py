@@ -83,10 +83,17 @@ class Worker:
         self._is_busy = False
 
     def call(self, function: str, timeout: float, *arguments: Any) -> Any:
-        deadline, reply = time.monotonic() + timeout, b""
+        self.send(function, *arguments)
+        return self.receive(timeout)
+
+    def send(self, function: str, *arguments: Any) -> None:
         self._is_busy = True
-        try:
+        with contextlib.suppress(OSError):  # it has died, and `receive` says how
             self._socket.sendall(json.dumps([function, arguments]).encode() + b"\n")
+
+    def receive(self, timeout: float) -> Any:
+        deadline, reply = time.monotonic() + timeout, b""
+        try:
             while not reply.endswith(b"\n"):
                 if select.select([self._socket], [], [], 0.2)[0]:
                     chunk = self._socket.recv(2**16)

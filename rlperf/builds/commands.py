@@ -14,6 +14,7 @@ from rlperf.builds import invocation, machines, running, skipping
 from rlperf.builds.environments import name_blas
 from rlperf.builds.locks import alone_in
 from rlperf.builds.rebuilding import BaselineNotFetched
+from rlperf.history.precision import Settings
 
 _MEASURING = ("Run", "Continuous", "Find")
 _WRITING = (*_MEASURING, "Profile", "Setup", "Check", "Rm")  # they change the environments or the results
@@ -44,6 +45,10 @@ def _prepare(name: str, conf: Any, args: Any, stack: contextlib.ExitStack) -> No
     if getattr(args, "quick", False):
         log.info("--quick only shows that the benchmarks run: its results are not stored")
         conf.results_dir = stack.enter_context(tempfile.TemporaryDirectory())
+    try:
+        Settings.of_run()
+    except ValueError as error:
+        raise util.UserError(str(error)) from None
     if name in _WRITING:
         for folder in dict.fromkeys(Path(path).resolve() for path in (conf.env_dir, conf.results_dir)):
             stack.enter_context(alone_in(folder, "another asv command in this clone"))

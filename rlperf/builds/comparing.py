@@ -16,6 +16,7 @@ from rlperf._text import one_line
 from rlperf.builds import invocation
 from rlperf.history import lineages, results
 from rlperf.history.ledger import Key, Ledger
+from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, Paired, Params, Result, is_measured, was_tried
 from rlperf.history.results import ResultFile
 from rlperf.paired.direction import higher_is_better
@@ -127,6 +128,7 @@ _LEVELS = (
 )
 _UNITS = "Not compared (x), since the unit changed: {items}."
 _FAILED = "The latest run failed, so the number is from an earlier one: {items}."
+_TOO_WIDE = "Too wide to use, so a change can hide in them: {items}."
 _REMARKS = "Remarks: {items}."
 _HIGHER = "Higher is better, so + marks a fall: {items}."
 
@@ -160,7 +162,7 @@ def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str
             higher = higher_is_better(suite[name]) if name in suite else bool(stored.higher_is_better)
             notes[_HIGHER].update([name] if higher else ())
             case = f"{name}({', '.join(params)})" if params else name
-            if not _take_notes(notes, case, pair, suite.get(name, {}).get("type") == "time", conf.project):
+            if not _take_notes(notes, case, pair, suite.get(name, {}), conf.project):
                 pair[0] = _Stored(None, "another level", old_files[0])
             for side, one in enumerate(pair):
                 if one:
@@ -172,7 +174,7 @@ def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str
         if items:
             more = (
                 [f"and {len(items) - _MOST_NAMED} more"]
-                if len(items) > _MOST_NAMED and note != _PACKAGES
+                if len(items) > _MOST_NAMED and note not in (_PACKAGES, _TOO_WIDE)
                 else []
             )
             listing = ", ".join(sorted(items)[: _MOST_NAMED if more else None] + more)
@@ -181,10 +183,13 @@ def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str
 
 
 def _take_notes(
-    notes: dict[str, set[str]], case: str, pair: list[_Stored | None], timed: bool, project: str
+    notes: dict[str, set[str]], case: str, pair: list[_Stored | None], benchmark: dict[str, Any], project: str
 ) -> bool:
     """Returns False if the case's two values cannot be compared."""
+    settings = Settings.of_run().with_attributes(benchmark, lambda _: None)
     for one in filter(None, pair):
+        if complaint := settings.complaint(one.result, benchmark):
+            notes[_TOO_WIDE].add(f"{case} at {one.file.header.commit_hash[:8]} ({complaint})")
         if is_measured(one.result) and (failure := one.result.failure):
             notes[_FAILED].add(f"{case} at {one.file.header.commit_hash[:8]} ({failure.cause})")
         if is_measured(one.result) and one.result.remark:
@@ -198,7 +203,7 @@ def _take_notes(
     notes[_BACKFILL] |= {one.file.header.commit_hash[:8] for one in (a, b) if one.file.backfill}
     notes[_PACKAGES] |= _package_changes(a.file, b.file, project)
     if not (isinstance(a.result, Paired) and isinstance(b.result, Paired)):
-        notes[_UNPAIRED].update([case] if timed else ())
+        notes[_UNPAIRED].update([case] if benchmark.get("type") == "time" else ())
     elif a.result.series != b.result.series:
         notes[_LEVELS].add(case)
         return False

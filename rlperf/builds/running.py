@@ -1,8 +1,10 @@
 """`asv run`: every case goes through rlperf's runner, and asv is handed the finished results."""
 
 import itertools
+import math
 import os
 import tempfile
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,6 +21,7 @@ from rlperf.builds.invocation import Invocation
 from rlperf.builds.recording import Recording
 from rlperf.history import pairing
 from rlperf.history.pairing import Finished, Pairing
+from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, is_measured, now
 from rlperf.history.results import Build
 from rlperf.paired.cases import Case, cases_of
@@ -28,7 +31,7 @@ from rlperf.paired.unpaired import run_once
 
 VARIABLE = "RLPERF_PAIRING"
 
-_GROUP = 24  # cases that share each round's processes, and are stored together
+_SAVE_SECONDS = 5  # between two writes of the result file, while cases finish
 
 
 def setting() -> str:
@@ -92,6 +95,12 @@ class _Commit:
         ]
         self._left = Counter(case.benchmark for case in self._cases)
         self._remarks: dict[str, list[str]] = defaultdict(list)
+        self._too_wide: list[str] = []
+        self._attributes = {name: benchmarks[name] | self._head.attributes for name in self._left}
+        self._settings = {
+            name: Settings.of_run().with_attributes(attributes, log.warning)
+            for name, attributes in self._attributes.items()
+        }
         self._why_unpaired = (
             "an existing environment cannot be built again"
             if not env.can_install_project()
@@ -106,18 +115,18 @@ class _Commit:
             log.warning("The benchmarks have uncommitted edits, which count as HEAD's.")
         packages = self._run.installed(self._env).versions
 
-        def say(status: str) -> None:
-            log.info(
-                f"{len(self._cases) - self._left.total()} of {len(self._cases)} cases are stored; {status}"
-            )
-
-        with log.indent(), heartbeat(say) as progress:
-            for start in range(0, len(self._cases), _GROUP):
-                try:
-                    for finished in self._measured(self._cases[start : start + _GROUP], progress):
-                        self._add(finished)
-                finally:
-                    self._recording.save(packages)
+        with log.indent(), heartbeat(log.info) as progress:
+            saved_at = -math.inf
+            try:
+                for finished in self._measured(self._cases, progress):
+                    self._add(finished)
+                    if time.monotonic() > saved_at + _SAVE_SECONDS:
+                        self._recording.save(packages)
+                        saved_at = time.monotonic()
+            finally:
+                self._recording.save(packages)
+            if self._too_wide:
+                log.warning("\n".join(["These points are too wide to use:", *sorted(self._too_wide)]))
 
     def costs(self, name: str) -> list[float | None]:
         """For `asv find`, which takes larger as worse and steps around None. A hang costs its timeout."""
@@ -145,6 +154,7 @@ class _Commit:
             self._baseline,
             log.warning,
             earlier=self._recording.earlier,
+            settings=lambda case: self._settings[case.benchmark],
             promote=setting() == "new-baseline",
             progress=progress,
         ).measure(cases)
@@ -173,6 +183,8 @@ class _Commit:
             if case.timed and not self._why_unpaired and not self._options.get("quick"):
                 remarks.append(getattr(result, "reason", None))
             self._remarks[name] += [f"{case.name}: {remark}" for remark in remarks if remark]
+        if complaint := self._settings[name].complaint(result, self._attributes[name]):
+            self._too_wide.append(f"{case.name}: {complaint}")
         self._recording.add(self._benchmarks[name], case.params, result, finished.seconds)
         self._left[name] -= 1
         if not self._left[name]:

@@ -47,6 +47,20 @@ def _link(source: Path, target: Path) -> None:
         (target / entry.name).symlink_to(entry)
 
 
+def _share_compiled_kernels(installed: Installed, temp: Path) -> None:
+    """On the CPU, `mx.compile` keeps its kernels in the temp folder, and one benchmark's can take minutes.
+
+    They are named after their source and MLX's version, so all who run that release can share them.
+    """
+    if "mlx" in installed.versions and "mlx" not in installed.sources:
+        place = Path("mlx", installed.versions["mlx"])
+        with contextlib.suppress(OSError):  # it only saves time
+            (shared := tempfile.gettempdir() / place).mkdir(parents=True, exist_ok=True)
+            if shared.stat().st_uid == os.getuid():
+                (temp / place).parent.mkdir()
+                (temp / place).symlink_to(shared)
+
+
 class Workspace:
     """The user's working tree and today's benchmarks, and the sides that are made beside them."""
 
@@ -127,6 +141,7 @@ class Workspace:
             )
         checkout, python = Path(env._build_root), env.find_executable("python")
         isolation.prepare_environment(installed, checkout, self._tree)
+        _share_compiled_kernels(installed, temp)
         present = self._saved(checkout, self._unignored(checkout)) if self._place else None
         own = self.todays_files if with_edits else present
         side = Side(

@@ -22,7 +22,7 @@ from rlperf.paired.trials import Trial, gather
 from rlperf.paired.unpaired import run_once
 
 _ERROR_RATE = 0.05  # for one probe; the answer is then confirmed by another
-_PROBE_SECONDS = 120
+_PROBE_SECONDS = 60  # of measuring
 _MOST_NOTES = 10  # about other cases
 _WORTH_NAMING = 0.3  # the least share of the whole change for which a commit is named
 

@@ -21,7 +21,7 @@ from rlperf.paired.trials import Trial, gather
 from rlperf.paired.unpaired import run_once
 
 ERROR_RATE = 0.05  # the chance that any case of the whole suite gets a wrong interval
-_SECONDS_PER_CASE = 60  # unless there is a budget for the whole check
+_SECONDS_PER_CASE = 30  # of measuring, unless there is a budget for the whole check
 
 
 @dataclass(frozen=True)

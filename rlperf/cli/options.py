@@ -9,7 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from rlperf._checks import number_within, whole_number
+from rlperf import _quantities
+from rlperf._checks import whole_number
 from rlperf._files import document_text
 
 TARGET_HELP = "a registered id, module:Id, module:factory, or file.py[:name]"
@@ -25,34 +26,16 @@ def _argument(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     return checked
 
 
-def _scaled(text: str, suffixes: dict[str, float], example: str) -> float:
-    match = re.fullmatch(r"(-?[\d_.]+(?:[eE][+-]?\d+)?)\s*(\D*)", text)
-    if not match or match[2] not in suffixes:
-        raise ValueError(f"expected a number such as {example}, not {text!r}")
-    return float(match[1]) * suffixes[match[2]]
-
-
 def whole(low: int, high: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         text = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
-        value = _scaled(text, {"": 1, "k": 1e3, "K": 1e3, "M": 1e6}, "4096, 500k or 1e6")
+        value = _quantities.scaled(text, {"": 1, "k": 1e3, "K": 1e3, "M": 1e6}, "4096, 500k or 1e6")
         return whole_number("it", int(value) if value.is_integer() else value, low, high)
 
     return _argument(parse)
 
 
-@_argument
-def seconds(text: str) -> float:
-    value = _scaled(text, {"": 1, "s": 1, "ms": 1e-3, "m": 60, "min": 60, "h": 3600}, "0.5, 30s or 5m")
-    return number_within("the time in seconds", value, 0, 86_400, above=True)
-
-
-@_argument
-def share(text: str) -> float:
-    value = _scaled(text, {"": 1, "%": 0.01}, "5% or 0.05")
-    if value >= 1 and not text.endswith("%"):
-        raise ValueError(f"{text} is ambiguous: write {text}% or a fraction such as 0.05")
-    return number_within("it", value, 0, 10, above=True)
+seconds, share = _argument(_quantities.seconds), _argument(_quantities.share)
 
 
 def _value(text: str) -> Any:

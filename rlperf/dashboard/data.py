@@ -10,7 +10,7 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
-from statistics import fmean, median
+from statistics import median
 from typing import Any
 
 from rlperf._blas import VARIABLE
@@ -18,28 +18,23 @@ from rlperf.builds.publishing import detect_steps
 from rlperf.dashboard import curves
 from rlperf.dashboard.history import Shown
 from rlperf.history import changes
-from rlperf.history.series import CaseKey, Point, Run, by_series, changed_versions, usual_slowness
+from rlperf.history.rates import DAY_TO_DAY
+from rlperf.history.series import CaseKey, Point, Run, by_series, changed_versions
 from rlperf.paired.direction import is_rate
 
 _ENOUGH_RUNS = 8
-_DAY_TO_DAY = 0.16  # the s.d. of a machine's speed, until a history has enough runs to tell
 
 
 def _rounded(value: float) -> float:
     return float(f"{value:.5g}")
 
 
-def _uncertainties(points: list[Point]) -> list[float]:
-    """What the day's speed adds to an unpaired and to a paired time: half a 99% interval, as a logarithm."""
-    unpaired = [math.log(point.value) for point in points if not point.series and point.value > 0]
-    gaps = [abs(b - a) for a, b in pairwise(unpaired)]
-    days = [math.log(point.slowness) for point in points if point.slowness]
-    one_day = median(gaps) / 0.95 if len(gaps) >= _ENOUGH_RUNS else _DAY_TO_DAY
-    spread = _DAY_TO_DAY
-    if len(days) >= _ENOUGH_RUNS:
-        spread = math.dist(days, [fmean(days)] * len(days)) / math.sqrt(len(days) - 1)
-    usual_day = spread * min(1.25 / math.sqrt(len(days) or 1), 1)  # the error of a median
-    return [round(3.5 * one_day, 4), round(2.6 * usual_day, 4)]  # single days have heavy tails
+def _unpaired_margin(points: list[Point]) -> float:
+    """What the day's speed adds to an unpaired time: half a 99% interval, as a logarithm."""
+    logs = [math.log(point.value) for point in points if not point.series and point.value > 0]
+    gaps = [abs(b - a) for a, b in pairwise(logs)]
+    one_day = median(gaps) / 0.95 if len(gaps) >= _ENOUGH_RUNS else DAY_TO_DAY
+    return 3.5 * one_day  # single days have heavy tails
 
 
 def _bisect_command(change: changes.Change) -> str:
@@ -61,7 +56,13 @@ class HistoryData:
         units = {name: str(benchmark.get("unit")) for name, benchmark in benchmarks.items()}
         self.speeds = {name for name, unit in units.items() if unit == "seconds" or is_rate(unit)}
 
-    def _point(self, point: Point, scale: float) -> list[float]:
+    def _margins(self, case: CaseKey) -> list[float]:
+        """What the machine's speed adds to the error of an unpaired time, and of a paired one."""
+        paired = self.history.scale(case, self.history.current_series(case)).margin
+        return [round(_unpaired_margin(self.history.points[case]), 4), round(paired, 4)]
+
+    def _point(self, case: CaseKey, point: Point) -> list[float]:
+        scale = self.history.scale(case, point.series).factor
         figures = (_rounded(figure * scale) for figure in (point.value, point.low, point.high))
         return [self.runs[point.run], *figures, int(bool(point.series))]
 
@@ -70,10 +71,10 @@ class HistoryData:
         by_commit = defaultdict(list)
         for case, points in self.history.points.items():
             number, tracks = self.numbers[case], by_series(points)
-            scales = {series: usual_slowness(track) for series, track in tracks.items()}
+            scales = {series: self.history.scale(case, series).factor for series in tracks}
             ids = {series: n if series else 0 for n, series in enumerate(tracks, 1)}
             rows = []
-            for run, value, low, high, _, series, _, _, measured, _ in points:
+            for run, value, low, high, _, series, _, _, measured in points:
                 # Formatted by hand, and once: a long history has most of a million points.
                 scale = scales[series]
                 row = (
@@ -162,8 +163,8 @@ class HistoryData:
         dates = {run.commit: run.header.date for run in self.runs}
         latest = {
             numbers[case]: [
-                *self._point(points[-1], usual_slowness(points)),
-                _uncertainties(history.points[case]) if case[0] in self.speeds else [0, 0],
+                *self._point(case, points[-1]),
+                self._margins(case) if case[0] in self.speeds else [0, 0],
                 points[-1].run.remarks.get(case),
             ]
             for case, points in self.current.items()
@@ -188,7 +189,9 @@ class HistoryData:
             "commits": [[commit, dates[commit], subjects.get(commit, "")] for commit in self.commits],
             "runs": [[self.commits[run.commit], int(run.backfill)] for run in self.runs],
             "latest": latest,
-            "curves": {numbers[case]: [*self._point(*one[:2]), one.joined] for case, one in chosen.items()},
+            "curves": {
+                numbers[case]: [*self._point(case, one.point), one.joined] for case, one in chosen.items()
+            },
             "missing": {numbers[case]: why for case, why in history.missing.items() if case in numbers},
             **self._coverage(),
             "events": self._events(),

@@ -8,11 +8,12 @@ from rlperf.history.records import Failed, Paired, Result, Skipped, Statistics, 
 
 STATISTICS = tuple(f"stats_{name}" for name in Statistics._fields)
 _PAIRED_NUMBERS = ("level", "ratio", "ratio_low", "ratio_high", "pairs", "measured", "alone", "at")
+_LEVEL_NUMBERS = ("alone_error", "sensitivity")
 NOTES = (
     *("reference", "skipped", "unpaired", "remark", "series", "baseline", "build", *_PAIRED_NUMBERS),
-    *("promoted", "follows", "apart", "evidence", "error", "failed_at"),
+    *("promoted", "follows", "apart", "evidence", "error", "failed_at", *_LEVEL_NUMBERS),
 )
-_NUMBERS = ("result", "reference", "failed_at", *STATISTICS, *_PAIRED_NUMBERS)
+_NUMBERS = ("result", "reference", "failed_at", *STATISTICS, *_PAIRED_NUMBERS, *_LEVEL_NUMBERS)
 _KEYS = {"value": "result", "reason": "unpaired", "quarantined": "apart"}  # where a field's name differs
 _PAIRED_KEYS = [_KEYS.get(name, name) for name in Paired._fields[2:-1]]
 _UNPAIRED_KEYS = [_KEYS.get(name, name) for name in Unpaired._fields[2:-1]]

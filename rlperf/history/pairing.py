@@ -1,37 +1,34 @@
 """Measuring one build's cases for the history: timed ones against their baselines, and the others alone."""
 
-import math
+import contextlib
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlperf._heartbeat import Progress, silent
 from rlperf.history import baselines
 from rlperf.history.baselines import Baseline
 from rlperf.history.ledger import Key, Ledger
+from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, Paired, Result, Skipped, Statistics, Unpaired, now
 from rlperf.history.results import Build
+from rlperf.paired import levels
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkSkipped
-from rlperf.paired.estimates import MIN_PAIRS, Estimate
+from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.sides import Side
-from rlperf.paired.stopping import StoppingRule
-from rlperf.paired.trials import Trial, gather
+from rlperf.paired.trials import Trial, as_they_finish
 from rlperf.paired.unpaired import UnpairedSamples, measure_alone
 
-PRECISION = 0.035  # half of the interval, as a log ratio
-_LEVEL_PROCESSES = 3
+_OPEN_CASES = (
+    64  # that share each round's processes; more would spare little start-up, and lose more to a kill
+)
+_FEWEST_VISITS = 3  # for a level, however slow the case
 _UNPAIRED_PROCESSES = 6
+_ALONE_SECONDS = 3  # of measuring, after which a case that is timed alone gets no further process
 _NO_TIME = "it took no time that the clock can see"
-
-
-def _is_precise(found: Estimate) -> bool:
-    return not found.interval or math.log(found.interval[1] / found.interval[0]) < 2 * PRECISION
-
-
-RULE = StoppingRule(error_rate=0.01, is_answer=_is_precise, seconds=5)  # asv's intervals are 99% ones
 
 
 class Finished(NamedTuple):
@@ -48,6 +45,15 @@ def _rounded(value: float, digits: int = 5) -> float:
 def _without_value(case: Case, error: BenchmarkError, seconds: float) -> Finished:
     result = Skipped(str(error)) if isinstance(error, BenchmarkSkipped) else Failed(str(error), now())
     return Finished(case, result, seconds, error.traceback)
+
+
+def _level_fields(level: levels.Level) -> dict[str, Any]:
+    return {
+        "alone": _rounded(level.seconds),
+        "alone_error": _rounded(level.error, 2),
+        "reference": level.reference and _rounded(level.reference, 4),
+        "sensitivity": round(level.sensitivity, 2),
+    }
 
 
 def as_unpaired(found: UnpairedSamples, reason: str) -> Finished:
@@ -71,10 +77,14 @@ def measure_unpaired(
     side: Side, cases: Sequence[Case], reason: str, progress: Progress
 ) -> Iterator[Finished]:
     """A tracked value is taken once, as asv would."""
-    for found in measure_alone(side, [case for case in cases if not case.timed], 1, progress):
+    for found in measure_alone(side, [case for case in cases if not case.timed], progress=progress):
         yield as_unpaired(found, "a tracked value is stored as measured")
     timed = [case for case in cases if case.timed]
-    for found in measure_alone(side, timed, _UNPAIRED_PROCESSES, progress, reference=True):
+
+    def is_enough(found: UnpairedSamples) -> bool:
+        return len(found.samples) >= _UNPAIRED_PROCESSES or found.measuring > _ALONE_SECONDS
+
+    for found in measure_alone(side, timed, is_enough, progress, reference=True):
         yield as_unpaired(found, reason)
 
 
@@ -87,6 +97,7 @@ class Pairing:
     rebuild: Callable[[Build], Side | None]  # None if it can no longer be built
     say: Callable[[str], object]
     earlier: Callable[[Case], Result | None] = lambda _: None  # a stored result to add pairs to
+    settings: Callable[[Case], Settings] = lambda _: Settings()
     promote: bool = False  # `head` becomes the baseline
     progress: Progress = silent
 
@@ -123,18 +134,38 @@ class Pairing:
             follows=baseline.follows,
         )
 
+    def _has_level(self, found: UnpairedSamples) -> bool:
+        """Whether it needs no more visits."""
+        visits, budget = found.samples, self.settings(found.case).budget or _ALONE_SECONDS
+        if len(visits) >= levels.MAX_VISITS or visits[-1].value <= 0:
+            return True
+        if len(visits) >= _FEWEST_VISITS and found.measuring > budget:
+            return True
+        return levels.is_precise(visits)
+
     def _alone(self, group: dict[Case, Baseline | None]) -> Iterator[Finished]:
         """`head` is the baseline, so its ratio is exactly 1. A case that has no baseline begins a series."""
+        measured: list[UnpairedSamples] = []
+        try:
+            measured.extend(measure_alone(self.head, list(group), self._has_level, self.progress))
+        except KeyboardInterrupt:
+            yield from self._with_levels(measured, group)
+            raise
+        yield from self._with_levels(measured, group)
+
+    def _with_levels(
+        self, measured: Sequence[UnpairedSamples], group: dict[Case, Baseline | None]
+    ) -> Iterator[Finished]:
+        """All are given at one speed of the machine, which is known only once all are measured."""
         series, restarted = baselines.new_series(), set()
-        processes = _LEVEL_PROCESSES if None in group.values() else 1
-        for found in measure_alone(self.head, list(group), processes, self.progress):
+        reference = levels.usual_reference(visit for found in measured for visit in found.samples)
+        for found in sorted(measured, key=lambda found: found.case.benchmark):
             case = found.case
-            seconds = (
-                0 if found.error else _rounded(statistics.median(sample.value for sample in found.samples))
-            )
-            if seconds <= 0:
+            if found.error or found.samples[-1].value <= 0:
                 yield as_unpaired(found, _NO_TIME)
                 continue
+            level = _level_fields(levels.estimate(found.samples, reference))
+            seconds = level["alone"]
             ended = sorted(self.ledger.series(self._key(case)))
             if ended and not group[case] and case.benchmark not in restarted:
                 restarted.add(case.benchmark)
@@ -143,7 +174,7 @@ class Pairing:
                 )
             baseline = group[case] or Baseline(series, self.build.id, seconds, ended or None)
             result = self._result(baseline, (1, 1, 1), found.samples[-1].calls, 0)
-            result = result._replace(measured=seconds, alone=seconds, remark=found.state.remark or None)
+            result = result._replace(measured=seconds, **level, remark=found.state.remark or None)
             yield Finished(case, result, found.seconds)
 
     def _paired(self, group: dict[Case, Baseline]) -> Iterator[Finished]:
@@ -151,13 +182,11 @@ class Pairing:
         build = self.ledger.builds.get(next(iter(group.values())).build)
         if not (base := build and self.rebuild(build)):
             return
-        trials, interrupt = [Trial(case, RULE, wants_base_alone=True) for case in group], None
-        try:
-            gather(base, self.head, trials, self.progress)
-        except KeyboardInterrupt as error:
-            interrupt = error
-        unpairable = {}
-        for trial in trials:
+        trials = [Trial(case, self.settings(case).rule, wants_visits=True) for case in group]
+        unpairable, waiting = {}, set(trials)
+
+        def finished(trial: Trial) -> Iterator[Finished]:
+            waiting.remove(trial)
             if trial.head_error:
                 yield _without_value(trial.case, trial.head_error, trial.seconds)
             elif trial.base_error:
@@ -166,23 +195,34 @@ class Pairing:
             elif trial.unpairable or min(map(min, trial.pairs), default=1) <= 0:
                 unpairable[trial.case] = trial.unpairable or _NO_TIME
             elif len(trial.pairs) >= MIN_PAIRS:
-                yield Finished(trial.case, self._from_pairs(trial, group[trial.case]), trial.seconds)
-        if interrupt:
-            raise interrupt
+                visits = [visit for visit in trial.visits if visit.value > 0]
+                level = levels.estimate(visits, levels.usual_reference(visits)) if visits else None
+                yield Finished(trial.case, self._from_pairs(trial, group[trial.case], level), trial.seconds)
+
+        try:
+            with contextlib.closing(
+                as_they_finish(base, self.head, trials, self.progress, most_open=_OPEN_CASES)
+            ) as done:
+                for trial in done:
+                    yield from finished(trial)
+        except KeyboardInterrupt:
+            for trial in filter(waiting.__contains__, trials):
+                yield from finished(trial)
+            raise
         for case, reason in unpairable.items():
             yield from measure_unpaired(self.head, [case], reason, self.progress)
 
-    def _from_pairs(self, trial: Trial, baseline: Baseline) -> Paired:
+    def _from_pairs(self, trial: Trial, baseline: Baseline, level: levels.Level | None) -> Paired:
         pairs, earlier = trial.pairs, self.earlier(trial.case)
         builds = baseline.build, self.build.id
         if isinstance(earlier, Paired) and (earlier.baseline, earlier.build) == builds:
             pairs = [(earlier.level, sample) for sample in earlier.samples or ()] + pairs
-        found = RULE.estimate(pairs)
+        found = trial.rule.estimate(pairs)
         assert found.ratio and found.interval
         return self._result(baseline, (found.ratio, *found.interval), trial.calls, len(pairs))._replace(
             samples=[_rounded(baseline.level * new / old) for old, new in pairs],
             measured=_rounded(statistics.median(new for _, new in trial.pairs)),
-            alone=trial.base_alone and _rounded(trial.base_alone),
+            **_level_fields(level) if level else {},
             promoted=self.promote or None,
             remark=trial.state.remark or None,
         )

@@ -1,19 +1,18 @@
 """Result files, regrouped into one history for each machine and lineage of environments."""
 
+import functools
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from statistics import median
 from typing import Any, NamedTuple
 
-from rlperf.history import baselines, lineages, results
+from rlperf.history import baselines, lineages, rates, results
+from rlperf.history.rates import RunLevel
 from rlperf.history.records import Measured, Paired, Params, Skipped, Unpaired, failure_of
 
 CaseKey = tuple[str, Params]  # a benchmark's name, and its parameters
-
-_RUN_GAP = 10 * 60 * 1000  # ms between two cases, beyond which another `asv run` measured the second
 
 
 @dataclass(eq=False)
@@ -45,9 +44,8 @@ class Point(NamedTuple):
     reference: float | None = None  # seconds for the fixed workload, timed beside an unpaired case
     series: str | None = None  # None if unpaired
     baseline: str | None = None
-    slowness: float | None = None  # the baseline's time alone in that run, over its level
+    level: RunLevel | None = None
     measured: float | None = None
-    run_number: int = 0  # among the `asv run`s that added to one file
 
 
 @dataclass
@@ -57,10 +55,24 @@ class History:
     runs: list[Run]  # oldest commit first; of one commit, the preferred file first
     points: dict[CaseKey, list[Point]]  # in that order; one for each commit and series
     missing: dict[CaseKey, str]  # why the last try gave no number
+    _scales: dict[tuple[CaseKey, str], rates.Scale] = field(default_factory=dict)
 
     def current_series(self, case: CaseKey) -> str | None:
         ended = (series for run in self.runs for series in run.ended_series.get(case, ()))
         return baselines.current_series((point.series for point in self.points[case] if point.series), ended)
+
+    @functools.cached_property
+    def _references(self) -> dict[str, float]:
+        return rates.usual_references(p.level for points in self.points.values() for p in points if p.level)
+
+    def scale(self, case: CaseKey, series: str | None) -> rates.Scale:
+        """What turns that series' stored values into true times. Every rate that is shown comes from it."""
+        if series is None:
+            return rates.Scale(1, 0)
+        if (case, series) not in self._scales:
+            levels = [point.level for point in self.points[case] if point.series == series and point.level]
+            self._scales[case, series] = rates.scale(levels, self._references)
+        return self._scales[case, series]
 
     def current(self, case: CaseKey) -> list[Point]:
         """The points that count today: those of the current series, unless later ones are unpaired."""
@@ -76,11 +88,6 @@ def by_series(points: Iterable[Point]) -> dict[str | None, list[Point]]:
     for point in points:
         tracks[point.series].append(point)
     return dict(tracks)
-
-
-def usual_slowness(points: Iterable[Point]) -> float:
-    """What turns one series' stored values into times on a usual day."""
-    return median([point.slowness for point in points if point.slowness] or [1.0])
 
 
 def changed_versions(old: Run, new: Run) -> list[tuple[str, str | None, str | None]]:
@@ -103,7 +110,7 @@ def _seconds(value: float | None) -> float | None:
     return value if value and 0 < value < math.inf else None
 
 
-def _point(run: Run, result: Measured, run_numbers: Mapping[int, int]) -> Point:
+def _point(run: Run, result: Measured, builds: Mapping[str, results.Build]) -> Point:
     value, (low, high, *_) = result.value, result.statistics
     if isinstance(result, Paired) and result.quarantined:
         low, high = (result.level * (end or result.ratio) for end in (result.ratio_low, result.ratio_high))
@@ -113,23 +120,18 @@ def _point(run: Run, result: Measured, run_numbers: Mapping[int, int]) -> Point:
     low, high = min(max(low, value / 10) if value > 0 else low, value), max(high, value)
     if isinstance(result, Unpaired):
         return Point(run, value, low, high, _seconds(result.reference))
-    slowness = _seconds(result.alone / result.level) if result.alone and result.level else None
-    paired = result.series, result.baseline, slowness, _seconds(result.measured), run_numbers[result.at]
-    return Point(run, value, low, high, None, *paired)
-
-
-def _run_numbers(file: results.ResultFile) -> dict[int, int]:
-    """By the time of each paired result, which of the file's `asv run`s measured it."""
-    found, number, last = {}, 0, math.inf
-    for at in sorted({result.at for *_, result in file.all_results() if isinstance(result, Paired)}):
-        number += at - last > _RUN_GAP
-        found[at], last = number, at
-    return found
+    level = None
+    if ratio := result.alone and result.level and _seconds(result.alone / result.level):
+        python = builds[result.baseline].python_version if result.baseline in builds else ""
+        level = RunLevel(ratio, result.alone_error, _seconds(result.reference), result.sensitivity, python)
+    return Point(
+        run, value, low, high, None, result.series, result.baseline, level, _seconds(result.measured)
+    )
 
 
 def summarise(file: results.ResultFile, suite: Mapping[str, Mapping[str, Any]], project: str) -> Run:
     """What a history needs of a file. Rows of another version or unit than today's `suite` are left out."""
-    header, run_numbers = file.header, _run_numbers(file)
+    header = file.header
     packages = {
         _normal(name): str(version or "any")
         for name, version in (*header.requirements.items(), *file.packages.items())
@@ -152,7 +154,7 @@ def summarise(file: results.ResultFile, suite: Mapping[str, Mapping[str, Any]], 
         if failure_of(result) or isinstance(result, Skipped):
             run.missing[case] = f"skipped: {result.reason}" if isinstance(result, Skipped) else "failed"
         if isinstance(result, Measured):
-            run.points[case] = _point(run, result, run_numbers)
+            run.points[case] = _point(run, result, file.builds)
             if remark := result.remark or getattr(result, "reason", None):
                 run.remarks[case] = str(remark)
         if isinstance(result, Paired) and (ended := baselines.ended_series(result)):

@@ -1,14 +1,16 @@
 """The parent's end of a side's processes. Every case of every command is opened here."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from rlperf._processes import WorkerError
 from rlperf.paired import errors
 from rlperf.paired.cases import Case
 from rlperf.paired.sides import Side, SideProcess, Suite
+from rlperf.paired.uniformity import Episode
 from rlperf.timing.episodes import EpisodeCounter
 from rlperf.timing.turns import Batch
 
@@ -20,6 +22,10 @@ class CaseState:
     """What a case's earlier processes have shown."""
 
     needs_own_process: bool = False
+    has_run: bool = False  # so its caches are filled, and both sides may be set up at once
+    needs_separate_set_ups: bool = False
+    is_warm_after_one_call: bool = False
+    episodes: list[Episode] = field(default_factory=list)  # the whole ones that pairs have played
     has_busy_threads: bool = False  # that go on for a while after each call
     endless_after: int | None = None  # the steps within which it ended no episode
 
@@ -33,12 +39,21 @@ class CaseState:
         return "; ".join(remarks)
 
 
+class Turn(NamedTuple):
+    batch: Batch  # all of its calls
+    wall: float  # it includes what is off the clock
+    cpu: float  # of all the process's threads
+    reference: float  # the fixed workload's seconds just before and after; 0 if it was not timed
+
+
 class Sample(NamedTuple):
     """What one process measured."""
 
     value: float  # seconds per unit of work, or a tracked value
     calls: int = 1
     readings: Sequence[float] = ()  # if a tracked benchmark returns several, of which `value` is the median
+    turns: Sequence[Turn] = ()  # if they had warm caches and covered whole episodes, as a level needs
+    seconds: float = 0  # that the measuring took, without the set-up and the warm-up
 
 
 class Runner:
@@ -59,8 +74,12 @@ class Runner:
         return self._processes[self._suite]
 
     def call(self, function: str, *arguments: Any) -> Any:
+        self.process.send(function, *arguments)
+        return self._receive()
+
+    def _receive(self) -> Any:
         try:
-            reply = self.process.call(function, self.side.timeout(self._case), *arguments)
+            reply = self.process.receive(self.side.timeout(self._case))
         except WorkerError as error:
             raise errors.from_worker(self.side, error) from None
         if isinstance(reply, dict) and "skipped" in reply:
@@ -79,20 +98,26 @@ class Runner:
         if suite not in self._processes:
             self._processes[suite] = self.side.start(suite.location)
 
-    def open(self) -> None:
+    def begin_set_up(self) -> None:
         case, cache = self._case, self.side.cache_folder(self._suite, self._case)
-        opened = self.call("open_case", case.benchmark, case.params, case.timed, cache, self.side.attributes)
+        self.process.send("open_case", case.benchmark, case.params, case.timed, cache, self.side.attributes)
+
+    def finish_set_up(self) -> None:
+        opened = self._receive()
         self.steps_env, self.episode_limit = opened["steps_env"], opened["episode_limit"]
         self.counter = EpisodeCounter()  # it knows how far into an episode the open case is
 
-    def run(self, sizes: Sequence[int]) -> tuple[list[Batch], float]:
-        """A batch of calls for each size, and their wall time, which includes what is off the clock."""
-        reply = self.call("run", sizes)
-        return [Batch(*batch) for batch in reply["batches"]], reply["wall"]
+    def run(self, sizes: Sequence[int], with_reference: bool = False) -> Turn:
+        """A batch of calls for each size."""
+        rows, *times = self.call("run", sizes, with_reference)
+        batches = [Batch(*row) for row in rows]
+        for calls, batch in zip(sizes, batches, strict=True):
+            self.counter.add(calls, batch)
+        return Turn(functools.reduce(Batch.plus, batches), *times)
 
     def run_once(self) -> Sample:
         if self._case.timed:
-            (batch,), _ = self.run([1])
+            batch = self.run([1]).batch
             return Sample(batch.seconds / max(batch.units, 1))
         reply = self.call("tracked_value")
         return Sample(reply["value"], readings=reply["samples"])
@@ -105,15 +130,35 @@ def close(runners: Sequence[Runner]) -> None:
                 stack.enter_context(runner._processes.popitem()[1]).ask_to_exit()  # so that all end at once
 
 
+class _FailedAtOnce(Exception):
+    """A set-up failed while the other side's was running, which may be the cause."""
+
+
+def _set_up_at_once(runners: Sequence[Runner]) -> None:
+    for runner in runners:
+        runner.begin_set_up()
+    try:
+        for runner in runners:
+            runner.finish_set_up()
+    except (errors.BenchmarkFailed, errors.BenchmarkSkipped):
+        raise _FailedAtOnce from None
+
+
 @contextlib.contextmanager
-def _opened(runners: Sequence[Runner], case: Case) -> Iterator[None]:
+def _opened(runners: Sequence[Runner], case: Case, state: CaseState) -> Iterator[None]:
     for runner in runners:
         runner.start(case)
+    # The first set-ups may fill a cache that both sides read, and those of a tracked case may measure.
+    at_once = len(runners) > 1 and case.takes_turns and state.has_run and not state.needs_separate_set_ups
     with contextlib.ExitStack() as stack:
         try:
-            for runner in runners:  # one after the other, so that neither disturbs the other's set-up
+            if at_once:
+                _set_up_at_once(runners)
+            for runner in runners:
                 stack.callback(runner.call, "close_case")
-                runner.open()
+                if not at_once:
+                    runner.begin_set_up()
+                    runner.finish_set_up()
             yield
         except errors.BenchmarkSkipped:
             raise
@@ -122,6 +167,7 @@ def _opened(runners: Sequence[Runner], case: Case) -> Iterator[None]:
             raise
         for runner in runners:
             runner.process.check_isolation()
+    state.has_run = True
 
 
 def visit(runners: Sequence[Runner], case: Case, state: CaseState, measure: Callable[[], T]) -> T:
@@ -134,13 +180,15 @@ def visit(runners: Sequence[Runner], case: Case, state: CaseState, measure: Call
         close(runners)
     is_reused = any(runner.is_running for runner in runners)
     try:
-        with _opened(runners, case):
+        with _opened(runners, case, state):
             return measure()
     except errors.BenchmarkSkipped:
         raise
     except BaseException as error:
         shares = False
-        if is_reused and isinstance(error, errors.BenchmarkFailed | errors.NotIsolated | errors.Unpairable):
+        if isinstance(error, _FailedAtOnce):
+            state.needs_separate_set_ups = True
+        elif is_reused and isinstance(error, errors.BenchmarkFailed | errors.NotIsolated | errors.Unpairable):
             state.needs_own_process = True  # an earlier case in the process may be to blame
         elif not isinstance(error, errors.BenchmarkFailed) or not any(
             runner.side is error.side and runner.side.fall_back(case) for runner in runners

@@ -17,6 +17,7 @@ from rlperf.paired.suite_files import SuiteFiles
 
 _WORKER = str(Path(__file__).with_name("worker.py"))
 SAMPLER = str(Path(__file__).parents[1] / "profiling" / "sampler.py")
+_REFERENCE = str(Path(__file__).parents[1] / "tracking" / "reference.py")
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")  # reading it counts as reading its source
 _DISCOVERY_SECONDS = 300
 
@@ -149,6 +150,7 @@ class SideProcess(Worker):
         variables = {
             "TMPDIR": str(side.temp),
             "RLPERF_SIDE_LOG": self._log,  # startup.py lists there what the process and its children read
+            "RLPERF_SIDE_REFERENCE": _REFERENCE,
             "RLPERF_SIDE_SUITE": json.dumps([str(location.folder), location.aliases]),
         }
         folder = tempfile.mkdtemp(dir=side.temp)
@@ -160,5 +162,6 @@ class SideProcess(Worker):
     def check_isolation(self) -> None:
         paths = os.fsdecode(Path(self._log).read_bytes()).split("\0")
         read = {_BYTECODE.sub(r"/\1.py", path) for path in paths}
-        if cause := self._side.find_foreign(sorted(read - {"", _WORKER, SAMPLER, _processes.__file__})):
+        own = {"", _WORKER, SAMPLER, _REFERENCE, _processes.__file__}
+        if cause := self._side.find_foreign(sorted(read - own)):
             raise errors.NotIsolated(self._side, f"{self._side.label} {cause}")

@@ -10,16 +10,33 @@ LOOKS = (MIN_PAIRS, 8, 12, 18, 27, 40, 60)  # the numbers of pairs at which the 
 
 @dataclass(frozen=True)
 class StoppingRule:
-    """Stop at the first look whose interval answers the question, at the last look, or when time is up."""
+    """Stop at the first look whose interval answers the question, at the last look, or when time is up.
+
+    A case always gets the pairs of the first look. Its times count only its measuring.
+    """
 
     error_rate: float  # the chance that any of a case's intervals misses the truth
     is_answer: Callable[[Estimate], bool]
-    seconds: float  # for one case; it always gets the pairs of the first look
+    seconds: float  # for one case
+    is_usable: Callable[[Estimate], bool] = lambda _: False  # if so, `enough_seconds` are all that it gets
+    enough_seconds: float = 0
 
     def estimate(self, pairs: Sequence[Pair]) -> Estimate:
-        return estimate(pairs, self.error_rate / len(LOOKS))  # Bonferroni's correction
+        """Each look has an equal share of the error rate.
+
+        A case that ends early takes half of the unused ones. The other half pays for asking `is_usable`.
+        """
+        share = self.error_rate / len(LOOKS)  # Bonferroni's correction
+        found = estimate(pairs, share)
+        if len(pairs) in LOOKS and self.is_answer(found):
+            return found
+        return estimate(pairs, share * max(sum(look > len(pairs) for look in LOOKS) / 2, 1))
 
     def is_done(self, pairs: Sequence[Pair], seconds: float = 0) -> bool:
-        if len(pairs) >= LOOKS[-1] or (len(pairs) >= LOOKS[0] and seconds > self.seconds):
+        if len(pairs) < LOOKS[0]:
+            return False
+        if len(pairs) >= LOOKS[-1] or seconds > self.seconds:
             return True
-        return len(pairs) in LOOKS and self.is_answer(self.estimate(pairs))
+        if seconds > self.enough_seconds and self.is_usable(self.estimate(pairs)):
+            return True
+        return len(pairs) in LOOKS and self.is_answer(estimate(pairs, self.error_rate / len(LOOKS)))

@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 
 from rlperf._heartbeat import Progress, silent
@@ -13,11 +13,15 @@ from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
 from rlperf.paired.estimates import Pair
 from rlperf.paired.runner import CaseState, Runner, Sample, close, visit
 from rlperf.paired.sides import Side
-from rlperf.paired.stopping import StoppingRule
+from rlperf.paired.stopping import LOOKS, StoppingRule
 from rlperf.paired.unpaired import measure_alone
 
 _WATCHED_PAIRS = 2  # in which a waiting side's use of the CPU is probed
-_CHEAP_PAIR_SECONDS = 2
+_VISITED_PAIRS = (0, 2, 4)  # after which base is also timed alone, until that has taken `_VISIT_SECONDS`
+_VISIT_SECONDS = 0.2
+_TURNS_WORTH_A_PAIR = 0.4  # the seconds of turns whose noise equals that between two fresh pairs
+_NOISY = 1.01  # the range of the pairs' ratios from which longer pairs are of use
+_PLAIN_PAIRS = 12  # later ones grow, so that the last look can use a whole budget
 
 
 @dataclass(eq=False)
@@ -26,13 +30,14 @@ class Trial:
 
     case: Case
     rule: StoppingRule
-    wants_base_alone: bool = False
+    wants_visits: bool = False
     pairs: list[Pair] = field(default_factory=list)
     calls: int = 0  # the most that one process made on the clock
-    base_alone: float | None = None  # base's seconds per unit, measured alone with warm caches
+    visits: list[Sample] = field(default_factory=list)  # of base, with warm caches, for its level
     state: CaseState = field(default_factory=CaseState)
-    seconds: float = 0.0  # spent on it
-    first_seconds: float = 0.0  # on its first pair, which also fills the sides' empty caches
+    seconds: float = 0.0  # spent on it in all
+    measuring: list[float] = field(default_factory=list)  # each pair's seconds of measuring
+    overheads: list[float] = field(default_factory=list)  # the rest of each pair's seconds
     # Why it ended without enough pairs, if it did.
     base_error: BenchmarkError | None = None
     head_error: BenchmarkError | None = None
@@ -44,17 +49,38 @@ class Trial:
 
     @property
     def is_done(self) -> bool:
-        return self.has_failed or self.rule.is_done(self.pairs, self.seconds - self.first_seconds)
+        # The first pair may be the only one that plays a long episode out.
+        return self.has_failed or self.rule.is_done(self.pairs, sum(self.measuring[1:]))
+
+    @property
+    def next_pair_seconds(self) -> float:
+        """The least measuring for the next pair. It is longer where start-up and set-up cost much."""
+        ratios = [new / old for old, new in self.pairs if old > 0]
+        if len(ratios) < 2 or max(ratios) < _NOISY * min(ratios):
+            return 0
+        plain = 2 * turns.SHORT_TURNS.turn_seconds * turns.SHORT_TURNS.turns
+        # This gives the least variance for the time spent, as in any sampling in two stages.
+        best = math.sqrt(min(self.overheads[-2:]) * _TURNS_WORTH_A_PAIR)
+        return min(max(best, plain * (len(ratios) / _PLAIN_PAIRS) ** 2), self.rule.seconds / LOOKS[1])
 
 
-def gather(
-    base: Side, head: Side, trials: Sequence[Trial], progress: Progress = silent, budget: float = math.inf
-) -> None:
-    """Add pairs until each trial is done, or `budget` seconds have gone to those that have not failed."""
+def as_they_finish(
+    base: Side,
+    head: Side,
+    trials: Sequence[Trial],
+    progress: Progress = silent,
+    budget: float = math.inf,
+    most_open: int | None = None,
+) -> Generator[Trial, None, None]:
+    """Add pairs until each trial is done, or `budget` seconds have gone to those that have not failed.
+
+    A round gives a pair to each of the first `most_open` that are not done.
+    """
     runners, waiting = [Runner(base), Runner(head)], list(trials)
     try:
-        while waiting:
-            for trial in random.sample(waiting, len(waiting)):
+        while chosen := waiting[:most_open]:
+            random.shuffle(chosen)
+            for trial in sorted(chosen, key=lambda trial: trial.case.shares_process):
                 done = f"{len(trials) - len(waiting)} of {len(trials)} cases are done"
                 progress(f"{done}; measuring pair {len(trial.pairs) + 1} of {trial.case.name}")
                 start = time.monotonic()
@@ -62,10 +88,11 @@ def gather(
                 if left < 0:
                     return
                 _add_pair(runners, trial, start + left)
-                trial.seconds += time.monotonic() - start
-                trial.first_seconds = trial.first_seconds or trial.seconds
+                trial.seconds += (seconds := time.monotonic() - start)
+                trial.overheads.append(seconds - sum(trial.measuring[-1:]))
                 if trial.is_done:
                     waiting.remove(trial)
+                    yield trial
             close(runners)
     except turns.OutOfTime:
         pass
@@ -73,20 +100,26 @@ def gather(
         close(runners)
 
 
+def gather(
+    base: Side, head: Side, trials: Sequence[Trial], progress: Progress = silent, budget: float = math.inf
+) -> None:
+    for _ in as_they_finish(base, head, trials, progress, budget):
+        pass
+
+
 def _add_pair(runners: list[Runner], trial: Trial, deadline: float) -> None:
     """One more pair, or the reason that there can be none."""
-    case, state = trial.case, trial.state
+    case, state, number = trial.case, trial.state, len(trial.pairs)
 
     def measure() -> list[Sample]:
-        start = time.monotonic()
-        samples = turns.measure(runners, case, state, deadline, watch=len(trial.pairs) < _WATCHED_PAIRS)
-        if trial.wants_base_alone and trial.base_alone is None:
-            seconds = time.monotonic() - start
-            if not case.takes_turns or seconds / len(runners) / samples[0].calls > turns.ALONE.turn_seconds:
-                trial.base_alone = samples[0].value  # such slow calls are as warm in turns as alone
-            elif seconds < _CHEAP_PAIR_SECONDS:
-                trial.base_alone = turns.measure(runners[:1], case, state)[0].value
-        return samples
+        watch, seconds = number < _WATCHED_PAIRS, trial.next_pair_seconds / len(runners)
+        old, new = turns.measure(runners, case, state, deadline, watch=watch, seconds=seconds)
+        if trial.wants_visits:
+            if old.turns or not case.takes_turns:  # such slow calls are as warm in turns as alone
+                trial.visits.append(old)
+            elif number in _VISITED_PAIRS and sum(one.seconds for one in trial.visits) < _VISIT_SECONDS:
+                trial.visits += turns.measure(runners[:1], case, state)
+        return [old, new]
 
     try:
         old, new = visit(random.sample(runners, 2), case, state, measure)
@@ -99,6 +132,7 @@ def _add_pair(runners: list[Runner], trial: Trial, deadline: float) -> None:
             trial.unpairable = f"each side runs it alone, but it failed beside the other ({error})"
     else:
         trial.pairs.append((old.value, new.value))
+        trial.measuring.append(old.seconds)
         trial.calls = max(trial.calls, min(old.calls, new.calls))
 
 
@@ -106,5 +140,5 @@ def _error_alone(side: Side, case: Case, error: BenchmarkError) -> BenchmarkErro
     """What a side does by itself, after `error` in a pair. The other side may have caused a failure."""
     if side is error.side and not isinstance(error, BenchmarkFailed):
         return error
-    (found,) = measure_alone(side, [case], 1)
+    (found,) = measure_alone(side, [case])
     return found.error

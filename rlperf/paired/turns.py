@@ -6,16 +6,17 @@ The parent process chooses the batch sizes, so a side may hold an older rlperf, 
 import functools
 import math
 import random
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rlperf.paired import background
+from rlperf.paired import background, uniformity
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import Unpairable
-from rlperf.paired.runner import CaseState, Runner, Sample
+from rlperf.paired.runner import CaseState, Runner, Sample, Turn
 from rlperf.timing.episodes import EpisodeCounter
-from rlperf.timing.turns import MAX_CALLS, Batch, in_turns, warm_up
+from rlperf.timing.turns import MAX_CALLS, warm_up
 
 # An env that has ended no episode by then is judged on its steps. One that declares its limit gets longer.
 MAX_EPISODE_STEPS = 20_000
@@ -25,6 +26,7 @@ MAX_DECLARED_EPISODE_SECONDS = 300
 _WARM_UP_SECONDS = 0.008
 _MAX_WARM_UPS = 4
 _SLOW_CALL_SECONDS = 1.0  # such a call is its own warm-up
+_STEADY = 1.5  # the most by which a slow case's second call exceeds the later ones, if it needs no more
 _SMALL_BATCH_SECONDS = 0.00025  # shorter batches would mostly time cold caches
 
 
@@ -33,10 +35,15 @@ class Plan(NamedTuple):
     turns: int
     max_seconds: float  # for each side; slow calls get fewer turns
 
+    def lasting(self, seconds: float) -> "Plan":
+        """One that takes at least this long on each side."""
+        turns = max(self.turns, round(seconds / self.turn_seconds))
+        return Plan(self.turn_seconds, turns, max(self.max_seconds, seconds))
+
 
 SHORT_TURNS = Plan(0.001, 40, 0.12)
 LONG_TURNS = Plan(0.03, 6, 0.3)  # for a case with busy background threads
-ALONE = Plan(0.01, 5, 0.05)  # with warm caches
+ALONE = Plan(0.005, 8, 0.04)  # with warm caches
 
 
 class OutOfTime(Exception):
@@ -44,56 +51,94 @@ class OutOfTime(Exception):
 
 
 def measure(
-    runners: Sequence[Runner], case: Case, state: CaseState, deadline: float = math.inf, watch: bool = False
+    runners: Sequence[Runner],
+    case: Case,
+    state: CaseState,
+    deadline: float = math.inf,
+    *,
+    watch: bool = False,
+    seconds: float = 0,
 ) -> list[Sample]:
-    """One sample from each runner. `watch`: first see whether they stay busy while they wait."""
-    if not case.takes_turns:
-        samples = {runner: runner.run_once() for runner in random.sample(runners, len(runners))}
-        return [samples[runner] for runner in runners]
-    return Turns(runners, state, deadline).take(SHORT_TURNS if len(runners) > 1 else ALONE, watch=watch)
+    """One sample from each runner. `watch` and `seconds` are as for `Turns.take`."""
+    if case.takes_turns:
+        plan = SHORT_TURNS if len(runners) > 1 else ALONE
+        return Turns(runners, state, deadline).take(plan, watch=watch, seconds=seconds)
+    start = time.monotonic()
+    samples = {runner: runner.run_once() for runner in random.sample(runners, len(runners))}
+    return [samples[runner]._replace(seconds=time.monotonic() - start) for runner in runners]
+
+
+def _wall_and_units(turns: Sequence[Turn]) -> tuple[float, int]:
+    """Of one round: the mean wall time, and the fewest units that a runner did."""
+    return statistics.fmean(turn.wall for turn in turns), min(turn.batch.units for turn in turns)
 
 
 class Turns:
-    """All runners do the same calls in each round."""
+    """All runners do the same calls in each round. Each always follows the other, so neither is favoured."""
 
     def __init__(self, runners: Sequence[Runner], state: CaseState, deadline: float = math.inf) -> None:
         self._runners, self._state, self._deadline = runners, state, deadline
+        self._order = random.sample(runners, len(runners))
         self._counters = [runner.counter for runner in runners]
-        self._rounds = in_turns([functools.partial(self._turn, index) for index in range(len(runners))])
+        self._skips_episodes = len(runners) > 1 and uniformity.is_uniform(state.episodes)
+        self._is_visit = False  # the turns that are counted can serve for a level
         self._rounds_taken = 0
         self._calls = 1  # in one turn
         self._seconds_per_call = 0.0  # on the clock, in the last turn
 
-    def take(self, plan: Plan, *, watch: bool = False, on_warm: Callable[[], object] = tuple) -> list[Sample]:
+    def take(
+        self, plan: Plan, *, watch: bool = False, seconds: float = 0, on_warm: Callable[[], object] = tuple
+    ) -> list[Sample]:
+        """`watch`: first see whether they stay busy while they wait. `seconds`: the least for each side."""
         if self._state.has_busy_threads and plan is SHORT_TURNS:
             plan = LONG_TURNS
         for warm_ups in range(1, _MAX_WARM_UPS + 1):
-            is_slow = self._round(1)[0] > _SLOW_CALL_SECONDS
-            if not is_slow:
-                self._calls = warm_up(
-                    self._round, plan.turn_seconds, max(_WARM_UP_SECONDS, plan.turn_seconds)
-                )
+            is_slow = self._warm_up_round(1)[0] > _SLOW_CALL_SECONDS
+            second_call = self._warm_up(plan) if not (is_slow or self._state.is_warm_after_one_call) else None
             if watch and plan is SHORT_TURNS and self._any_stays_busy(is_slow):
                 self._state.has_busy_threads = True
-                return self.take(LONG_TURNS)
+                return self.take(LONG_TURNS, seconds=seconds)
             watch = False
             on_warm()
-            if self._count(plan, may_give_up=warm_ups < _MAX_WARM_UPS):
+            start = time.monotonic()
+            if rounds := self._count(plan.lasting(seconds), may_give_up=warm_ups < _MAX_WARM_UPS):
                 break
+        spent, sides = time.monotonic() - start, list(zip(*rounds, strict=True))
+        if second_call:
+            later = statistics.median(turn.wall for turns in rounds for turn in turns) / self._calls
+            self._state.is_warm_after_one_call = plan.max_seconds / 4 < second_call < _STEADY * later
+        if self._has_episodes and len(sides) > 1 and not self._state.endless_after:
+            episode = uniformity.describe([[turn.batch for turn in side] for side in sides], plan.turns)
+            self._state.episodes += [episode] if episode else []
         totals = [(self._has_episodes and c.whole_episodes) or (c.calls, c.total) for c in self._counters]
-        return [Sample(total.seconds / total.units, calls) for calls, total in totals]
+        return [
+            Sample(total.seconds / total.units, calls, turns=turns if self._is_visit else (), seconds=spent)
+            for (calls, total), turns in zip(totals, sides, strict=True)
+        ]
+
+    def _warm_up(self, plan: Plan) -> float:
+        """Returns the time of its first call."""
+        walls = []
+
+        def run(calls: int) -> tuple[float, int]:
+            walls.append(self._warm_up_round(calls))
+            return walls[-1]
+
+        self._calls = warm_up(run, plan.turn_seconds, max(_WARM_UP_SECONDS, plan.turn_seconds))
+        return walls[0][0]
 
     @property
     def _has_episodes(self) -> bool:
-        return any(runner.steps_env for runner in self._runners) or any(c.episodes for c in self._counters)
+        """Whether there are any that it must cover."""
+        steps_env = any(runner.steps_env for runner in self._runners)
+        return not self._skips_episodes and (steps_env or any(c.episodes for c in self._counters))
 
     def _any_stays_busy(self, is_slow: bool) -> bool:
         if is_slow:  # its turns are long as they are
             for runner in self._runners:
                 background.wait_until_idle(runner)
             return False
-        turns = [(runner, functools.partial(self._turn, index)) for index, runner in enumerate(self._runners)]
-        return any(background.stays_busy(*turn) for turn in turns)
+        return any(background.stays_busy(one, functools.partial(self._turn, one)) for one in self._order)
 
     def _batch_sizes(self, counter: EpisodeCounter) -> list[int]:
         """One batch; or, where episodes are longer than turns, several, to tell where an episode ends."""
@@ -108,40 +153,41 @@ class Turns:
             )
         return [(self._calls + index) // count for index in range(count)]
 
-    def _turn(self, index: int) -> tuple[float, Batch]:
-        runner, counter = self._runners[index], self._counters[index]
-        sizes = self._batch_sizes(counter)
-        batches, wall = runner.run(sizes)
-        for calls, batch in zip(sizes, batches, strict=True):
-            counter.add(calls, batch)
+    def _turn(self, runner: Runner) -> Turn:
+        turn = runner.run(self._batch_sizes(runner.counter), with_reference=self._is_visit)
         if self._state.has_busy_threads and len(self._runners) > 1:
             background.wait_until_idle(runner)
-        return wall, functools.reduce(Batch.plus, batches)
+        return turn
 
-    def _round(self, calls: int) -> tuple[float, int]:
-        """A turn for each runner. Returns their mean wall time, and the fewest units that one of them did."""
+    def _round(self) -> list[Turn]:
         if time.monotonic() > self._deadline:
             raise OutOfTime
-        self._calls, self._rounds_taken = calls, self._rounds_taken + 1
-        walls, batches = zip(*next(self._rounds), strict=True)
-        self._seconds_per_call = min(batch.seconds for batch in batches) / calls
-        return sum(walls) / len(walls), min(batch.units for batch in batches)
+        self._rounds_taken += 1
+        turns = {runner: self._turn(runner) for runner in self._order}
+        self._seconds_per_call = min(turn.batch.seconds for turn in turns.values()) / self._calls
+        return [turns[runner] for runner in self._runners]
 
-    def _count(self, plan: Plan, *, may_give_up: bool) -> bool:
-        """Returns False if the calls have become much faster, which shows that the warm-up was not over."""
+    def _warm_up_round(self, calls: int) -> tuple[float, int]:
+        self._calls, self._is_visit = calls, False
+        return _wall_and_units(self._round())
+
+    def _count(self, plan: Plan, *, may_give_up: bool) -> list[list[Turn]]:
+        """The rounds; none if the calls have become much faster, which shows that they were not yet warm."""
         for counter in self._counters:
             counter.restart()
-        rounds, spent, short_in_a_row = 0, 0.0, 0
+        is_warm = len(self._runners) == 1 or self._calls * self._seconds_per_call >= ALONE.turn_seconds
+        self._is_visit = is_warm and not self._skips_episodes
+        rounds, spent, short_in_a_row = [], 0.0, 0
         while True:
-            wall, units = self._round(self._calls)
-            rounds, spent = rounds + 1, spent + wall
+            rounds.append(self._round())
+            wall, units = _wall_and_units(rounds[-1])
+            spent += wall
             short_in_a_row = short_in_a_row + 1 if units and wall < plan.turn_seconds / 5 else 0
             if short_in_a_row == 2 and may_give_up and self._calls < MAX_CALLS:
-                return False
-            # Going second has an effect of its own, so each side goes first equally often, unless it is slow.
-            is_balanced = rounds % len(self._runners) == 0 or spent > rounds * _SLOW_CALL_SECONDS
-            if is_balanced and (rounds >= plan.turns or spent > plan.max_seconds) and self._is_covered(spent):
-                return True
+                self._state.is_warm_after_one_call = False
+                return []
+            if (len(rounds) >= plan.turns or spent > plan.max_seconds) and self._is_covered(spent):
+                return rounds
 
     def _is_covered(self, spent: float) -> bool:
         counters, calls = self._counters, self._counters[0].calls

@@ -12,7 +12,7 @@ from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
 from rlperf.paired.runner import CaseState, Runner, Sample, close, visit
 from rlperf.paired.sides import Side
 
-_MAX_SECONDS = 3  # a case that has taken this long gets no further process
+_REFERENCE_CALLS = 150
 
 
 @dataclass(eq=False)
@@ -25,6 +25,11 @@ class UnpairedSamples:
     references: list[float] = field(default_factory=list)  # the fixed workload's seconds, beside each sample
     seconds: float = 0.0  # spent on it
     error: BenchmarkError | None = None
+
+    @property
+    def measuring(self) -> float:
+        """The seconds that it was measured for."""
+        return sum(sample.seconds for sample in self.samples)
 
     def add(self, runner: Runner, measure: Callable[[], Sample]) -> None:
         start = time.monotonic()
@@ -45,27 +50,39 @@ def run_once(side: Side, case: Case, action: Callable[[Runner], Sample] = Runner
 
 
 def measure_alone(
-    side: Side, cases: Sequence[Case], processes: int, progress: Progress = silent, *, reference: bool = False
+    side: Side,
+    cases: Sequence[Case],
+    is_enough: Callable[[UnpairedSamples], bool] = lambda _: True,
+    progress: Progress = silent,
+    *,
+    reference: bool = False,
 ) -> Iterator[UnpairedSamples]:
-    """Only one benchmark's cases share a process, in their own order, so that no other's leftovers count."""
-    runner = Runner(side)
+    """Round after round, so that each case's samples are spread over the whole time.
+
+    Only one benchmark's cases share a process, in their own order, so that no other's leftovers count.
+    After Ctrl-C, it still gives the cases that have a sample.
+    """
+    runner, waiting = Runner(side), [UnpairedSamples(case) for case in cases]
 
     def measure() -> Sample:
         (sample,) = turns.measure([runner], found.case, found.state)
-        if reference and (seconds := runner.call("reference_seconds")):
+        if reference and (seconds := runner.call("reference_seconds", _REFERENCE_CALLS)):
             found.references.append(seconds)
         return sample
 
     try:
-        for _, members in itertools.groupby(cases, lambda case: case.benchmark):
-            group = [UnpairedSamples(case) for case in members]
-            for number in range(1, processes + 1):
-                for found in group:
-                    if not found.error and found.seconds < _MAX_SECONDS:
-                        progress(f"measuring {found.case.name} alone")
-                        found.add(runner, measure)
-                    if number == processes:
+        while waiting:
+            for _, members in itertools.groupby(list(waiting), lambda found: found.case.benchmark):
+                for found in members:
+                    progress(f"measuring {found.case.name} alone, in process {len(found.samples) + 1}")
+                    found.add(runner, measure)
+                    if found.error or is_enough(found):
+                        waiting.remove(found)
                         yield found
                 close([runner])
+    except KeyboardInterrupt:
+        close([runner])
+        yield from (found for found in waiting if found.samples)
+        raise
     finally:
         close([runner])

@@ -34,6 +34,7 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 
 _HOME = os.getcwd()
 _SUITE, _ALIASES = json.loads(os.environ["RLPERF_SIDE_SUITE"])
+_reference_work = runpy.run_path(os.environ["RLPERF_SIDE_REFERENCE"])["reference_work"]
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"| at 0x[0-9a-fA-F]+|, |.""", re.DOTALL)
 
 
@@ -101,6 +102,11 @@ def _described(benchmark: Any) -> dict[str, Any]:
     if declared not in (None, True, False):
         raise ValueError(f"{benchmark.name}: higher_is_better must be True or False, not {declared!r}")
     found.update({} if declared is None else {"higher_is_better": bool(declared)})
+    # Unlike asv's own attributes, these are not taken from the module, where such names are common.
+    sources = [source for source in benchmark._attr_sources if not isinstance(source, type(sys))]
+    for key in "precision", "budget":
+        if (value := _base._get_first_attr(sources, key, None)) is not None:
+            found[key] = value
     return json.loads(json.dumps(found, skipkeys=True, default=repr))
 
 
@@ -175,14 +181,28 @@ def _may_skip(function: Any) -> Any:
     return skipping
 
 
-@_may_skip
-def run(sizes: list[int]) -> dict[str, Any]:
-    """A batch of calls for each of `sizes`."""
+def reference_seconds(calls: int) -> float:
+    """The time of one call of the fixed workload."""
     start = time.perf_counter()
+    for _ in range(calls):
+        _reference_work()
+    return (time.perf_counter() - start) / calls
+
+
+def _reference_now() -> float:
+    return min(reference_seconds(1), reference_seconds(1))  # the first may find cold caches
+
+
+@_may_skip
+def run(sizes: list[int], with_reference: bool) -> list[Any]:
+    """A batch of calls for each of `sizes`; their wall time and CPU time; the fixed workload's time."""
+    before = _reference_now() if with_reference else 0
+    cpu, start = time.process_time(), time.perf_counter()
     with _state.sampler or contextlib.nullcontext():
         batches = [_state.work(size) for size in sizes]
-    wall = time.perf_counter() - start
-    return {"batches": [[float(batch[0]), int(batch[1]), int(batch[2])] for batch in batches], "wall": wall}
+    wall, cpu = time.perf_counter() - start, time.process_time() - cpu
+    reference = math.sqrt(before * _reference_now()) if with_reference else 0
+    return [[[float(batch[0]), int(batch[1]), int(batch[2])] for batch in batches], wall, cpu, reference]
 
 
 @_may_skip
@@ -210,15 +230,6 @@ def background_share() -> float:
     before = time.process_time() - time.thread_time()
     time.sleep(seconds)
     return (time.process_time() - time.thread_time() - before) / seconds
-
-
-def reference_seconds() -> float | None:
-    """The time of rlperf's fixed workload, if the side has rlperf."""
-    try:
-        work = importlib.import_module("rlperf.tracking.reference").reference_work
-    except ImportError:
-        return None
-    return importlib.import_module("rlperf").measure(work, 0.015).seconds
 
 
 def write_cprofile(path: str) -> None:

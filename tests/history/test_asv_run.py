@@ -202,6 +202,33 @@ def test_a_package_that_one_commit_installs_does_not_stay(repo, home):
     assert compared(table) == ("-", "0.20") and "slowdep 1.0 to none" in table
 
 
+NOISY = """
+import os, random
+now, speed = [0.0], random.lognormvariate(3, 1)
+timer = lambda: now[0]
+class Noisy:
+    budget = "0.1ms"
+    def time_it(self):
+        now[0] += speed
+class Steady:
+    precision = "float32"
+    def time_it(self):
+        now[0] += 1
+"""
+
+
+def test_a_point_that_is_too_wide_is_named_with_the_setting_to_raise(repo):
+    commit(repo, {"benchmarks/b.py": NOISY})
+    assert "RLPERF_BUDGET: expected a number" in asv(repo, "run", status=1, RLPERF_BUDGET="long")
+    assert "The precision of b.Steady.time_it is not used" in asv(repo, "run", RLPERF_BUDGET="0.1ms")
+    commit(repo, {})
+    named = asv(repo, "run").partition("too wide to use")[2]
+    for text in named, asv(repo, "compare", "HEAD~1", "HEAD").partition("Too wide to use")[2]:
+        assert (
+            "b.Noisy.time_it" in text and "raise its `budget` from 0.0001 s" in text and "Steady" not in text
+        )
+
+
 def test_pairing_can_be_turned_off(repo):
     assert "must be on, off" in asv(repo, "run", status=1, RLPERF_PAIRING="of")
     asv(repo, "run", *A, SLOW="2", RLPERF_PAIRING="off")

@@ -1,6 +1,7 @@
 """What the dashboard makes of result files: histories, changes and curves."""
 
 import dataclasses
+import math
 import random
 from types import SimpleNamespace
 
@@ -176,17 +177,38 @@ def curve(runs):
     (history,) = series.histories(runs, POSITIONS)
     suite = {"b": made_up.benchmark("b", {"n": [0, 1, 2]}, chart="c", axis="n")}
     chosen = curves.choose(history, {case: history.current(case) for case in history.points}, suite)
-    return [one.point.value * one.scale if one.joined else None for _, one in sorted(chosen.items())]
+    return [
+        one.point.value * history.scale(case, one.point.series).factor if one.joined else None
+        for case, one in sorted(chosen.items())
+    ]
 
 
-def test_a_line_keeps_to_one_day():
-    usual, slow = made_up.paired(1.0, level=1.0), made_up.paired(1.0, level=1.0, day=2, at=10**7)
-    assert curve([measured(0, [usual] * 3), measured(1, [slow])]) == [1, 1, 1]
-    # A level that was set on the slow day, and a filtered run that replaced part of a file.
-    late = made_up.paired(2.0, level=2.0)
-    assert curve([measured(0, [late]), measured(1, [late | {"alone": 1.0}, usual, usual])]) == [1, 1, 1]
-    assert curve([measured(0, [slow, usual, usual])]) == [None, 1, 1]
+def timed_alone(seconds, level=1.0, reference=1e-4, sensitivity=1, error=0.01):
+    notes = {"alone": seconds, "alone_error": error, "reference": reference, "sensitivity": sensitivity}
+    return made_up.paired(level, level=level) | notes
+
+
+def test_a_line_is_given_at_one_speed_of_the_machine():
+    usual = timed_alone(1.0)
+    # Two cases were added on a day when the machine was slow. One waits for a device, and did not notice.
+    late = [timed_alone(2.0, 2.0, reference=2e-4), timed_alone(1.0, reference=2e-4, sensitivity=0)]
+    runs = [measured(n, [usual]) for n in range(4)] + [measured(4, [timed_alone(2.0, reference=2e-4), *late])]
+    assert curve(runs) == pytest.approx([1, 1, 1])
     assert curve([measured(0, [{"result": 2.0, "reference": 2e-4}, 1.0, 1.0])]) == [None, 1, 1]
+
+
+def test_later_runs_refine_a_rate_and_its_interval():
+    def scale(cells):
+        (history,) = series.histories([measured(n, [cell]) for n, cell in enumerate(cells)], POSITIONS)
+        return history.scale(next(iter(history.points)), "s1")
+
+    released, true = made_up.paired(2.0, level=2.0), timed_alone(1.0, 2.0)
+    first, second, tenth = (scale([released] + [true] * count) for count in (0, 1, 9))
+    assert (first.factor, second.factor, tenth.factor) == pytest.approx((1, 0.5, 0.5), rel=0.03)
+    assert first.margin > second.margin > tenth.margin > 0
+    assert scale([true] * 5 + [timed_alone(9.0, 2.0)]).factor == pytest.approx(0.5)
+    apart = scale([true, timed_alone(1.5, 2.0)])
+    assert apart.factor / math.exp(apart.margin) < 0.5 and apart.factor * math.exp(apart.margin) > 0.75
 
 
 def test_a_shallow_clone_keeps_older_commits_and_drops_amended_ones(tmp_path):

@@ -155,9 +155,72 @@ def test_whole_episodes_are_covered_and_cases_matched_by_value(env_sides):
     assert rows["very_long"].calls >= 14_900 and not rows["very_long"].note
 
 
+COUNTED = (
+    ENVS
+    + """
+class Counted(Costly):
+    def step(self, action):
+        with open(os.environ["LOG"], "a") as log:
+            log.write("e" * (self.steps == self.length - 1))
+        now[0] += HEAD * self.extra(self.steps)
+        return super().step(action)
+
+EXTRAS = {
+    "even": lambda step: 1e-4,
+    "late": lambda step: 1e-3 * (step >= 270),
+    "early": lambda step: 1e-3 * (step < 60),
+    "flush": lambda step: 0.03 * (step == 200),
+    "reset": lambda step: 0,
+}
+
+class Long(Benchmark):
+    version, work_unit, grid = "1", "step", {"kind": list(EXTRAS)}
+    def workload(self, kind):
+        env = Counted(1e-3, 300, 0.03 * (kind == "reset" and HEAD))
+        env.extra = EXTRAS[kind]
+        return self.step(env)
+"""
+)
+
+
+def test_further_episodes_are_left_out_only_where_every_step_costs_the_same(tmp_path):
+    pair = sides(tmp_path, COUNTED)
+    assert check(pair, "even")[1]["even"].ratio == pytest.approx(1.1)
+    assert (tmp_path / "log").read_text() == "ee"  # one whole episode on each side
+    ratios = {name: row.ratio for name, row in check(pair, "Long.*'(late|early|flush|reset)")[1].items()}
+    assert ratios == pytest.approx({"late": 1.1, "early": 1.2, "flush": 1.1, "reset": 1.1}, rel=0.01)
+
+
+def test_set_ups_that_fail_side_by_side_are_done_one_after_the_other(tmp_path):
+    suite = """
+import os, time
+now = [0.0]
+timer = lambda: now[0]
+def setup():
+    if not now[0]:
+        os.mkdir(os.environ["LOG"])
+        time.sleep(0.3)
+        os.rmdir(os.environ["LOG"])
+def time_it():
+    now[0] += 1
+"""
+    assert check(sides(tmp_path, suite), "")[1]["b.time_it"].verdict == "same"
+
+
+def test_a_cases_visits_are_spread_over_the_run(tmp_path):
+    suite = """
+import os
+def track_a(): return open(os.environ["LOG"], "a").write("a")
+def track_b(): return open(os.environ["LOG"], "a").write("b")
+"""
+    side = sides(tmp_path, suite)[0]
+    list(measure_alone(side, list(side.suite(TODAYS).cases.values()), lambda found: len(found.samples) == 3))
+    assert (tmp_path / "log").read_text() == "ababab"
+
+
 def test_a_value_taken_alone_counts_a_rare_reset(env_sides):
     case = env_sides[0].suite(TODAYS).cases["b.Step.track_time('heavy_reset')"]
-    (found,) = measure_alone(env_sides[0], [case], 1)
+    (found,) = measure_alone(env_sides[0], [case])
     assert found.samples[0].value == pytest.approx(520e-6, rel=0.02)
 
 

@@ -7,17 +7,19 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rlperf.check.gate import stopping_rule
-from rlperf.history.pairing import RULE
+from rlperf.history.precision import Settings
 from rlperf.paired.estimates import TRIM, estimate, trimmed_mean
 from rlperf.paired.stopping import LOOKS, StoppingRule
 from rlperf.paired.trials import Trial
 from rlperf.timing.statistics import t_quantile
 
+RULE = Settings().rule
 
-def settle(rng, rule, slowdown, spread):
+
+def settle(rng, rule, slowdown, spread, pair_seconds=0):
     """Heavy tails, a drift that leaves a trace in the ratio, and one pair in twenty far off."""
     pairs, phase = [], rng.uniform(0, 7)
-    while not rule.is_done(pairs):
+    while not rule.is_done(pairs, pair_seconds * len(pairs)):
         outlier = rng.normal(0, 0.3) if rng.random() < 0.05 else 0
         noise = spread * rng.standard_t(5) + 0.01 * np.sin(phase + len(pairs)) + outlier
         pairs.append((1, (1 + slowdown) * np.exp(noise)))
@@ -109,9 +111,33 @@ def test_the_figures_agree():
     assert (found.base, found.head / found.base) == pytest.approx((0.713, found.ratio))
 
 
-def test_a_slow_first_pair_does_not_use_up_a_cases_time():
+def test_only_the_measuring_after_the_first_pair_uses_up_a_cases_time():
     rule = StoppingRule(0.01, lambda _: False, seconds=5)
-    trial = Trial(None, rule, pairs=[(1, 1)] * 6, seconds=22, first_seconds=20)
+    trial = Trial(None, rule, pairs=[(1, 1)] * 6, seconds=400, measuring=[20] + [0.1] * 5)
     assert not trial.is_done
-    trial.seconds = 26
+    trial.measuring[-1] = 5
     assert trial.is_done
+
+
+def test_pairs_grow_where_starting_them_costs_much_and_they_disagree():
+    def seconds(overhead, ratio):
+        return Trial(None, RULE, pairs=[(1, 1), (1, ratio)], overheads=[99, overhead]).next_pair_seconds
+
+    assert seconds(10, 1.001) == 0 and seconds(0.01, 1.05) < 0.08 < seconds(1, 1.05) < seconds(10, 1.05)
+    assert seconds(1e6, 1.05) < RULE.seconds / 5
+
+
+@pytest.mark.parametrize(("spread", "pair_seconds"), [(0.02, 0.11), (0.03, 0.4), (0.08, 1), (0.15, 3)])
+def test_the_historys_intervals_hold_the_truth_when_its_time_runs_out(spread, pair_seconds):
+    rng = np.random.default_rng(1)
+    intervals = [settle(rng, RULE, 0, spread, pair_seconds)[0].interval for _ in range(1000)]
+    assert sum(not low <= 1 <= high for low, high in intervals) <= 20
+
+
+def test_a_set_precision_or_budget_takes_the_place_of_the_default():
+    def pairs(settings, spread):
+        rng = np.random.default_rng(0)
+        return np.median([settle(rng, settings.rule, 0, spread, 0.4)[1] for _ in range(30)])
+
+    assert pairs(Settings(), 0.03) < pairs(Settings(budget=30), 0.03) < pairs(Settings(precision=0.01), 0.03)
+    assert pairs(Settings(budget=1), 0.15) == 5 and pairs(Settings(), 0.15) > 12

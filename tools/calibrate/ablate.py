@@ -12,13 +12,13 @@ from typing import Any
 from unittest import mock
 
 from rlperf.check.gate import stopping_rule
-from rlperf.history.pairing import RULE
+from rlperf.history.precision import Settings
 from rlperf.paired import estimates
 from rlperf.paired.estimates import Estimate
 from rlperf.paired.stopping import LOOKS, StoppingRule
 
 _CASES = 20  # in the suite that a check is taken to have
-_PAIR_SECONDS = 0.25
+_PAIR_SECONDS = 0.11  # of measuring
 
 
 def total(pair: Any) -> float:
@@ -78,7 +78,7 @@ def _row(cases: dict[str, list[float]]) -> list[str]:
             (slower if name.startswith("planted") else same)[found.verdict(0.05)] += 1
             pairs.append(count)
         if not name.startswith("planted"):
-            points = [found for found, _ in _replays(RULE, ratios)]
+            points = [found for found, _ in _replays(Settings().rule, ratios)]
             logs, half = [math.log(found.ratio or 1) for found in points], len(points) // 2
             errors += [abs(a - b) for a, b in zip(logs[:half], logs[half:], strict=False)]
             missed += [

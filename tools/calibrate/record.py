@@ -11,8 +11,7 @@ from rlperf.builds.project import open_project
 from rlperf.check.selection import Filter, find_cases
 from rlperf.paired import turns
 from rlperf.paired.cases import Case
-from rlperf.paired.runner import CaseState, Runner, close, visit
-from rlperf.timing.turns import Batch
+from rlperf.paired.runner import CaseState, Runner, Turn, close, visit
 from tools.calibrate.project import REAL_CASES, Repository, machine, planted_cases
 
 _KINDS = ("work", "copy", "reset")
@@ -22,21 +21,19 @@ _ROUNDS_IN_A_ROW = 30  # in one state of the machine
 class RecordingRunner(Runner):
     """It keeps each turn's seconds, units and episodes, and the time for which it waited for a core."""
 
-    def open(self) -> None:
-        super().open()
+    def finish_set_up(self) -> None:
+        super().finish_set_up()
         self.turns: list[list[float]] = []
 
     def _waited(self) -> float:
         path = Path(f"/proc/{self.process.pid}/schedstat")  # only Linux has it
         return int(path.read_text().split()[1]) / 1e9 if path.exists() else 0
 
-    def run(self, sizes: Sequence[int]) -> tuple[list[Batch], float]:
+    def run(self, sizes: Sequence[int], with_reference: bool = False) -> Turn:
         before = self._waited()
-        batches, wall = super().run(sizes)
-        self.turns.append(
-            [*(sum(column) for column in list(zip(*batches, strict=True))[:3]), self._waited() - before]
-        )
-        return batches, wall
+        turn = super().run(sizes, with_reference)
+        self.turns.append([*turn.batch[:3], self._waited() - before])
+        return turn
 
 
 def _pair(runners: list[RecordingRunner], case: Case, state: CaseState) -> dict[str, object]:

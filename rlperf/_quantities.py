@@ -1,0 +1,24 @@
+"""Numbers as people type them, in an argument or an environment variable."""
+
+import re
+
+from rlperf._checks import number_within
+
+
+def scaled(text: str, suffixes: dict[str, float], example: str) -> float:
+    match = re.fullmatch(r"(-?[\d_.]+(?:[eE][+-]?\d+)?)\s*(\D*)", text)
+    if not match or match[2] not in suffixes:
+        raise ValueError(f"expected a number such as {example}, not {text!r}")
+    return float(match[1]) * suffixes[match[2]]
+
+
+def seconds(text: str) -> float:
+    value = scaled(text, {"": 1, "s": 1, "ms": 1e-3, "m": 60, "min": 60, "h": 3600}, "0.5, 30s or 5m")
+    return number_within("the time in seconds", value, 0, 86_400, above=True)
+
+
+def share(text: str) -> float:
+    value = scaled(text, {"": 1, "%": 0.01}, "5% or 0.05")
+    if value >= 1 and not text.endswith("%"):
+        raise ValueError(f"{text} is ambiguous: write {text}% or a fraction such as 0.05")
+    return number_within("it", value, 0, 10, above=True)

@@ -1,0 +1,79 @@
+"""How precise a point of the history is to be, and how long its case may be measured for that."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from rlperf import _quantities
+from rlperf.history.records import Paired, Result
+from rlperf.paired.estimates import Estimate
+from rlperf.paired.stopping import LOOKS, StoppingRule
+
+# Widths are half of the interval, as a log ratio.
+PRECISION = 0.035
+USABLE = 0.10  # unless a precision is set, a wider point is named
+_ERROR_RATE = 0.01  # asv's intervals are 99% ones
+_SECONDS = 30
+_ENOUGH_SECONDS = 1.5  # for a case that has a usable interval by then, unless a budget is set
+_PARSERS = {"precision": _quantities.share, "budget": _quantities.seconds}
+
+
+def _width(low: float | None, high: float | None) -> float:
+    return math.log(high / low) / 2 if low and high else 0
+
+
+def _is_within(width: float) -> Callable[[Estimate], bool]:
+    return lambda found: _width(*found.interval or (None, None)) < width
+
+
+class Settings(NamedTuple):
+    """None where the project has set nothing."""
+
+    precision: float | None = None
+    budget: float | None = None  # seconds of measuring, for one case
+
+    @classmethod
+    def of_run(cls) -> "Settings":
+        found = {}
+        for name, parse in _PARSERS.items():
+            if text := os.environ.get(variable := f"RLPERF_{name.upper()}", "").strip():
+                try:
+                    found[name] = parse(text)
+                except ValueError as error:
+                    raise ValueError(f"{variable}: {error}") from None
+        return cls(**found)
+
+    def with_attributes(self, benchmark: Mapping[str, Any], warn: Callable[[str], object]) -> "Settings":
+        """A benchmark may use these names for something else, so a value that makes no sense is no error."""
+        found = self._asdict()
+        for name in _PARSERS.keys() & benchmark.keys():
+            try:
+                found[name] = _PARSERS[name](str(benchmark[name]).strip())
+            except ValueError as error:
+                warn(f"The {name} of {benchmark['name']} is not used: {error}.")
+        return Settings(**found)
+
+    @property
+    def usable(self) -> float:
+        return self.precision or USABLE
+
+    @property
+    def rule(self) -> StoppingRule:
+        seconds = self.budget or _SECONDS
+        is_precise = _is_within(self.precision or PRECISION)
+        return StoppingRule(
+            _ERROR_RATE, is_precise, seconds, _is_within(self.usable), self.budget or _ENOUGH_SECONDS
+        )
+
+    def complaint(self, result: Result | None, benchmark: Mapping[str, Any]) -> str | None:
+        """What is to be said of a point that is too wide to use."""
+        if not isinstance(result, Paired):
+            return None
+        if (width := _width(result.ratio_low, result.ratio_high)) <= self.usable:
+            return None
+        size = f"±{width:.1%}" if width < math.log(2) else f"a factor of {math.exp(width):.3g} either way"
+        if (result.pairs or 0) >= LOOKS[-1]:
+            return f"{size} after {result.pairs} pairs; `asv run --append-samples` adds more"
+        setting = "its `budget`" if "budget" in benchmark else "RLPERF_BUDGET"
+        return f"{size}; raise {setting} from {self.budget or _SECONDS:g} s"
