@@ -137,11 +137,15 @@ class _FailedAtOnce(Exception):
 def _set_up_at_once(runners: Sequence[Runner]) -> None:
     for runner in runners:
         runner.begin_set_up()
-    try:
-        for runner in runners:
+    ready = []
+    for runner in runners:  # each is left to finish, since one that is cut short could keep a lock
+        with contextlib.suppress(errors.BenchmarkFailed, errors.BenchmarkSkipped):
             runner.finish_set_up()
-    except (errors.BenchmarkFailed, errors.BenchmarkSkipped):
-        raise _FailedAtOnce from None
+            ready.append(runner)
+    if len(ready) < len(runners):
+        for runner in ready:
+            runner.call("close_case")
+        raise _FailedAtOnce
 
 
 @contextlib.contextmanager

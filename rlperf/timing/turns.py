@@ -1,6 +1,6 @@
 """Batches of calls: sizing them in a warm-up, and taking them in turns.
 
-Timers in one process and the two sides of a pair both work this way. It needs only the standard library,
+Timers in one process and the two sides of a pair share the warm-up. It needs only the standard library,
 since asv's own process may have nothing else.
 """
 

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -55,7 +57,8 @@ class Repository:
         shutil.copytree(
             ROOT / "benchmarks", self.folder / "benchmarks", ignore=shutil.ignore_patterns("__pycache__")
         )
-        shutil.copy(Path(__file__).with_name("planted.py"), self.folder / "benchmarks")
+        for name in "planted.py", "known.py":
+            shutil.copy(Path(__file__).with_name(name), self.folder / "benchmarks")
         config = {
             "version": 1,
             "project": "planted",
@@ -103,6 +106,26 @@ def neighbour() -> Iterator[None]:
             yield
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def passing_neighbours() -> Iterator[None]:
+    """Every few seconds, the number of busy processes changes: from none to one more than there are cores."""
+    over, cores = threading.Event(), os.cpu_count() or 1
+
+    def come_and_go() -> None:
+        while not over.is_set():
+            with contextlib.ExitStack() as stack:
+                for _ in range(random.choice([0, 0, cores // 2, cores, cores + 1])):
+                    stack.enter_context(neighbour())
+                over.wait(random.uniform(1, 8))
+
+    (thread := threading.Thread(target=come_and_go)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 def machine(run: int) -> contextlib.AbstractContextManager[None]:
