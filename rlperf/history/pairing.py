@@ -1,6 +1,8 @@
 """Measuring one build's cases for the history: timed ones against their baselines, and the others alone."""
 
+import bisect
 import contextlib
+import functools
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -22,12 +24,11 @@ from rlperf.paired.sides import Side
 from rlperf.paired.trials import Trial, as_they_finish
 from rlperf.paired.unpaired import UnpairedSamples, measure_alone
 
-_OPEN_CASES = (
-    64  # that share each round's processes; more would spare little start-up, and lose more to a kill
-)
+_OPEN_CASES = 64  # that share a round's processes; more would spare little start-up, and lose more to a kill
 _FEWEST_VISITS = 3  # for a level, however slow the case
 _UNPAIRED_PROCESSES = 6
 _ALONE_SECONDS = 3  # of measuring, after which a case that is timed alone gets no further process
+_KNOWN_SENSITIVITY = 0.15  # the largest standard error of one that is stored
 _NO_TIME = "it took no time that the clock can see"
 
 
@@ -48,11 +49,12 @@ def _without_value(case: Case, error: BenchmarkError, seconds: float) -> Finishe
 
 
 def _level_fields(level: levels.Level) -> dict[str, Any]:
+    power, error = level.sensitivity
     return {
         "alone": _rounded(level.seconds),
         "alone_error": _rounded(level.error, 2),
         "reference": level.reference and _rounded(level.reference, 4),
-        "sensitivity": round(level.sensitivity, 2),
+        "sensitivity": round(power, 2) if error < _KNOWN_SENSITIVITY else None,
     }
 
 
@@ -134,20 +136,22 @@ class Pairing:
             follows=baseline.follows,
         )
 
-    def _has_level(self, found: UnpairedSamples) -> bool:
-        """Whether it needs no more visits."""
+    def _has_level(self, references: list[float], found: UnpairedSamples) -> bool:
+        """Whether it needs no more visits. `references` gathers the fixed workload's times in the run."""
         visits, budget = found.samples, self.settings(found.case).budget or _ALONE_SECONDS
+        bisect.insort(references, levels.fastest_reference(visits[-1]) or 0)
         if len(visits) >= levels.MAX_VISITS or visits[-1].value <= 0:
             return True
         if len(visits) >= _FEWEST_VISITS and found.measuring > budget:
             return True
-        return levels.is_precise(visits)
+        return levels.is_precise(visits, levels.best_reference(references))
 
     def _alone(self, group: dict[Case, Baseline | None]) -> Iterator[Finished]:
         """`head` is the baseline, so its ratio is exactly 1. A case that has no baseline begins a series."""
         measured: list[UnpairedSamples] = []
+        has_level = functools.partial(self._has_level, [])
         try:
-            measured.extend(measure_alone(self.head, list(group), self._has_level, self.progress))
+            measured.extend(measure_alone(self.head, list(group), has_level, self.progress))
         except KeyboardInterrupt:
             yield from self._with_levels(measured, group)
             raise
@@ -158,13 +162,14 @@ class Pairing:
     ) -> Iterator[Finished]:
         """All are given at one speed of the machine, which is known only once all are measured."""
         series, restarted = baselines.new_series(), set()
-        reference = levels.usual_reference(visit for found in measured for visit in found.samples)
+        timed = [found for found in measured if not found.error and found.samples[-1].value > 0]
+        estimates = dict(zip(timed, levels.estimate_together([one.samples for one in timed]), strict=True))
         for found in sorted(measured, key=lambda found: found.case.benchmark):
             case = found.case
-            if found.error or found.samples[-1].value <= 0:
+            if found not in estimates:
                 yield as_unpaired(found, _NO_TIME)
                 continue
-            level = _level_fields(levels.estimate(found.samples, reference))
+            level = _level_fields(estimates[found])
             seconds = level["alone"]
             ended = sorted(self.ledger.series(self._key(case)))
             if ended and not group[case] and case.benchmark not in restarted:
@@ -196,7 +201,8 @@ class Pairing:
                 unpairable[trial.case] = trial.unpairable or _NO_TIME
             elif len(trial.pairs) >= MIN_PAIRS:
                 visits = [visit for visit in trial.visits if visit.value > 0]
-                level = levels.estimate(visits, levels.usual_reference(visits)) if visits else None
+                reference = levels.best_reference(map(levels.fastest_reference, visits))
+                level = levels.estimate(visits, reference) if visits else None
                 yield Finished(trial.case, self._from_pairs(trial, group[trial.case], level), trial.seconds)
 
         try:

@@ -8,11 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from rlperf.paired.estimates import MAD_TO_SD, MEDIAN_ERROR
+from rlperf.paired.levels import best_reference
+from rlperf.paired.sensitivity import PRIOR
+
 DAY_TO_DAY = 0.16  # the s.d. of a time that the machine's speed was not taken out of
 _RUN_TO_RUN = 0.03  # the s.d. between two runs' levels, beyond their own errors
 _SENSITIVITY_ERROR = 0.25  # when a level is carried from one run's speed to another
-_MAD_TO_SD = 1.48
-_MEDIAN_ERROR = 1.25  # a median's standard error, over that of a mean
 _Z_99 = 2.6
 
 
@@ -21,23 +23,23 @@ class RunLevel(NamedTuple):
 
     ratio: float  # over the series' level
     error: float | None = None  # of its logarithm; None in earlier releases' results, as are the rest
-    reference: float | None = None  # the fixed workload's usual time in that run
-    sensitivity: float | None = None
+    reference: float | None = None  # the fixed workload's time, at which it is given
+    sensitivity: float | None = None  # None also if that run could not tell
     python: str = ""  # the version that ran the fixed workload
 
 
 class Scale(NamedTuple):
-    factor: float  # from a stored value to the time on a usual day
+    factor: float  # from a stored value to the time at the machine's full speed
     margin: float  # half of its 99% interval, as a logarithm
 
 
-def usual_references(levels: Iterable[RunLevel]) -> dict[str, float]:
+def best_references(levels: Iterable[RunLevel]) -> dict[str, float]:
     """By Python version, the speed of the machine at which all of a history's times are given."""
     found = defaultdict(list)
     for level in levels:
         if level.reference:
             found[level.python].append(level.reference)
-    return {python: median(references) for python, references in found.items()}
+    return {python: best_reference(references) or 0 for python, references in found.items()}
 
 
 def _weighted_median(entries: Sequence[tuple[float, float]]) -> float:
@@ -55,14 +57,15 @@ def _weighted_median(entries: Sequence[tuple[float, float]]) -> float:
 def scale(levels: Sequence[RunLevel], references: Mapping[str, float]) -> Scale:
     """For one series."""
     entries = []
-    for ratio, error, reference, sensitivity, python in levels:
+    power = median([level.sensitivity for level in levels if level.sensitivity is not None] or [PRIOR.power])
+    for ratio, error, reference, _, python in levels:
         shift = math.log(references[python] / reference) if reference else 0
         own = DAY_TO_DAY if error is None else math.hypot(error, _RUN_TO_RUN, _SENSITIVITY_ERROR * shift)
-        entries.append((math.log(ratio) + (sensitivity or 0) * shift, own**-2))
+        entries.append((math.log(ratio) + power * shift, own**-2))
     if not entries:
         return Scale(1, _Z_99 * DAY_TO_DAY)
     centre, total = _weighted_median(entries), sum(weight for _, weight in entries)
     # Runs that disagree by more than their errors widen the interval.
-    excess = _MAD_TO_SD * median(abs(log - centre) * math.sqrt(weight) for log, weight in entries)
-    error = max(excess, 1) / math.sqrt(total) * (_MEDIAN_ERROR if len(entries) > 2 else 1)
+    excess = MAD_TO_SD * median(abs(log - centre) * math.sqrt(weight) for log, weight in entries)
+    error = max(excess, 1) / math.sqrt(total) * (MEDIAN_ERROR if len(entries) > 2 else 1)
     return Scale(math.exp(centre), _Z_99 * error)

@@ -67,8 +67,8 @@ class Paired(NamedTuple):
     measured: float | None = None  # its own time in turns
     alone: float | None = None  # the baseline's time in that run, measured alone with warm caches
     alone_error: float | None = None  # the standard error of its logarithm
-    reference: float | None = None  # the fixed workload's usual time in that run, at which `alone` is given
-    sensitivity: float | None = None  # `alone` goes as `reference`, to this power
+    reference: float | None = None  # the fixed workload's best time in that run, at which `alone` is given
+    sensitivity: float | None = None  # `alone` goes as `reference`, to this power; None if it was not seen
     promoted: bool | None = None  # this build is the baseline from now on
     follows: Sequence[str] | None = None  # earlier series, whose baselines could not be used
     quarantined: bool | None = None  # another clone's series was stored first, so this one is hidden from asv

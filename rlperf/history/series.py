@@ -63,7 +63,7 @@ class History:
 
     @functools.cached_property
     def _references(self) -> dict[str, float]:
-        return rates.usual_references(p.level for points in self.points.values() for p in points if p.level)
+        return rates.best_references(p.level for points in self.points.values() for p in points if p.level)
 
     def scale(self, case: CaseKey, series: str | None) -> rates.Scale:
         """What turns that series' stored values into true times. Every rate that is shown comes from it."""

@@ -9,6 +9,8 @@ from rlperf.timing.statistics import t_quantile, verdict
 
 TRIM = 0.2  # the share of pairs that is left out at each end
 MIN_PAIRS = 5  # the fewest of which one is left out at each end; fewer give no interval
+MAD_TO_SD = 1.48  # for normal noise, as is the next
+MEDIAN_ERROR = 1.25  # a median's standard error, over that of a mean
 
 Pair = tuple[float, float]  # base's value and head's
 Interval = tuple[float, float]

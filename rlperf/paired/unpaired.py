@@ -9,10 +9,12 @@ from rlperf._heartbeat import Progress, silent
 from rlperf.paired import turns
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
+from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.runner import CaseState, Runner, Sample, close, visit
 from rlperf.paired.sides import Side
 
 _REFERENCE_CALLS = 150
+_LONGEST_VISIT = 0.3  # seconds, unless a call or an episode takes longer
 
 
 @dataclass(eq=False)
@@ -30,6 +32,12 @@ class UnpairedSamples:
     def measuring(self) -> float:
         """The seconds that it was measured for."""
         return sum(sample.seconds for sample in self.samples)
+
+    @property
+    def next_visit_seconds(self) -> float:
+        """A case that needs many visits is timed in each for as long as its start-up and set-up take."""
+        count = len(self.samples)
+        return min((self.seconds - self.measuring) / count, _LONGEST_VISIT) if count >= MIN_PAIRS else 0
 
     def add(self, runner: Runner, measure: Callable[[], Sample]) -> None:
         start = time.monotonic()
@@ -65,7 +73,7 @@ def measure_alone(
     runner, waiting = Runner(side), [UnpairedSamples(case) for case in cases]
 
     def measure() -> Sample:
-        (sample,) = turns.measure([runner], found.case, found.state)
+        (sample,) = turns.measure([runner], found.case, found.state, seconds=found.next_visit_seconds)
         if reference and (seconds := runner.call("reference_seconds", _REFERENCE_CALLS)):
             found.references.append(seconds)
         return sample

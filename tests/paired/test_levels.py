@@ -7,15 +7,18 @@ from rlperf.paired import levels
 from rlperf.paired.runner import Sample, Turn
 from rlperf.timing.turns import Batch
 
-REFERENCE = 1e-4
+REFERENCE = 1e-4  # at full speed
 
 
-def visit(rng, power, cpu_share=1.0, reset=0.0, stalls=0.3):
-    """Eight turns of a case that takes 1 s a unit at the machine's usual speed, and `reset` more in all."""
-    state, stretch = rng.choice([0.6, 1.1]), rng.uniform(1.3, 3) if rng.random() < stalls else 1
+def visit(rng, power, cpu_share=1.0, reset=0.0, stalls=0.3, fast=0.5):
+    """Eight turns of a case that takes 1 s a unit at the machine's full speed, and `reset` more in all."""
+    state, stretch = (
+        rng.choice([1, 1.8], p=[fast, 1 - fast]),
+        rng.uniform(1.3, 3) if rng.random() < stalls else 1,
+    )
     turns = []
     for number in range(8):
-        state = rng.choice([0.6, 1.1]) if rng.random() < 0.2 else state
+        state = rng.choice([1, 1.8], p=[fast, 1 - fast]) if rng.random() < 0.2 else state
         work = (1 + 8 * reset * (number == 5)) * state**power * rng.lognormal(0, 0.03)
         reference = REFERENCE * state * rng.lognormal(0, 0.03)
         turns.append(Turn(Batch(work * stretch, 1), work * stretch, work * cpu_share, reference))
@@ -44,7 +47,25 @@ def test_a_level_does_not_drift_with_the_number_of_visits():
     assert max(medians) - min(medians) < 0.006
 
 
+def test_a_mostly_slow_run_gives_the_levels_of_a_mostly_fast_one_and_leaves_a_wait_as_it_is():
+    rng, powers = np.random.default_rng(0), [0, 0.5, 1] * 8
+    slow, fast = (
+        np.log([level.seconds for level in levels.estimate_together(cases)])
+        for share in (0.1, 0.9)
+        for cases in [[[visit(rng, power, fast=share) for _ in range(16)] for power in powers]]
+    )
+    assert np.median(abs(slow - fast)) < 0.03 and np.median(abs(slow[::3])) < 0.01
+
+
+def test_a_case_that_never_met_the_full_speed_borrows_from_the_others_and_says_so():
+    rng = np.random.default_rng(0)
+    cases = [[visit(rng, 1.2, fast=share) for _ in range(8)] for share in [0] + [0.5] * 10]
+    unlucky, *others = levels.estimate_together(cases)
+    assert unlucky.seconds == pytest.approx(others[0].seconds, rel=0.05) and unlucky.error > 0.1
+
+
 def test_a_clock_that_cannot_see_the_fixed_workload_changes_nothing():
     visits = [Sample(2.0, turns=[Turn(Batch(2.0, 1), 2.0, 0.0, 0.0)])] * 5
-    level = levels.estimate(visits, levels.usual_reference(visits))
-    assert (level.seconds, level.reference) == (2, None) and levels.is_precise(visits)
+    (level,) = levels.estimate_together([visits])
+    assert (level.seconds, level.reference) == (2, None) and levels.is_precise(visits, None)
+    assert levels.estimate_together([]) == []

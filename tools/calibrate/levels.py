@@ -60,38 +60,42 @@ def two_first_runs(repo: Repository, runs: int) -> Rows:
     )
 
 
-def _with_turns(visits: Sequence[Sample], **changes: float) -> list[Sample]:
-    return [visit._replace(turns=[turn._replace(**changes) for turn in visit.turns]) for visit in visits]
+def _as_if_none_waited(visits: Sequence[Sample]) -> list[Sample]:
+    return [visit._replace(turns=[turn._replace(cpu=0) for turn in visit.turns]) for visit in visits]
 
 
 def _median_turn(visit: Sample) -> float:
     return median(turn.batch.seconds / turn.batch.units for turn in visit.turns)
 
 
-_METHODS: dict[str, Callable[[Sequence[Sample], float | None], float]] = {
-    "as it is": lambda visits, usual: levels.estimate(visits, usual).seconds,
-    "without the fixed workload": lambda visits, _: levels.estimate(visits, None).seconds,
-    "with the visits that waited for a core": lambda visits, usual: (
-        levels.estimate(_with_turns(visits, cpu=0), usual).seconds
-    ),
-    "the median of the visits' means": lambda visits, _: median(visit.value for visit in visits),
-    "the best of the visits' medians": lambda visits, _: min(map(_median_turn, visits)),
+def _together(cases: Sequence[Sequence[Sample]]) -> list[float]:
+    return [level.seconds for level in levels.estimate_together(cases)]
+
+
+def _unpooled(cases: Sequence[Sequence[Sample]]) -> list[float]:
+    reference = levels.estimate_together(cases)[0].reference
+    return [levels.estimate(visits, reference).seconds for visits in cases]
+
+
+_METHODS: dict[str, Callable[[Sequence[Sequence[Sample]]], list[float]]] = {
+    "as it is": _together,
+    "without pooling": _unpooled,
+    "with the visits that waited for a core": lambda cases: _together(list(map(_as_if_none_waited, cases))),
+    "without the fixed workload": lambda cases: [levels.estimate(visits, None).seconds for visits in cases],
+    "the median of the visits' means": lambda cases: [median(v.value for v in visits) for visits in cases],
+    "the best of the visits' medians": lambda cases: [min(map(_median_turn, visits)) for visits in cases],
 }
 
 
 def level_methods(repo: Repository, runs: int) -> Rows:
-    """Each method gets the same visits: the first eight, the last eight, and all."""
-    with open_project(str(repo.folder / "asv.conf.json")) as project:
+    """Each method gets the same visits."""
+    recordings = []
+    with open_project(str(repo.folder / "asv.conf.json")) as project, passing_neighbours():
         side = project.build("head", repo.first, "head")
-        cases = [
-            c
-            for c in find_cases(side, side, project.todays_files, Filter((_KNOWN,)), [])
-            if isinstance(c, Case)
-        ]
-        with passing_neighbours():
-            found = list(measure_alone(side, cases, lambda one: len(one.samples) == levels.MAX_VISITS))
-    usual = levels.usual_reference(visit for one in found for visit in one.samples)
+        found = find_cases(side, side, project.todays_files, Filter((_KNOWN,)), [])
+        cases = [case for case in found if isinstance(case, Case)]
+        for _ in range(math.ceil(runs / 4)):
+            measured = measure_alone(side, cases, lambda one: len(one.samples) == levels.MAX_VISITS)
+            recordings.append({one.case.name: one.samples for one in measured})
     for words, method in _METHODS.items():
-        for parts in (slice(8), slice(8, None)), (slice(None),):
-            times = [{one.case.name: method(one.samples[part], usual) for one in found} for part in parts]
-            yield f"{words}, {levels.MAX_VISITS // len(parts)} visits", _summary(times)
+        yield words, _summary(dict(zip(one, method(list(one.values())), strict=True)) for one in recordings)
