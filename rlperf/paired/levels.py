@@ -10,7 +10,7 @@ from rlperf.paired.estimates import MAD_TO_SD, MEDIAN_ERROR, MIN_PAIRS, trimmed_
 from rlperf.paired.runner import Sample, Turn
 from rlperf.paired.sensitivity import Sensitivity
 
-MAX_VISITS = 16
+MAX_VISITS = 12
 _PRECISE = 0.02  # a standard error at which a case needs no more visits
 _STALL = 0.05  # of a visit's time: the most that it may spend off the CPU beyond what the better visits do
 _VISIT_NOISE = 0.05  # the s.d. between visits, until they show their own; it weighs as one visit
