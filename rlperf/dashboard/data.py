@@ -1,7 +1,7 @@
 """One history as the pages read it.
 
 Commits, runs and cases are named by their positions. A point is [run, value, low, high, series], where the
-figures are those of a usual day, and series 0 is unpaired.
+figures are those at the machine's full speed, and series 0 is unpaired.
 """
 
 import math

@@ -15,7 +15,7 @@ PRECISION = 0.035
 USABLE = 0.10  # unless a precision is set, a wider point is named
 _ERROR_RATE = 0.01  # asv's intervals are 99% ones
 _SECONDS = 30
-_ENOUGH_SECONDS = 1.5  # for a case that has a usable interval by then, unless a budget is set
+_ENOUGH_SECONDS = 0.8  # for a case that has a usable interval by then, unless a budget is set
 _PARSERS = {"precision": _quantities.share, "budget": _quantities.seconds}
 
 

@@ -19,7 +19,7 @@ from rlperf.paired.unpaired import measure_alone
 _WATCHED_PAIRS = 2  # in which a waiting side's use of the CPU is probed
 _VISITED_PAIRS = (0, 2, 4)  # after which base is also timed alone, until that has taken `_VISIT_SECONDS`
 _VISIT_SECONDS = 0.2
-_TURNS_WORTH_A_PAIR = 0.4  # the seconds of turns whose noise equals that between two fresh pairs
+_TURNS_WORTH_A_PAIR = 0.1  # the seconds of turns whose noise equals that between two fresh pairs
 _NOISY = 1.01  # the range of the pairs' ratios from which longer pairs are of use
 _PLAIN_PAIRS = 12  # later ones grow, so that the last look can use a whole budget
 
