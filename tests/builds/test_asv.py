@@ -33,7 +33,7 @@ class Work(Benchmark):
 
 
 @pytest.fixture(scope="module")
-def measured(tmp_path_factory):
+def measured(tmp_path_factory, toy_cache):
     repo = tmp_path_factory.mktemp("project with a space")
     copy_project(repo, "rlperf", "tools", "pyproject.toml", "README.md", "asv.conf.json", ".gitignore")
     suite = {

@@ -58,6 +58,16 @@ def test_units_and_failures_open_and_are_written_back_whole(tmp_path):
     assert (tmp_path / "again.json").read_text() == sample.read_text()
 
 
+def test_levels_with_their_errors_open_and_are_written_back_whole(tmp_path):
+    file = results.read(sample := SAMPLES / "results-v2-levels.json")
+    cells = [
+        cell for cell in file.benchmarks["env.Reset.track_time"].cases.values() if hasattr(cell, "alone")
+    ]
+    assert cells and all(0 < cell.alone_error < 1 and 5e-5 < cell.reference < 2e-4 for cell in cells)
+    file.write(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == sample.read_text()
+
+
 def test_the_committed_results_open():
     for path in results.paths(ROOT / "results"):
         assert numbers(path)
