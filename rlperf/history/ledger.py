@@ -58,15 +58,14 @@ class Ledger:
         self._positions = {commit: position for position, commit in enumerate(commit_order)}
         self._environments: dict[tuple[str, str], Environment] = {}  # by name and lineage
         self._read = functools.lru_cache(4 * _KEPT_RESULTS)(self._read_file)
-        for path in sorted(machine_dir.glob("*.json")):
-            if outline := outlines.read(path):
-                environment = Environment.of(outline.header, outline.lineage)
-                environment = self._environments.setdefault((environment.name, outline.lineage), environment)
-                environment.times.append(outline.last_run)
-                position = self._positions.get(outline.header.commit_hash, -1)
-                for name, version, columns, times in outline.rows:
-                    groups = self._rows[outline.lineage, name, version]
-                    groups.setdefault(columns, []).append(_Row(position, path, times))
+        for path, outline in outlines.read_all(machine_dir).items():
+            environment = Environment.of(outline.header, outline.lineage)
+            environment = self._environments.setdefault((environment.name, outline.lineage), environment)
+            environment.times.append(outline.last_run)
+            position = self._positions.get(outline.header.commit_hash, -1)
+            for name, version, columns, times in outline.rows:
+                groups = self._rows[outline.lineage, name, version]
+                groups.setdefault(columns, []).append(_Row(position, path, times))
 
     def _read_file(self, path: Path) -> ResultFile | None:
         file = next(results.readable([path]), None)

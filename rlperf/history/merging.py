@@ -78,14 +78,10 @@ def _quarantine(file: ResultFile, stored: Ledger) -> int:
     return count
 
 
-def _files(machine_dir: Path) -> list[Path]:
-    return sorted(path for path in machine_dir.glob("*.json") if path.name not in results.NOT_RESULTS)
-
-
 def merge_machine(source: Path, target: Path, warn: Warn) -> Merged:
     """Both are one machine's folder."""
     outcome, ledger = Merged(), None
-    for path in _files(source):
+    for path in results.machine_paths(source):
         destination = target / path.name
         before = destination.read_bytes() if destination.exists() else None
         if before == path.read_bytes():

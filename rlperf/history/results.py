@@ -228,6 +228,10 @@ def paths(results_dir: Path) -> list[Path]:
     return sorted(path for path in results_dir.glob("*/*.json") if path.name not in NOT_RESULTS)
 
 
+def machine_paths(machine_dir: Path) -> list[Path]:
+    return sorted(path for path in machine_dir.glob("*.json") if path.name not in NOT_RESULTS)
+
+
 def readable(found: Iterable[Path], warn: Callable[[str], Any] = lambda _: None) -> Iterator[ResultFile]:
     for path in found:
         try:
