@@ -19,8 +19,8 @@ from rlperf.builds import invocation, rebuilding, skipping
 from rlperf.builds.environments import describe
 from rlperf.builds.invocation import Invocation
 from rlperf.builds.recording import Recording
-from rlperf.history import pairing
-from rlperf.history.pairing import Finished, Pairing
+from rlperf.history.finished import Finished, as_unpaired, measure_unpaired
+from rlperf.history.pairing import Pairing
 from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, is_measured, now
 from rlperf.history.results import Build
@@ -143,9 +143,9 @@ class _Commit:
     def _measured(self, cases: Sequence[Case], progress: Progress) -> Iterator[Finished]:
         run, env = self._run, self._env
         if self._options.get("quick"):
-            return (pairing.as_unpaired(run_once(self._head, case), "a quick run") for case in cases)
+            return (as_unpaired(run_once(self._head, case), "a quick run") for case in cases)
         if self._why_unpaired:
-            return pairing.measure_unpaired(self._head, cases, self._why_unpaired, progress)
+            return measure_unpaired(self._head, cases, self._why_unpaired, progress)
         return Pairing(
             self._head,
             describe(env, self._head.commit, run.installed(env)),

@@ -1,0 +1,63 @@
+"""A finished case, and the results that need no baseline: failures, skips and unpaired values."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rlperf._heartbeat import Progress
+from rlperf.history.records import Failed, Result, Skipped, Statistics, Unpaired, now
+from rlperf.paired.cases import Case
+from rlperf.paired.errors import BenchmarkError, BenchmarkSkipped
+from rlperf.paired.sides import Side
+from rlperf.paired.unpaired import UnpairedSamples, measure_alone
+
+ALONE_SECONDS = 3  # of measuring, after which a case that is timed alone gets no further process
+_UNPAIRED_PROCESSES = 6
+
+
+class Finished(NamedTuple):
+    case: Case
+    result: Result
+    seconds: float  # spent on it
+    traceback: str = ""
+
+
+def rounded(value: float, digits: int = 5) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def without_value(case: Case, error: BenchmarkError, seconds: float) -> Finished:
+    result = Skipped(str(error)) if isinstance(error, BenchmarkSkipped) else Failed(str(error), now())
+    return Finished(case, result, seconds, error.traceback)
+
+
+def as_unpaired(found: UnpairedSamples, reason: str) -> Finished:
+    """The median of the samples. asv makes their interval."""
+    if found.error:
+        return without_value(found.case, found.error, found.seconds)
+    last, values = found.samples[-1], [sample.value for sample in found.samples]
+    result = Unpaired(
+        statistics.median(values),
+        Statistics(number=last.calls),
+        values if found.case.timed else last.readings,
+        reason,
+        reference=rounded(statistics.fmean(found.references), 4) if found.references else None,
+        remark=found.state.remark or None,
+        at=now(),
+    )
+    return Finished(found.case, result, found.seconds)
+
+
+def measure_unpaired(
+    side: Side, cases: Sequence[Case], reason: str, progress: Progress
+) -> Iterator[Finished]:
+    """A tracked value is taken once, as asv would."""
+    for found in measure_alone(side, [case for case in cases if not case.timed], progress=progress):
+        yield as_unpaired(found, "a tracked value is stored as measured")
+    timed = [case for case in cases if case.timed]
+
+    def is_enough(found: UnpairedSamples) -> bool:
+        return len(found.samples) >= _UNPAIRED_PROCESSES or found.measuring > ALONE_SECONDS
+
+    for found in measure_alone(side, timed, is_enough, progress, reference=True):
+        yield as_unpaired(found, reason)
