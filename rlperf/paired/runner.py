@@ -22,12 +22,17 @@ class CaseState:
     """What a case's earlier processes have shown."""
 
     needs_own_process: bool = False
-    has_run: bool = False  # so its caches are filled, and both sides may be set up at once
+    has_run: bool = False
     needs_separate_set_ups: bool = False
     is_warm_after_one_call: bool = False
     episodes: list[Episode] = field(default_factory=list)  # the whole ones that pairs have played
     has_busy_threads: bool = False  # that go on for a while after each call
     endless_after: int | None = None  # the steps within which it ended no episode
+
+    @property
+    def sets_up_at_once(self) -> bool:
+        """Whether both sides may. The first set-ups may fill a cache that both read."""
+        return self.has_run and not self.needs_separate_set_ups
 
     @property
     def remark(self) -> str:
@@ -152,8 +157,7 @@ def _set_up_at_once(runners: Sequence[Runner]) -> None:
 def _opened(runners: Sequence[Runner], case: Case, state: CaseState) -> Iterator[None]:
     for runner in runners:
         runner.start(case)
-    # The first set-ups may fill a cache that both sides read, and those of a tracked case may measure.
-    at_once = len(runners) > 1 and case.takes_turns and state.has_run and not state.needs_separate_set_ups
+    at_once = len(runners) > 1 and state.sets_up_at_once and case.takes_turns  # a tracked set-up may measure
     with contextlib.ExitStack() as stack:
         try:
             if at_once:

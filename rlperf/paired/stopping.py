@@ -21,22 +21,22 @@ class StoppingRule:
     is_usable: Callable[[Estimate], bool] = lambda _: False  # if so, `enough_seconds` are all that it gets
     enough_seconds: float = 0
 
-    def estimate(self, pairs: Sequence[Pair]) -> Estimate:
-        """Each look has an equal share of the error rate.
+    def _answer(self, pairs: Sequence[Pair]) -> Estimate | None:
+        """The estimate, if this is a look and it answers the question. The looks share the error rate."""
+        found = estimate(pairs, self.error_rate / len(LOOKS)) if len(pairs) in LOOKS else None
+        return found if found and self.is_answer(found) else None
 
-        A case that ends early takes half of the unused ones. The other half pays for asking `is_usable`.
+    def estimate(self, pairs: Sequence[Pair]) -> Estimate:
+        """A case that ends without an answer takes half of the unused looks' shares of the error rate.
+
+        The other half pays for asking `is_usable`.
         """
-        share = self.error_rate / len(LOOKS)  # Bonferroni's correction
-        found = estimate(pairs, share)
-        if len(pairs) in LOOKS and self.is_answer(found):
-            return found
-        return estimate(pairs, share * max(sum(look > len(pairs) for look in LOOKS) / 2, 1))
+        shares = max(sum(look > len(pairs) for look in LOOKS) / 2, 1)
+        return self._answer(pairs) or estimate(pairs, shares * self.error_rate / len(LOOKS))
 
     def is_done(self, pairs: Sequence[Pair], seconds: float = 0) -> bool:
         if len(pairs) < LOOKS[0]:
             return False
-        if len(pairs) >= LOOKS[-1] or seconds > self.seconds:
+        if len(pairs) >= LOOKS[-1] or seconds > self.seconds or self._answer(pairs):
             return True
-        if seconds > self.enough_seconds and self.is_usable(self.estimate(pairs)):
-            return True
-        return len(pairs) in LOOKS and self.is_answer(estimate(pairs, self.error_rate / len(LOOKS)))
+        return seconds > self.enough_seconds and self.is_usable(self.estimate(pairs))

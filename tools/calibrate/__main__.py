@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from rlperf._machine import hardware
-from tools.calibrate import history, levels, verdicts
+from tools.calibrate import history, levels, savings, verdicts
 from tools.calibrate.project import Repository
 
 PARTS = {
@@ -13,7 +13,7 @@ PARTS = {
     for part in (
         *(verdicts.identical, verdicts.slowdowns, verdicts.lost_threads, verdicts.one_among_many),
         *(verdicts.forty_cases, verdicts.bisections, history.steadiness, history.steps, history.creep),
-        *(levels.known_ratios, levels.two_first_runs, levels.level_methods),
+        *(levels.known_ratios, levels.two_first_runs, levels.level_methods, savings.time_savers),
     )
 }
 

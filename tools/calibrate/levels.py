@@ -7,12 +7,9 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import median
 
-from rlperf.builds.project import open_project
-from rlperf.check.selection import Filter, find_cases
 from rlperf.history import results
 from rlperf.history.records import is_measured
 from rlperf.paired import levels
-from rlperf.paired.cases import Case
 from rlperf.paired.runner import Sample
 from rlperf.paired.unpaired import measure_alone
 from tools.bench import CORE
@@ -90,10 +87,7 @@ _METHODS: dict[str, Callable[[Sequence[Sequence[Sample]]], list[float]]] = {
 def level_methods(repo: Repository, runs: int) -> Rows:
     """Each method gets the same visits."""
     recordings = []
-    with open_project(str(repo.folder / "asv.conf.json")) as project, passing_neighbours():
-        side = project.build("head", repo.first, "head")
-        found = find_cases(side, side, project.todays_files, Filter((_KNOWN,)), [])
-        cases = [case for case in found if isinstance(case, Case)]
+    with repo.built([_KNOWN], repo.first) as ((side,), cases), passing_neighbours():
         for _ in range(math.ceil(runs / 4)):
             measured = measure_alone(side, cases, lambda one: len(one.samples) == levels.MAX_VISITS)
             recordings.append({one.case.name: one.samples for one in measured})

@@ -9,10 +9,14 @@ import subprocess
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rlperf._git import git
+from rlperf.builds.project import open_project
+from rlperf.check.selection import Filter, find_cases
+from rlperf.paired.cases import Case
+from rlperf.paired.sides import Side
 
 ROOT = Path(__file__).parents[2]
 
@@ -85,6 +89,15 @@ class Repository:
         subject = ", ".join(f"{kind} +{size}%" for kind, size in percent.items()) or "Nothing planted"
         git(self.folder, *identity, "commit", "--allow-empty", "--message", subject)
         return git(self.folder, "rev-parse", "HEAD")
+
+    @contextlib.contextmanager
+    def built(self, patterns: Sequence[str], *commits: str) -> Iterator[tuple[list[Side], list[Case]]]:
+        """A side for each of one or two commits, and the cases that match."""
+        with open_project(str(self.folder / "asv.conf.json")) as project:
+            places = zip(("base", "head"), commits, strict=False)
+            sides = [project.build(place, commit, place) for place, commit in places]
+            found = find_cases(sides[0], sides[-1], project.todays_files, Filter(tuple(patterns)), [])
+            yield sides, [case for case in found if isinstance(case, Case)]
 
     def run(self, module: str, *arguments: str, cases: list[str] | None = None) -> str:
         filters = [part for pattern in cases or () for part in ("--bench", pattern)]

@@ -7,8 +7,6 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlperf.builds.project import open_project
-from rlperf.check.selection import Filter, find_cases
 from rlperf.paired import turns
 from rlperf.paired.cases import Case
 from rlperf.paired.runner import CaseState, Runner, Turn, close, visit
@@ -55,12 +53,8 @@ def record(path: Path, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch, path.open("w") as output:
         repo = Repository(Path(scratch))
         slower = repo.commit(**dict.fromkeys(_KINDS, 10))
-        with open_project(str(repo.folder / "asv.conf.json")) as project:
-            sides = project.build("base", repo.first, "base"), project.build("head", slower, "head")
-            found = find_cases(
-                *sides, project.todays_files, Filter((*REAL_CASES, *planted_cases(*_KINDS))), []
-            )
-            states = {case: CaseState() for case in found if isinstance(case, Case)}
+        with repo.built([*REAL_CASES, *planted_cases(*_KINDS)], repo.first, slower) as (sides, cases):
+            states = {case: CaseState() for case in cases}
             runners = [RecordingRunner(side) for side in sides]
             for number in range(2 * rounds):
                 busy = number // _ROUNDS_IN_A_ROW % 2
