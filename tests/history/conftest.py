@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.repos import wheel
+from tests.support.repos import commit, wheel
+from tests.support.toy_projects import HISTORY_SUITE, config
 
 
 @pytest.fixture(scope="module")
@@ -11,3 +12,15 @@ def home(tmp_path_factory, toy_cache):
     toy_cache.setenv("PIP_FIND_LINKS", str(home))
     toy_cache.setenv("RLPERF_MACHINE", "box")
     return home
+
+
+@pytest.fixture
+def repo(home, tmp_path):
+    files = {
+        "benchmarks/__init__.py": "",
+        "benchmarks/b.py": HISTORY_SUITE,
+        ".gitignore": "results\nhtml\n__pycache__",
+    }
+    (repo := tmp_path / "repo").mkdir()
+    commit(repo, files | config(home) | {"toy.py": "a = b = 1"}, str(tmp_path))
+    return repo

@@ -1,105 +1,18 @@
-"""Result files, and the workflows' commands against a local bare repository."""
+"""The workflows' commands against a local bare repository."""
 
 import json
-import math
 import os
 import re
-import sys
 from pathlib import Path
 
 import pytest
-import yaml
-from asv.results import Results
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rlperf import cli
-from rlperf.history import measuring, merging, results
+from rlperf.history import measuring, results
 from rlperf.history.branch import Branch
-from rlperf.history.ledger import Key, Ledger
-from rlperf.history.records import is_measured
 from tests.support import made_up
-from tests.support.repos import ROOT, SAMPLES, commit, git, run, start, write
-from tools import workflows
-
-
-def numbers(path):
-    return {
-        (name, params): one.value
-        for name, _, params, one in results.read(path).all_results()
-        if is_measured(one)
-    }
-
-
-def test_the_released_format_opens():
-    file = results.read(SAMPLES / "results-v1.json")
-    cells = file.benchmarks["b.track_time"].cases
-    assert (cells["'cpu'",].value, cells["'cpu'",].reference) == (0.5, 1e-4)
-    assert cells["'gpu'",].reason == "no GPU"
-
-
-def test_paired_results_open_and_are_written_back_whole(tmp_path):
-    file = results.read(SAMPLES / "results-v2.json")
-    for cell in file.benchmarks["codec.WholeArrays.track_time"].cases.values():
-        assert cell.value == pytest.approx(cell.level * cell.ratio, rel=1e-3)
-        assert file.builds[cell.baseline].packages["mlx"] == "0.32.5"
-    assert all(key == build.id for key, build in file.builds.items())
-    file.write(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == (SAMPLES / "results-v2.json").read_text()
-
-
-def test_units_and_failures_open_and_are_written_back_whole(tmp_path):
-    file = results.read(sample := SAMPLES / "results-v2-units.json")
-    rate, flaky, nan = (file.benchmarks[f"b.track_{name}"] for name in ("rate", "flaky", "nan"))
-    assert (rate.unit, rate.higher_is_better, rate.cases[()].value) == ("steps/s", True, 500)
-    assert flaky.cases[()].value == 1 and "invalid literal" in flaky.cases[()].failure.cause
-    assert "NaN" in nan.cases[()].cause
-    file.write(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == sample.read_text()
-
-
-def test_levels_with_their_errors_open_and_are_written_back_whole(tmp_path):
-    file = results.read(sample := SAMPLES / "results-v2-levels.json")
-    cells = [
-        cell for cell in file.benchmarks["env.Reset.track_time"].cases.values() if hasattr(cell, "alone")
-    ]
-    assert cells and all(0 < cell.alone_error < 1 and 5e-5 < cell.reference < 2e-4 for cell in cells)
-    file.write(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == sample.read_text()
-
-
-def test_the_committed_results_open():
-    for path in results.paths(ROOT / "results"):
-        assert numbers(path)
-        assert results.read(path).header.params["machine"] == path.parent.name
-
-
-CELLS = st.dictionaries(
-    st.tuples(st.integers(0, 2), st.sampled_from("ab")), st.sampled_from([1.0, 2.0, math.nan])
-)
-
-
-@given(runs=st.lists(CELLS, min_size=1, max_size=4))
-def test_merging_keeps_the_last_number_of_each_case(tmp_path_factory, runs):
-    folder, expected = tmp_path_factory.mktemp("results"), {}
-    path = folder / "all/test-machine/00000000-env.json"
-    for date, cells in enumerate(runs):
-        made_up.store(folder / "new", made_up.result_file("0" * 40, {"b": cells}, date=date + 1))
-        merging.merge(folder / "new", folder / "all", pytest.fail)
-        expected |= {("b", tuple(map(repr, p))): value for p, value in cells.items() if not math.isnan(value)}
-    assert numbers(path) == expected
-    for (name, params), value in expected.items():
-        assert Results.load(str(path)).get_result_value(name, [[p] for p in params]) == [value]
-
-
-def test_a_newer_file_is_never_overwritten(tmp_path):
-    document = json.loads((SAMPLES / "results-v1.json").read_text())
-    document["rlperf"]["version"] = 99
-    (tmp_path / "file.json").write_text(json.dumps(document))
-    with pytest.raises(results.NewerResultFile):
-        results.read_or_set_aside(tmp_path / "file.json")
-    assert os.listdir(tmp_path) == ["file.json"]
-
+from tests.support.made_up import in_series, numbers
+from tests.support.repos import SAMPLES, commit, git, run, start, write
 
 BRANCH = Branch("origin", "rlperf-results")
 PROTECT_MAIN = '#!/bin/sh\nsleep "${PAUSE:-0}"\n! grep -q refs/heads/main\n'
@@ -171,26 +84,19 @@ def test_the_later_measurement_wins_in_any_order(tmp_path, remote):
     assert pulled(own)[new[:8]] == [3] and git(".", "diff") == ""
 
 
-def paired(commit, series, seconds, at):
-    cell = {"result": seconds, "series": series, "baseline": "x", "build": "x", "level": seconds, "ratio": 1}
-    file = made_up.result_file(commit, {"b": {(): cell | {"at": at}}}, date=at)
-    file.lineage, file.complete = "lineage", True
-    return file
-
-
 def test_a_second_series_stays_quarantined_through_a_rerun_and_a_pull(tmp_path, remote):
     a, b, c = remote[1]
-    made_up.store(tmp_path / "one", paired(a, "1", 1.0, 1))
-    made_up.store(tmp_path / "two", paired(b, "2", 9.0, 2))
+    made_up.store(tmp_path / "one", in_series(a, "1", 1.0, 1))
+    made_up.store(tmp_path / "two", in_series(b, "2", 9.0, 2))
     warnings = []
     assert (
         BRANCH.store([tmp_path / "one", tmp_path / "two"], warnings.append) and "quarantined" in warnings[0]
     )
     assert BRANCH.store([tmp_path / "two"], warnings.append) is None
-    made_up.store(tmp_path / "two", paired(c, "2", 9.0, 3))
+    made_up.store(tmp_path / "two", in_series(c, "2", 9.0, 3))
     assert pulled(tmp_path / "two") == {a[:8]: [1], b[:8]: [], c[:8]: []}
     assert measuring.pending([a, b, c], tmp_path / "two/test-machine") == [b, c]
-    made_up.store(tmp_path / "one", paired(b, "1", 1.5, 4))
+    made_up.store(tmp_path / "one", in_series(b, "1", 1.5, 4))
     BRANCH.store([tmp_path / "one"], pytest.fail)
     assert pulled(tmp_path / "two")[b[:8]] == [1.5]
 
@@ -275,21 +181,6 @@ def test_a_config_in_utf_16(remote, command):
     assert "asv takes only UTF-8" in run("rlperf", *command.split(), status=2)[1]
 
 
-def test_a_long_history_is_read_whole_only_where_a_baseline_may_be(tmp_path, monkeypatch):
-    hashes = [f"{number:08x}" * 5 for number in range(100)]
-    for number, hash_ in enumerate(hashes):
-        made_up.store(tmp_path, file := paired(hash_, "1", 1.0, 1000 if number == 7 else number))
-    case = file.benchmarks["b"].cases[()]
-    file.benchmarks["b"].cases[()] = case._replace(build="last", value=3.0)
-    made_up.store(tmp_path, file)
-    (tmp_path / f"test-machine/{hashes[50][:8]}-env.json").write_text("{")
-    read, whole = [], results.read
-    monkeypatch.setattr(results, "read", lambda path: read.append(int(path.name[:8], 16)) or whole(path))
-    found = Ledger(tmp_path / "test-machine", hashes).candidates(Key("lineage", "b", "1", ()))
-    assert [(one.build, one.level) for one in found] == [("x", 1), ("last", 3)]
-    assert read == [7, *range(88, 100)]
-
-
 def test_results_on_main_are_not_rewritten_by_way_of_the_branch(remote):
     released = (SAMPLES / "results-v1.json").read_text()
     commit(Path(), {"results/box/0-env.json": released, "results/box/machine.json": listing()})
@@ -368,59 +259,3 @@ def test_backfill_plan(remote):
     assert measuring.named(["HEAD~2", "HEAD~2..HEAD", "main"], machine.parent) == [first, third, second]
     with pytest.raises(ValueError, match="git failed"):
         measuring.plan("--output=file", 1, machine)
-
-
-def test_our_workflows_are_those_that_init_writes():
-    found = {str(path.relative_to(ROOT)): path.read_text() for path in ROOT.glob(".github/*/rlperf-*.yml")}
-    assert found == workflows.OWN, "run `python -m tools.workflows`"
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob(".github/workflows/*.yml")), ids=lambda path: path.stem)
-def test_a_workflow_fits_githubs_limits_and_is_safe_from_forks(path):
-    text = path.read_text()
-    workflow = yaml.safe_load(text)
-    triggers = workflow[True]  # to YAML, `on` is true
-    assert "secrets." not in text and "pull_request_target" not in text
-    if "pull_request" in triggers:
-        assert not re.search(r": write|RLPERF_RUNNER|runs-on:.*self-hosted|persist-credentials: true", text)
-    if "workflow_run" in triggers:
-        assert not re.search(r"\bref:|RLPERF_RUNNER", text)
-    assert all(job["timeout-minutes"] < 360 for job in workflow["jobs"].values() if "steps" in job)
-    for command in re.findall(r"rlperf ((?:results|check) .*?)(?: >|\)|$)", text, re.MULTILINE):
-        cli._parser().parse_args(command.replace('"$SHARD"', "1/1").replace('"$PER_JOB"', "8").split())
-
-
-FAKE_GH = """
-import json, pathlib, sys
-state = pathlib.Path(__file__).with_name("comments.json")
-comments, path = json.loads(state.read_text()), next(a for a in sys.argv if a.startswith("repos/"))
-if path.endswith("/pulls"):
-    print(json.dumps([[{"number": 6, "head": {"sha": "other"}}], [{"number": 7, "head": {"sha": "abc"}}]]))
-elif "--input" not in sys.argv:
-    print(json.dumps([comments]))
-else:
-    if path == "repos/o/r/issues/7/comments":
-        comments.append({"id": 2, "user": {"login": "github-actions[bot]"}})
-    else:
-        assert path == "repos/o/r/issues/comments/2" and "PATCH" in sys.argv
-    comments[-1].update(json.load(sys.stdin))
-    state.write_text(json.dumps(comments))
-    print("{}")
-"""
-
-
-def test_one_comment_is_kept_up_to_date(tmp_path):
-    (tmp_path / "gh.py").write_text(FAKE_GH)
-    (tmp_path / "gh").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$0.py" "$@"\n')
-    (tmp_path / "gh").chmod(0o755)
-    quoted = {"id": 1, "user": {"login": "somebody"}, "body": "<!-- rlperf check -->"}
-    (tmp_path / "comments.json").write_text(json.dumps([quoted, {"id": 0, "user": None, "body": ""}]))
-    event = {"repository": {"full_name": "o/r"}, "workflow_run": {"head_sha": "abc", "html_url": "run"}}
-    (tmp_path / "event").write_text(json.dumps(event))
-    (tmp_path / "reports").mkdir()
-    for expected in "did not finish", "there is a regression":
-        variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "GITHUB_EVENT_PATH": str(tmp_path / "event")}
-        run("rlperf", "results", "comment", tmp_path / "reports", cwd=ROOT, **variables)
-        theirs, _, ours = json.loads((tmp_path / "comments.json").read_text())
-        assert theirs == quoted and expected in ours["body"]
-        (tmp_path / "reports/shard-1.json").write_bytes((SAMPLES / "check-v1.json").read_bytes())

@@ -7,7 +7,8 @@ import math
 import subprocess
 
 from rlperf import Measurement
-from rlperf.history import columns
+from rlperf.history import columns, results
+from rlperf.history.records import is_measured
 from rlperf.history.results import BenchmarkResults, Header, ResultFile
 from tests.support.repos import git
 from tools.calibrate.changes import paired_error
@@ -113,3 +114,18 @@ def configure(folder, suite, plugins=(".rlperf.tracking.plugin", ".rlperf.dashbo
 
 def measurement(samples, unit="call", **fields):
     return Measurement(unit, tuple(samples), (1,) * len(samples), 0.1, **fields)
+
+
+def numbers(path):
+    return {
+        (name, params): one.value
+        for name, _, params, one in results.read(path).all_results()
+        if is_measured(one)
+    }
+
+
+def in_series(commit, series, seconds, at):
+    cell = {"result": seconds, "series": series, "baseline": "x", "build": "x", "level": seconds, "ratio": 1}
+    file = result_file(commit, {"b": {(): cell | {"at": at}}}, date=at)
+    file.lineage, file.complete = "lineage", True
+    return file

@@ -82,6 +82,9 @@ def time_zzz():
 """
 
 
+A = ("-b", r"time_it\('a'")
+
+
 def config(home, pin="1.0", **more):
     settings = {
         "version": 1,
@@ -111,6 +114,14 @@ def compared(table, case="a"):
     """The mark and the ratio."""
     (row,) = re.findall(rf"^\| (.) +\|.*\| +(\S+) +\| b.Work.time_it\('{case}'\) ", table, re.MULTILINE)
     return row[0], row[1] if row[1] == "n/a" else f"{float(row[1]):.2f}"
+
+
+def marks(table):
+    """By case, its mark and its ratio."""
+    return {
+        name: (mark, ratio)
+        for mark, ratio, name in re.findall(r"^\| (.) +\|.*\| +(\S+) +\| (b\..*?) +\|$", table, re.MULTILINE)
+    }
 
 
 DIRECTED_SUITE = """
