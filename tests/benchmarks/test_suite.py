@@ -56,8 +56,9 @@ def test_the_fingerprint_follows_helpers_and_not_words(tmp_path, file, old, new,
 
 
 @pytest.mark.parametrize("name", CLASSES)
-def test_runs_and_skips_only_for_what_the_machine_lacks(name, monkeypatch):
+def test_runs_and_skips_only_for_what_the_machine_lacks(name, monkeypatch, uncompiled):
     """With each value of each parameter, but only the smallest of the sizes."""
+    monkeypatch.setenv("MLX_DISABLE_COMPILE", "1")  # for child processes; the kernels' own tests compile
     monkeypatch.setattr(CLASSES[name], "duration", 0.0015, raising=False)
     grid, measured = CLASSES[name].grid, 0
     first = {key: values[0] for key, values in grid.items()}

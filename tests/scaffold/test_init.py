@@ -38,7 +38,7 @@ def test_from_a_wheel_to_a_dashboard(tmp_path):
 
     def installed(module, *arguments, status=0):
         command = [tmp_path / "venv/bin/python", "-m", module, *arguments]
-        variables = os.environ | {"RLPERF_CACHE_DIR": str(tmp_path / "cache")}
+        variables = os.environ | {"RLPERF_CACHE_DIR": str(tmp_path / "cache"), "RLPERF_BUDGET": "1ms"}
         done = subprocess.run(command, cwd=repo, env=variables, capture_output=True, text=True)
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout

@@ -20,7 +20,7 @@ class Maze(gym.Env):
         super().reset(seed=seed)
         return 0, {}
     def step(self, action):
-        return 0, 0.0, False, False, {}
+        return 0, 0.0, False, self.np_random.random() < 0.1, {}
     def render(self):
         return np.zeros((4, 4, 3), np.uint8)
 """
