@@ -62,8 +62,7 @@ class HistoryData:
         return [round(_unpaired_margin(self.history.points[case]), 4), round(paired, 4)]
 
     def _point(self, case: CaseKey, point: Point) -> list[float]:
-        scale = self.history.scale(case, point.series).factor
-        figures = (_rounded(figure * scale) for figure in (point.value, point.low, point.high))
+        figures = map(_rounded, self.history.true_value(case, point))
         return [self.runs[point.run], *figures, int(bool(point.series))]
 
     def files(self) -> Iterator[tuple[str, str]]:

@@ -74,6 +74,15 @@ class History:
             self._scales[case, series] = rates.scale(levels, self._references)
         return self._scales[case, series]
 
+    def true_value(self, case: CaseKey, point: Point) -> tuple[float, float, float]:
+        """With its 99% interval, which holds the errors of both the point's ratio and its series' level."""
+        factor, margin = self.scale(case, point.series)
+        if not margin or point.value <= 0:
+            return point.value, point.low, point.high
+        below, above = (math.hypot(math.log(end / point.value), margin) for end in (point.low, point.high))
+        value = factor * point.value
+        return value, value / math.exp(below), value * math.exp(above)
+
     def current(self, case: CaseKey) -> list[Point]:
         """The points that count today: those of the current series, unless later ones are unpaired."""
         points, chosen = self.points[case], self.current_series(case)

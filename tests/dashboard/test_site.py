@@ -254,9 +254,9 @@ def test_csv(page):
         f"'{made.ODD}",
         "bytes per second",
     )
-    assert [float(row[key]) for key in ("low", "value", "high")] == pytest.approx(
-        [1.961e9, 2e9, 2.04e9], rel=1e-3
-    )
+    low, value, high = (float(row[key]) for key in ("low", "value", "high"))
+    assert 1.7e9 < low < 1.9e9 and 2.1e9 < high < 2.3e9  # the ratio's own interval is within 2%
+    assert value == pytest.approx(2e9, rel=1e-3)
     visit(page, "scaling")
     name, rows = download(page)
     assert name == "toy-Step-CartPole-v1-test-machine.csv"

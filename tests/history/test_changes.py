@@ -211,6 +211,17 @@ def test_later_runs_refine_a_rate_and_its_interval():
     assert apart.factor / math.exp(apart.margin) < 0.5 and apart.factor * math.exp(apart.margin) > 0.75
 
 
+def test_a_rates_interval_holds_the_errors_of_its_ratio_and_its_level():
+    def bounds(width, error):
+        cell = timed_alone(1.0, 2.0, error=error) | made_up.paired(4.0, width, level=2.0)
+        (history,) = series.histories([measured(0, [cell | {"alone": 1.0}])], POSITIONS)
+        ((case, (point,)),) = history.points.items()
+        return history.true_value(case, point)
+
+    assert bounds(0.5, 0.001) == pytest.approx((2, 2 / 1.5, 3), rel=0.01)
+    assert bounds(0.001, 0.2) == pytest.approx((2, 2 / 1.69, 2 * 1.69), rel=0.01)
+
+
 def test_a_shallow_clone_keeps_older_commits_and_drops_amended_ones(tmp_path):
     hashes = made_up.repository(tmp_path, "abcd")
     git(tmp_path, "clone", "--depth=2", tmp_path.as_uri(), "clone")

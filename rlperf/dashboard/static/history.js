@@ -82,7 +82,7 @@ async function caseHistory(state) {
     reason && notice(`The latest try gave no result: ${reason}.`),
     newest.remark && notice(`The latest result has a remark: ${newest.remark}.`),
     points.length > 1 ? historyChart(machine, one, points, events) : notice("Measured at one commit only, so there is no history yet."),
-    points.length > 1 && soft("Bars are 99% intervals. A point leads to its commit.", points.some((point) => point.paired) && " Filled points are paired, and drawn at the machine's median speed.", points.some((point) => !point.paired) && " Hollow points are unpaired.", points.some((point) => point.otherSeries) && " Another series rests on another level, and cannot be compared with the current one."),
+    points.length > 1 && soft("Bars are 99% intervals. A point leads to its commit.", points.some((point) => point.paired) && " Filled points are paired, and drawn at the machine's full speed. Their bars leave out the error that all of them share.", points.some((point) => !point.paired) && " Hollow points are unpaired.", points.some((point) => point.otherSeries) && " Another series rests on another level, and cannot be compared with the current one."),
     events.length > 0 && el("ol", { className: "events", ariaLabel: "Marked on the chart" }, events.map(({ commit, text }) => el("li", {}, commitLink(machine, commit), ` ${text}`))),
     termsPlace(),
     changes.length > 0 && [el("h3", {}, "Changes"), el("ul", {}, changes)],

@@ -95,7 +95,7 @@ function sourceNotes(machine, lines, benchmark) {
     `On ${machine.label}, at `,
     commits.map((commit, at) => [at > 0 && ", ", commitLink(machine, commit)]),
     ". Bars are 99% intervals.",
-    points.some((point) => point.paired) && " A paired line is drawn at the machine's median speed over the runs that measured all of it.",
+    points.some((point) => point.paired) && " A paired line is drawn at the machine's full speed.",
     benchmark.timed && points.some((point) => !point.paired && point.joined) && " An unpaired line comes from one run: the latest that measured the most of it.",
     points.some((point) => !point.joined) && " A hollow point was measured on another day or at another speed, and is left off its line.",
   );
