@@ -1,5 +1,6 @@
 """Numbers as people type them, in an argument or an environment variable."""
 
+import contextlib
 import re
 
 from rlperf._checks import number_within
@@ -7,9 +8,10 @@ from rlperf._checks import number_within
 
 def scaled(text: str, suffixes: dict[str, float], example: str) -> float:
     match = re.fullmatch(r"(-?[\d_.]+(?:[eE][+-]?\d+)?)\s*(\D*)", text)
-    if not match or match[2] not in suffixes:
-        raise ValueError(f"expected a number such as {example}, not {text!r}")
-    return float(match[1]) * suffixes[match[2]]
+    if match and match[2] in suffixes:
+        with contextlib.suppress(ValueError):
+            return float(match[1]) * suffixes[match[2]]
+    raise ValueError(f"expected a number such as {example}, not {text!r}")
 
 
 def seconds(text: str) -> float:
@@ -21,4 +23,6 @@ def share(text: str) -> float:
     value = scaled(text, {"": 1, "%": 0.01}, "5% or 0.05")
     if value >= 1 and not text.endswith("%"):
         raise ValueError(f"{text} is ambiguous: write {text}% or a fraction such as 0.05")
-    return number_within("it", value, 0, 10, above=True)
+    if not 0 < value <= 10:
+        raise ValueError(f"expected a share above 0% and at most 1,000%, not {text}")
+    return value

@@ -96,10 +96,8 @@ class _Commit:
         self._left = Counter(case.benchmark for case in self._cases)
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self._too_wide: list[str] = []
-        self._attributes = {name: benchmarks[name] | self._head.attributes for name in self._left}
         self._settings = {
-            name: Settings.of_run().with_attributes(attributes, log.warning)
-            for name, attributes in self._attributes.items()
+            name: Settings.of_run().with_attributes(benchmarks[name], log.warning) for name in self._left
         }
         self._why_unpaired = (
             "an existing environment cannot be built again"
@@ -183,7 +181,7 @@ class _Commit:
             if case.timed and not self._why_unpaired and not self._options.get("quick"):
                 remarks.append(getattr(result, "reason", None))
             self._remarks[name] += [f"{case.name}: {remark}" for remark in remarks if remark]
-        if complaint := self._settings[name].complaint(result, self._attributes[name]):
+        if complaint := self._settings[name].complaint(result, self._benchmarks[name]):
             self._too_wide.append(f"{case.name}: {complaint}")
         self._recording.add(self._benchmarks[name], case.params, result, finished.seconds)
         self._left[name] -= 1

@@ -67,7 +67,7 @@ class Settings(NamedTuple):
         )
 
     def complaint(self, result: Result | None, benchmark: Mapping[str, Any]) -> str | None:
-        """What is to be said of a point that is too wide to use."""
+        """What is to be said of a point that is too wide to use. The budget that it had is not stored."""
         if not isinstance(result, Paired):
             return None
         if (width := _width(result.ratio_low, result.ratio_high)) <= self.usable:
@@ -75,5 +75,6 @@ class Settings(NamedTuple):
         size = f"±{width:.1%}" if width < math.log(2) else f"a factor of {math.exp(width):.3g} either way"
         if (result.pairs or 0) >= LOOKS[-1]:
             return f"{size} after {result.pairs} pairs; `asv run --append-samples` adds more"
-        setting = "its `budget`" if "budget" in benchmark else "RLPERF_BUDGET"
-        return f"{size}; raise {setting} from {self.budget or _SECONDS:g} s"
+        if "budget" in benchmark:
+            return f"{size}; raise its `budget`"
+        return f"{size}; raise RLPERF_BUDGET, whose default is {_SECONDS} s"

@@ -88,6 +88,20 @@ def test_ambiguous_input_is_refused(parse, text):
         parse(text)
 
 
+@pytest.mark.parametrize(
+    ("parse", "text", "words"),
+    [
+        (options.seconds, "1.2.3", "such as 0.5, 30s or 5m, not '1.2.3'"),
+        (options.whole(1, 9), "1__0", "such as 4096"),
+        (options.share, "0", "above 0% and at most 1,000%, not 0"),
+        (options.share, "2000%", "at most 1,000%, not 2000%"),
+    ],
+)
+def test_a_refused_number_is_explained_in_the_form_that_is_typed(parse, text, words):
+    with pytest.raises(argparse.ArgumentTypeError, match=words):
+        parse(text)
+
+
 def test_env_takes_each_form_of_name(folder):
     names = ["own:Rooms-v0", "own:Rooms", "own.py:Rooms", "./own.py"]
     output = run("rlperf", "env", *names, "-k", "length=4", "--json", *BRIEF, cwd=folder)[0]

@@ -44,9 +44,7 @@ def test_a_point_that_is_too_wide_is_named_with_the_setting_to_raise(repo):
     commit(repo, {})
     named = asv(repo, "run").partition("too wide to use")[2]
     for text in named, asv(repo, "compare", "HEAD~1", "HEAD").partition("Too wide to use")[2]:
-        assert (
-            "b.Noisy.time_it" in text and "raise its `budget` from 0.0001 s" in text and "Steady" not in text
-        )
+        assert "b.Noisy.time_it" in text and "raise its `budget`" in text and "Steady" not in text
 
 
 def test_pairing_can_be_turned_off(repo):

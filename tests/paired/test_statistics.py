@@ -8,6 +8,7 @@ from scipy import stats
 
 from rlperf.check.gate import stopping_rule
 from rlperf.history.precision import Settings
+from rlperf.history.records import Paired, Statistics
 from rlperf.paired.estimates import TRIM, estimate, trimmed_mean
 from rlperf.paired.stopping import LOOKS, StoppingRule
 from rlperf.paired.trials import Trial
@@ -141,3 +142,9 @@ def test_a_set_precision_or_budget_takes_the_place_of_the_default():
 
     assert pairs(Settings(), 0.03) < pairs(Settings(budget=30), 0.03) < pairs(Settings(precision=0.01), 0.03)
     assert pairs(Settings(budget=1), 0.15) == 5 and pairs(Settings(), 0.15) > 12
+
+
+def test_the_advice_on_a_wide_point_does_not_take_todays_budget_for_its_own():
+    point = Paired(1.0, Statistics(), None, "series", "base", "head", 1.0, 1.0, 0, 0.8, 1.25, pairs=5)
+    for settings in Settings(), Settings(budget=300):
+        assert settings.complaint(point, {}) == "±22.3%; raise RLPERF_BUDGET, whose default is 30 s"
