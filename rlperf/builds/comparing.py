@@ -20,6 +20,7 @@ from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, Paired, Params, Result, is_measured, was_tried
 from rlperf.history.results import ResultFile
 from rlperf.paired.direction import higher_is_better
+from rlperf.paired.estimates import Interval
 
 _MOST_NAMED = 10  # cases in a note
 
@@ -35,6 +36,7 @@ class _Directed:
     """A number that tells `is_better` how to judge it, since asv passes that only the two numbers."""
 
     higher_is_better = is_before = False
+    interval: Interval | None = None  # of a paired time
 
 
 class _DirectedInt(int, _Directed):
@@ -51,6 +53,10 @@ def is_better(
     """Whether `a` is better than `b`. asv's own test takes the smaller as better, and both as positive."""
     if getattr(a, "higher_is_better", False):
         a, b, a_ss, b_ss = b, a, b_ss, a_ss
+    if a_ss and b_ss and use_stats and getattr(a, "interval", None) and getattr(b, "interval", None):
+        # asv wants the intervals apart. But two runs' errors are independent, so they add as squares.
+        margin = math.hypot(math.log(a.interval[1] / a), math.log(b / b.interval[0]))
+        return math.log(b / a) > margin and original(a, b, a_ss, b_ss, factor, use_stats=False)
     if a > 0 or b > 0:
         return original(a, b, a_ss, b_ss, factor, use_stats)
     before = a if getattr(a, "is_before", False) else b
@@ -101,6 +107,9 @@ def _as_row(name: str, params: Params, stored: _Stored, higher: bool, is_before:
     if is_measured(result):
         value = (_DirectedInt if isinstance(result.value, int) else _DirectedFloat)(result.value)
         value.higher_is_better, value.is_before = higher, is_before
+        low, high = result.statistics.ci_99_a, result.statistics.ci_99_b
+        if isinstance(result, Paired) and low and high:
+            value.interval = low, high
         statistics = {key: part for key, part in result.statistics._asdict().items() if part is not None}
         # Given samples, asv would ignore the interval, and use a rank test that a few pairs cannot pass.
         samples = None if isinstance(result, Paired) else result.samples

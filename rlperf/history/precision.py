@@ -15,7 +15,7 @@ PRECISION = 0.035
 USABLE = 0.10  # unless a precision is set, a wider point is named
 _ERROR_RATE = 0.01  # asv's intervals are 99% ones
 _SECONDS = 30
-_ENOUGH_SECONDS = 0.8  # for a case that has a usable interval by then, unless a budget is set
+_ENOUGH = {0.8: 0.05, 3: USABLE}  # the width that will do after so many seconds, unless a budget is set
 _PARSERS = {"precision": _quantities.share, "budget": _quantities.seconds}
 
 
@@ -23,8 +23,8 @@ def _width(low: float | None, high: float | None) -> float:
     return math.log(high / low) / 2 if low and high else 0
 
 
-def _is_within(width: float) -> Callable[[Estimate], bool]:
-    return lambda found: _width(*found.interval or (None, None)) < width
+def _is_within(found: Estimate, width: float) -> bool:
+    return _width(*found.interval or (None, None)) < width
 
 
 class Settings(NamedTuple):
@@ -60,11 +60,14 @@ class Settings(NamedTuple):
 
     @property
     def rule(self) -> StoppingRule:
-        seconds = self.budget or _SECONDS
-        is_precise = _is_within(self.precision or PRECISION)
-        return StoppingRule(
-            _ERROR_RATE, is_precise, seconds, _is_within(self.usable), self.budget or _ENOUGH_SECONDS
-        )
+        return StoppingRule(_ERROR_RATE, self._is_precise, self.budget or _SECONDS, self._is_enough)
+
+    def _is_precise(self, found: Estimate) -> bool:
+        return _is_within(found, self.precision or PRECISION)
+
+    def _is_enough(self, found: Estimate, seconds: float) -> bool:
+        widths = [self.precision or width for after, width in _ENOUGH.items() if seconds > after]
+        return not self.budget and any(_is_within(found, width) for width in widths)
 
     def complaint(self, result: Result | None, benchmark: Mapping[str, Any]) -> str | None:
         """What is to be said of a point that is too wide to use. The budget that it had is not stored."""

@@ -18,8 +18,8 @@ class StoppingRule:
     error_rate: float  # the chance that any of a case's intervals misses the truth
     is_answer: Callable[[Estimate], bool]
     seconds: float  # for one case
-    is_usable: Callable[[Estimate], bool] = lambda _: False  # if so, `enough_seconds` are all that it gets
-    enough_seconds: float = 0
+    # Whether an estimate that is no answer will do, after so many seconds. It is asked after each pair.
+    is_enough: Callable[[Estimate, float], bool] = lambda *_: False
 
     def _answer(self, pairs: Sequence[Pair]) -> Estimate | None:
         """The estimate, if this is a look and it answers the question. The looks share the error rate."""
@@ -29,7 +29,7 @@ class StoppingRule:
     def estimate(self, pairs: Sequence[Pair]) -> Estimate:
         """A case that ends without an answer takes half of the unused looks' shares of the error rate.
 
-        The other half pays for asking `is_usable`.
+        The other half pays for asking `is_enough`.
         """
         shares = max(sum(look > len(pairs) for look in LOOKS) / 2, 1)
         return self._answer(pairs) or estimate(pairs, shares * self.error_rate / len(LOOKS))
@@ -39,4 +39,4 @@ class StoppingRule:
             return False
         if len(pairs) >= LOOKS[-1] or seconds > self.seconds or self._answer(pairs):
             return True
-        return seconds > self.enough_seconds and self.is_usable(self.estimate(pairs))
+        return self.is_enough(self.estimate(pairs), seconds)

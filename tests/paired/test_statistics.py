@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from asv.commands.compare import _is_result_better
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from rlperf.builds import comparing
 from rlperf.check.gate import stopping_rule
 from rlperf.history.precision import Settings
 from rlperf.history.records import Paired, Statistics
@@ -133,6 +135,24 @@ def test_the_historys_intervals_hold_the_truth_when_its_time_runs_out(spread, pa
     rng = np.random.default_rng(1)
     intervals = [settle(rng, RULE, 0, spread, pair_seconds)[0].interval for _ in range(1000)]
     assert sum(not low <= 1 <= high for low, high in intervals) <= 20
+
+
+@pytest.mark.parametrize(("slowdown", "least", "most"), [(0.1, 180, 200), (0, 0, 2)])
+def test_asv_compare_tells_a_step_between_two_points_of_a_busy_machine(slowdown, least, most):
+    rng = np.random.default_rng(2)
+
+    def point(slowdown):
+        found, pairs = settle(rng, RULE, slowdown, 0.025, pair_seconds=0.2)
+        statistics = Statistics(*found.interval, repeat=pairs)
+        result = Paired(found.ratio, statistics, None, "series", "base", "head", 1.0, found.ratio, 0)
+        row = comparing._as_row("case", (), comparing._Stored(result, "1", None), False, False)
+        return row[2][0], (row[3][0], None)
+
+    def is_marked():
+        (old, old_statistics), (new, new_statistics) = point(0), point(slowdown)
+        return comparing.is_better(_is_result_better, old, new, old_statistics, new_statistics, 1.01)
+
+    assert least <= sum(is_marked() for _ in range(200)) <= most
 
 
 def test_a_set_precision_or_budget_takes_the_place_of_the_default():
