@@ -21,9 +21,13 @@ class StoppingRule:
     # Whether an estimate that is no answer will do, after so many seconds. It is asked after each pair.
     is_enough: Callable[[Estimate, float], bool] = lambda *_: False
 
+    def _estimate(self, pairs: Sequence[Pair], shares: float) -> Estimate:
+        """Each look has an equal share of the error rate."""
+        return estimate(pairs, shares * self.error_rate / len(LOOKS))
+
     def _answer(self, pairs: Sequence[Pair]) -> Estimate | None:
-        """The estimate, if this is a look and it answers the question. The looks share the error rate."""
-        found = estimate(pairs, self.error_rate / len(LOOKS)) if len(pairs) in LOOKS else None
+        """The estimate, if this is a look and it answers the question."""
+        found = self._estimate(pairs, 1) if len(pairs) in LOOKS else None
         return found if found and self.is_answer(found) else None
 
     def estimate(self, pairs: Sequence[Pair]) -> Estimate:
@@ -32,7 +36,7 @@ class StoppingRule:
         The other half pays for asking `is_enough`.
         """
         shares = max(sum(look > len(pairs) for look in LOOKS) / 2, 1)
-        return self._answer(pairs) or estimate(pairs, shares * self.error_rate / len(LOOKS))
+        return self._answer(pairs) or self._estimate(pairs, shares)
 
     def is_done(self, pairs: Sequence[Pair], seconds: float = 0) -> bool:
         if len(pairs) < LOOKS[0]:

@@ -48,14 +48,14 @@ def typical_turn(pair: Any) -> float:
     )
 
 
-def _uncorrected(rule: StoppingRule, pairs: Any) -> Estimate:
+def _uncorrected(rule: StoppingRule, pairs: Any, _: float) -> Estimate:
     return estimates.estimate(pairs, rule.error_rate)
 
 
 VARIANTS: dict[str, tuple[Callable[[Any], float], Any]] = {
     "as it is": (total, contextlib.nullcontext()),
     "without trimming": (total, mock.patch.object(estimates, "TRIM", 0)),
-    "without the correction for looks": (total, mock.patch.object(StoppingRule, "estimate", _uncorrected)),
+    "without the correction for looks": (total, mock.patch.object(StoppingRule, "_estimate", _uncorrected)),
     "with stall removal": (without_stalls, contextlib.nullcontext()),
     "with the typical turn": (typical_turn, contextlib.nullcontext()),
 }
