@@ -1,8 +1,10 @@
-"""Atomic writes, and the versioned JSON documents that rlperf stores."""
+"""Atomic writes, copies of folders, and the versioned JSON documents that rlperf stores."""
 
 import json
 import os
 import secrets
+import shutil
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,36 @@ def write_atomically(path: PathLike, data: bytes | str) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove(entry: os.DirEntry[str]) -> None:
+    shutil.rmtree(entry) if entry.is_dir(follow_symlinks=False) else os.unlink(entry)
+
+
+def _signature(entry: os.DirEntry[str]) -> tuple[int, ...]:
+    found = entry.stat(follow_symlinks=False)
+    return () if entry.is_dir(follow_symlinks=False) else (found.st_mode, found.st_size, found.st_mtime_ns)
+
+
+def mirror(source: Path, target: Path, kept: Collection[str] = ()) -> None:
+    """Make `target` equal to `source`, touching only what differs."""
+    target.mkdir(parents=True, exist_ok=True)
+    wanted = {entry.name: entry for entry in os.scandir(source)} if source.is_dir() else {}
+    present = {entry.name: entry for entry in os.scandir(target) if entry.name not in kept}
+    stale = {
+        name
+        for name in present
+        if name not in wanted or _signature(wanted[name]) != _signature(present[name])
+    }
+    if not any(name.endswith(".py") for name in stale):  # it was compiled from these very files
+        stale.discard("__pycache__")
+    for name in stale:
+        _remove(present.pop(name))
+    for name, entry in wanted.items():
+        if entry.is_dir(follow_symlinks=False):
+            mirror(source / name, target / name)
+        elif name not in present:
+            shutil.copy2(entry, target / name, follow_symlinks=False)
 
 
 def document_text(kind: str, version: int, body: dict[str, Any]) -> str:

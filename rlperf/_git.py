@@ -26,6 +26,15 @@ def listed(folder: Path, command: str, *arguments: str) -> list[str]:
     return [name.rstrip("/") for name in git(folder, command, "-z", *arguments).split("\0") if name]
 
 
+def top_of_tree() -> Path:
+    try:
+        return Path(git(".", "rev-parse", "--show-toplevel"))
+    except ValueError:
+        raise ValueError(
+            "rlperf compares commits, and this is no git repository; run `git init` and commit"
+        ) from None
+
+
 def leave_hook() -> None:
     """Drop the variables by which git ties a hook, an alias or `rebase --exec` to the user's repository.
 

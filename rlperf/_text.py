@@ -40,6 +40,11 @@ def one_line(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def indented(text: str) -> str:
+    """As `one_line`, for a message that ends with some lines of a script's output."""
+    return "\n    ".join(map(one_line, text.split("\n")))
+
+
 def error_text(error: BaseException) -> str:
     if getattr(error, "explains_itself", False):
         return str(error)

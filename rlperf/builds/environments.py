@@ -16,11 +16,14 @@ from packaging.utils import canonicalize_name
 from rlperf import _blas
 from rlperf._git import git
 from rlperf.builds import SUPPORTED, is_supported
+from rlperf.dependencies import declared
 from rlperf.history.results import Build
 
 COMMANDS = ("build_command", "install_command")
 
 LOWEST_PYTHON = (3, 10)  # in a side; virtualenv makes no environment for an older one
+
+_MOST_NAMED = 8
 
 _DESCRIBE = """
 import importlib.metadata as m, json, platform, sysconfig
@@ -107,19 +110,14 @@ def source_url(direct_url_json: str) -> str:
     return url + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")
 
 
-def installed(env: Any) -> Installed:
-    """Raises if rlperf cannot measure in it."""
-    python, site_packages, listing = json.loads(env.run(["-I", "-c", _DESCRIBE], dots=False).splitlines()[-1])
+def installed(executable: Path | str) -> Installed:
+    """What this Python has. Raises if rlperf cannot measure in it."""
+    output = util.check_output([str(executable), "-I", "-c", _DESCRIBE], dots=False)
+    python, site_packages, listing = json.loads(output.splitlines()[-1])
     require_python(python)
-    packages = sorted(
-        ((canonicalize_name(name), *rest) for name, *rest in listing if name), key=lambda p: p[0]
-    )
+    first_found = {canonicalize_name(name): rest for name, *rest in reversed(listing) if name}
+    packages = [(name, *first_found[name]) for name in sorted(first_found)]
     versions: dict[str, str] = {name: version for name, version, *_ in packages}
-    if (runner := versions.get("asv-runner")) and not is_supported("asv_runner", runner):
-        raise util.UserError(
-            f"the benchmarks' environment has asv_runner {runner}, and rlperf needs "
-            f'{SUPPORTED["asv_runner"]}; pin such a version as "pip+asv_runner" in the matrix'
-        )
     origins = {name: text for name, _, text, by, _ in packages if text and "conda" not in (by or "")}
     editable = {
         name for name, text in origins.items() if json.loads(text).get("dir_info", {}).get("editable")
@@ -131,17 +129,48 @@ def installed(env: Any) -> Installed:
     return Installed(versions, sources, editable, dependencies, python, Path(site_packages))
 
 
-def check_pins(env: Any) -> Installed:
+def installed_in(env: Any) -> Installed:
+    found = installed(env.find_executable("python") if env.can_install_project() else env._executable)
+    if (runner := found.versions.get("asv-runner")) and not is_supported("asv_runner", runner):
+        raise util.UserError(
+            f"the benchmarks' environment has asv_runner {runner}, and rlperf needs "
+            f'{SUPPORTED["asv_runner"]}; pin such a version as "pip+asv_runner" in the matrix'
+        )
+    return found
+
+
+def unfollowed_lock(env: Any, found: Installed) -> str | None:
+    """A warning, if the config installs other versions than the commit's lock names."""
+    try:
+        locked = declared.locked_versions(declared.in_folder(Path(env._build_root)))
+    except ValueError:
+        return None
+    differing = [
+        f"{name} {found.versions[name]} for {' or '.join(sorted(versions))}"
+        for name, versions in locked.items()
+        if name in found.versions and found.versions[name] not in versions
+    ]
+    listing = ", ".join(differing[:_MOST_NAMED]) + " and more" * (len(differing) > _MOST_NAMED)
+    return (
+        f"the config does not follow {declared.LOCK}, so a change to it is not measured: {listing}"
+        if differing
+        else None
+    )
+
+
+def check_pins(env: Any, config: str) -> Installed:
     """Raises if installing the project overrode a pin."""
-    found = installed(env)
+    found = installed_in(env)
     for key, pin in {**env._base_requirements, **env.requirements}.items():
         name = canonicalize_name(key.removeprefix("pip+"))
         if pin and name in found.versions and not _satisfies(found.versions[name], pin, env, key):
             # Without this file, asv builds the environment anew.
             Path(env._path, "asv-env-info.json").unlink(missing_ok=True)
-            advice = (
-                "Pin a version that the project allows, and keep --force-reinstall out of install_command."
-            )
+            example = f'"{key}": ["{found.versions[name]}"]'
+            advice = f"In {config}, pin a version that the project allows, as in {example}."
+            commands = ["--force-reinstall"] if env._install_command is None else env._install_command
+            if any("--force-reinstall" in command and "--no-deps" not in command for command in commands):
+                advice += " Also give it an install_command without --force-reinstall, which ignores pins."
             if name == "asv-runner" and key != "pip+asv_runner":
                 advice = 'Spell it "pip+asv_runner" in the matrix, or asv installs its own choice over it.'
             raise util.UserError(

@@ -59,7 +59,7 @@ class Invocation:
         """For the commit that `env` holds now. Uncommitted edits to the benchmarks count as HEAD's."""
         commit, workspace = env.installed_commit_hash or "", self.workspace
         if (key := (env._path, env.name)) not in self._sides or self._sides[key][0].commit != commit:
-            installed = environments.check_pins(env)
+            installed = environments.check_pins(env, self._config_path.name)
             with_edits = workspace.has_edits and workspace.has_same_suite(commit, "HEAD")
             side = workspace.side(env, installed, commit, "this commit", with_edits=with_edits)
             self._sides[key] = side, installed

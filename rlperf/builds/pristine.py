@@ -11,11 +11,10 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from rlperf._files import cache_dir, write_atomically
+from rlperf._files import cache_dir, mirror, write_atomically
 from rlperf.builds.environments import require_python
 from rlperf.builds.locks import alone_in, remove_unused
 
@@ -52,36 +51,6 @@ def create_and_remember(original: Any, env: Any) -> None:
             _remember(env)
 
 
-def _remove(entry: os.DirEntry[str]) -> None:
-    shutil.rmtree(entry) if entry.is_dir(follow_symlinks=False) else os.unlink(entry)
-
-
-def _signature(entry: os.DirEntry[str]) -> tuple[int, ...]:
-    found = entry.stat(follow_symlinks=False)
-    return () if entry.is_dir(follow_symlinks=False) else (found.st_mode, found.st_size, found.st_mtime_ns)
-
-
-def _mirror(source: Path, target: Path, kept: Collection[str] = ()) -> None:
-    """Make `target` equal to `source`, touching only what differs."""
-    target.mkdir(parents=True, exist_ok=True)
-    wanted = {entry.name: entry for entry in os.scandir(source)} if source.is_dir() else {}
-    present = {entry.name: entry for entry in os.scandir(target) if entry.name not in kept}
-    stale = {
-        name
-        for name in present
-        if name not in wanted or _signature(wanted[name]) != _signature(present[name])
-    }
-    if stale == {"__pycache__"}:  # compiled from these very files
-        stale = set()
-    for name in stale:
-        _remove(present.pop(name))
-    for name, entry in wanted.items():
-        if entry.is_dir(follow_symlinks=False):
-            _mirror(source / name, target / name)
-        elif name not in present:
-            shutil.copy2(entry, target / name, follow_symlinks=False)
-
-
 def _move_scripts(folder: Path, origin: bytes) -> None:
     """Point the scripts at this copy's Python, in a way that works whatever its path holds."""
     shebang = os.fsencode(f"#!/bin/sh\n'''exec' {shlex.quote(str(folder / 'python'))} \"$0\" \"$@\"\n' '''\n")
@@ -98,7 +67,7 @@ def restore(env: Any) -> None:
     kept = _OF_THE_PROJECT if env.installed_commit_hash else ()
     with alone_in(home, "another copy of this environment"):
         is_known = (home / "origin").exists()
-        _mirror(home / "files" if is_known else Path(os.devnull), path, kept)
+        mirror(home / "files" if is_known else Path(os.devnull), path, kept)
         if is_known:
             _move_scripts(path / "bin", (home / "origin").read_bytes())
     is_new, env._is_setup = not env.check_presence(), False

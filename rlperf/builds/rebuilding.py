@@ -31,7 +31,7 @@ def _environment(conf: Any, build: Build) -> Any:
 
 def _differences(env: Any, build: Build) -> tuple[dict[str, str], list[str]]:
     """What to install, by name, and what to remove, for `env` to hold just what the record says."""
-    found = environments.describe(env, build.commit, environments.installed(env))
+    found = environments.describe(env, build.commit, environments.installed_in(env))
     wanted = {
         name: f"{name} @ {build.sources[name]}" if name in build.sources else f"{name}=={version}"
         for name, version in build.packages.items()

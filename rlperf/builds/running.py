@@ -16,7 +16,7 @@ from asv.runner import _combine_profile_data, log_benchmark_result
 
 from rlperf._heartbeat import Progress, heartbeat
 from rlperf.builds import invocation, rebuilding, skipping
-from rlperf.builds.environments import describe
+from rlperf.builds.environments import describe, unfollowed_lock
 from rlperf.builds.invocation import Invocation
 from rlperf.builds.recording import Recording
 from rlperf.history.finished import Finished, as_unpaired, measure_unpaired
@@ -112,6 +112,8 @@ class _Commit:
         if self._env.can_install_project() and self._run.workspace.has_edits:
             log.warning("The benchmarks have uncommitted edits, which count as HEAD's.")
         packages = self._run.installed(self._env).versions
+        if warning := unfollowed_lock(self._env, self._run.installed(self._env)):
+            log.warning(f"At this commit, {warning}.")
 
         with log.indent(), heartbeat(log.info) as progress:
             saved_at = -math.inf
@@ -210,6 +212,6 @@ class _Commit:
             return Sample(0)
 
         for case in self._cases:
-            if case.benchmark == name:
+            if case.benchmark == name and not case.quantity:
                 run_once(self._head, case, profile)
         return _combine_profile_data(profiles)

@@ -16,6 +16,7 @@ from rlperf.builds.environments import Installed
 from rlperf.builds.working_tree import with_nested
 from rlperf.paired.sides import Location, Side
 from rlperf.paired.suite_files import SuiteFiles, defines_benchmarks
+from rlperf.scripts.sandbox import Place
 
 
 def clone_of(repository: Path, folder: Path | str) -> Path | None:
@@ -29,9 +30,9 @@ def clone_of(repository: Path, folder: Path | str) -> Path | None:
     return None
 
 
-def _variables(env: Any, python: str) -> dict[str, str]:
-    """Those that asv would run a benchmark with."""
-    variables = {**os.environ, **env.env_vars, **env._global_env_vars}
+def variables_for(python: str, own: dict[str, str]) -> dict[str, str]:
+    """Those that asv would run a benchmark with, given its environment's own."""
+    variables = {**os.environ, **own}
     variables["PATH"] = os.pathsep.join([os.path.dirname(python), variables.get("PATH", "")])
     variables.pop("PYTHONPATH", None)
     variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would compile all anew
@@ -47,7 +48,7 @@ def _link(source: Path, target: Path) -> None:
         (target / entry.name).symlink_to(entry)
 
 
-def _share_compiled_kernels(installed: Installed, temp: Path) -> None:
+def share_compiled_kernels(installed: Installed, temp: Path) -> None:
     """On the CPU, `mx.compile` keeps its kernels in the temp folder, and one benchmark's can take minutes.
 
     They are named after their source and MLX's version, so all who run that release can share them.
@@ -141,7 +142,8 @@ class Workspace:
             )
         checkout, python = Path(env._build_root), env.find_executable("python")
         isolation.prepare_environment(installed, checkout, self._tree)
-        _share_compiled_kernels(installed, temp)
+        share_compiled_kernels(installed, temp)
+        variables = variables_for(python, env.env_vars | env._global_env_vars)
         present = self._saved(checkout, self._unignored(checkout)) if self._place else None
         own = self.todays_files if with_edits else present
         side = Side(
@@ -150,11 +152,13 @@ class Workspace:
             python,
             temp,
             own if own and "__init__.py" in own.names else None,
-            functools.partial(self._locate, present, checkout, copies, _variables(env, python)),
+            functools.partial(self._locate, present, checkout, copies, variables),
             isolation.Boundary(
                 [checkout.parent, temp, copies], checkout, self._tree, self._suite
             ).find_foreign,
             timeout,
+            place=Place(python, checkout, self._tree, temp, variables | {"RLPERF_SIDE_PATH": str(checkout)}),
+            packages=installed.versions,
         )
         for folder in temp, copies:
             weakref.finalize(side, shutil.rmtree, folder, ignore_errors=True)

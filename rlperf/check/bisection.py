@@ -1,19 +1,22 @@
-"""Finding the commit that changed a case. Each commit tried is paired with the oldest."""
+"""Finding the commit, or a package's release, that changed a case. Each one is paired with the oldest."""
 
 import contextlib
 import dataclasses
 import math
+import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from rlperf._files import document_text
 from rlperf._git import git
 from rlperf._heartbeat import Progress
-from rlperf.builds.project import BuildFailed, Project
+from rlperf.builds.project import BuildFailed, Pin, Project
 from rlperf.check import gate
 from rlperf.check.report import CaseReport
+from rlperf.dependencies.index import releases
+from rlperf.dependencies.mlx import is_backend
 from rlperf.paired.estimates import Estimate
 from rlperf.paired.profiles import FunctionTime, largest_changes
 from rlperf.paired.sides import Side
@@ -59,6 +62,13 @@ class Bisection:
     other_cases: list[str] = field(default_factory=list)  # that changed too
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    # With a package, its versions stand in place of the commits, and `version` in place of `commit`.
+    package: str | None = None
+    version: str | None = None
+    commands: list[str] = field(default_factory=list)  # that bisect each package which `commit` changed
+
+    def short(self, name: str) -> str:
+        return name if self.package else name[:8]
 
     @property
     def exit_status(self) -> int:
@@ -98,25 +108,35 @@ def _described(row: CaseReport) -> str:
 
 class _Search:
     def __init__(
-        self, project: Project, options: gate.Options, say: Callable[[str], object], progress: Progress
+        self,
+        project: Project,
+        options: gate.Options,
+        say: Callable[[str], object],
+        progress: Progress,
+        short: Callable[[str], str],
+        build: Callable[[str, str], Side],
     ) -> None:
+        """`build` takes a place, and a commit or a version."""
         self._project, self._options, self._say, self._progress = project, options, say, progress
-        self._sides: dict[str, Side] = {}
+        self._short, self._build = short, build
+        self._sides: dict[str, tuple[str, Side]] = {}  # by place, with what was built there
         self._steps: dict[tuple[str, str], Estimate] = {}  # by the two commits that were compared
 
     def _side(self, place: str, commit: str) -> Side:
-        if place not in self._sides or self._sides[place].commit != commit:
+        if place not in self._sides or self._sides[place][0] != commit:
             self._sides.pop(place, None)
-            self._progress(f"building {commit[:8]}")
-            side = self._sides[place] = self._project.build(place, commit, commit[:8])
+            self._progress(f"building {self._short(commit)}")
+            self._sides[place] = commit, (side := self._build(place, commit))
             side.attributes = {"timeout": self._options.timeout} if self._options.timeout else {}
             side.may_fall_back = place == "base"
-        return self._sides[place]
+        return self._sides[place][1]
 
     def choose_case(self, result: Bisection) -> bool:
         """Follow the case that changed most. Returns whether there is one."""
         base, head = self._side("base", result.old), self._side("head", result.new)
-        report, trials = gate.run(base, head, self._project.todays_files, self._options, self._progress)
+        report, trials = gate.run(
+            base, head, self._project.todays_files, self._options, self._progress, self._say
+        )
         result.notes += [*self._project.warnings, *report.warnings]
         if report.interrupted:
             raise KeyboardInterrupt
@@ -131,14 +151,15 @@ class _Search:
             self._steps[result.old, result.new] = self._whole
             worrying = {"slower", "failed"} - {result.case.verdict}
             result.notes += [_described(row) for row in report.cases if row.verdict in worrying][:_MOST_NOTES]
-            self._say(f"{result.case.name} is {result.case.verdict} at {result.new[:8]}")
+            self._say(f"{result.case.name} is {result.case.verdict} at {self._short(result.new)}")
             return True
         unsure = [
             row for row in report.cases if row.verdict in ("inconclusive", "failed") or row.skipped_at_head
         ]
         measured = any(row.verdict == "same" for row in report.cases)
         result.status = "unchanged" if measured and not unsure else "undecided"
-        result.notes += map(_described, (unsure if measured else report.cases)[:_MOST_NOTES])
+        with_own_note = {row.note or row.name: row for row in (unsure if measured else report.cases)}
+        result.notes += list(map(_described, with_own_note.values()))[:_MOST_NOTES]
         if any(row.difference_interval for row in unsure):
             result.notes.append("To settle it, raise --budget or --threshold, or choose fewer cases with -b.")
         return False
@@ -161,16 +182,16 @@ class _Search:
                 trial.unpairable = "both its benchmark and the code beside that differ"
             else:
                 gather(base, head, [trial], self._progress)
-            base_problem = trial.base_error and f"{old[:8]} does not run: {trial.base_error}"
+            base_problem = trial.base_error and f"{self._short(old)} does not run: {trial.base_error}"
             problem = trial.head_error or base_problem or trial.unpairable
         except BuildFailed as error:
             problem = str(error)
         if problem:
-            self._say(f"{commit[:8]} is left out: {problem}")
+            self._say(f"{self._short(commit)} is left out: {problem}")
             return Probe(commit, problem=str(problem)), None
         found = self._steps[old, commit] = trial.rule.estimate(trial.pairs)
         size = f"{found.ratio:.3f}x" if found.ratio else f"{found.difference:+.4g}"
-        self._say(f"{commit[:8]} against {old[:8]}: {size}, from {len(trial.pairs)} pairs")
+        self._say(f"{self._short(commit)} against {self._short(old)}: {size}, from {len(trial.pairs)} pairs")
         differences = found.difference, found.difference_interval
         return Probe(commit, found.ratio, found.interval, len(trial.pairs), None, *differences), found
 
@@ -189,7 +210,7 @@ class _Search:
                 return
             result.range = line[low], line[high]
             if untried := sorted(set(range(low + 1, high)) - unusable):
-                self._say(f"{high - low} commits are left")
+                self._say(f"{high - low} {'releases' if result.package else 'commits'} are left")
                 middle = min(untried, key=lambda index: abs(2 * index - low - high))
                 probe, found = self._probe(line[0], line[middle], (shares[low] + shares[high]) / 2)
                 result.probes.append(probe)
@@ -202,10 +223,10 @@ class _Search:
             share, least, most = _shares(step, self._whole) if step else (0, 0, 0)
             if least <= 0:
                 cause = (
-                    probe.problem or "it does not differ enough from the commit before; try a quieter machine"
+                    probe.problem or "it does not differ enough from the one before; try a quieter machine"
                 )
                 result.status, result.range = "undecided", (line[0], line[-1])
-                result.notes.append(f"The search led to {line[high][:8]}, but {cause}.")
+                result.notes.append(f"The search led to {self._short(line[high])}, but {cause}.")
                 return
             confirmed[low, high] = share
             if share > _WORTH_NAMING:
@@ -214,7 +235,7 @@ class _Search:
         _copy_figures(probe, result)
         if least > 1 + _WORTH_NAMING:
             result.notes.append(
-                f"Other commits undo a part of this; bisect from {line[high][:8]} on for those."
+                f"Later ones undo a part of this; bisect from {self._short(line[high])} on for those."
             )
         elif most < 1 - _WORTH_NAMING:
             result.notes.append(
@@ -259,13 +280,18 @@ class _Search:
             result.commit, result.range = inner.commit, inner.range
             _copy_figures(inner, result)
 
-    def explain(self, result: Bisection) -> None:
+    def explain(self, result: Bisection, flags: Sequence[str]) -> None:
         if not result.range or result.status not in ("found", "range", "gradual"):
             return
         base, head = self._side("base", result.range[0]), self._side("head", result.range[1])
         result.notes += self._project.package_changes()
         if result.commit:
             result.subject = git(self._project.root, "log", "-1", "--format=%s", result.commit)
+            result.commands = [
+                shlex.join(["rlperf", "bisect", result.range[0][:8], "--dependency", name, old, new, *flags])
+                for name, old, new in self._project.changed_packages()
+                if old and new and not is_backend(name)
+            ]
         result.profile = largest_changes(base, head, self._case, self._steps.get(result.range, self._whole))
 
 
@@ -281,16 +307,48 @@ def bisect(
     options: gate.Options,
     say: Callable[[str], object],
     progress: Progress,
+    flags: Sequence[str] = (),
 ) -> Bisection:
-    """After Ctrl-C, the result holds the range so far."""
+    """After Ctrl-C, the result holds the range so far. `flags` go into the commands that it suggests."""
     start, result = time.monotonic(), Bisection(project.resolve(old), project.resolve(new))
     line, result.range = _line(project, result.old, result.new), (result.old, result.new)
     project.will_compare(result.old, result.new)
-    search = _Search(project, options, say, progress)
+
+    def build(place: str, commit: str) -> Side:
+        return project.build(place, commit, commit[:8])
+
+    search = _Search(project, options, say, progress, result.short, build)
     with contextlib.suppress(KeyboardInterrupt):
         if search.choose_case(result):
             search.narrow(line, result)
             search.look_inside_merge(result)
-            search.explain(result)
+            search.explain(result, flags)
+    result.seconds = time.monotonic() - start
+    return result
+
+
+def bisect_releases(
+    project: Project,
+    commit: str,
+    dependency: Sequence[str],
+    options: gate.Options,
+    say: Callable[[str], object],
+    progress: Progress,
+) -> Bisection:
+    """On one commit. `dependency` is a package, and its old and new versions."""
+    start, (package, old, new), commit = time.monotonic(), dependency, project.resolve(commit)
+    result = Bisection(old, new, range=(old, new), package=package)
+    line = releases(package, old, new)
+    project.will_compare(commit, commit)
+
+    def build(place: str, version: str) -> Side:
+        return project.build(place, commit, f"{package} {version}", Pin(package, version))
+
+    search = _Search(project, options, say, progress, result.short, build)
+    with contextlib.suppress(KeyboardInterrupt):
+        if search.choose_case(result):
+            search.narrow(line, result)
+            result.version, result.commit = result.commit, None
+            search.explain(result, ())
     result.seconds = time.monotonic() - start
     return result

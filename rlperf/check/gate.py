@@ -3,25 +3,28 @@
 import dataclasses
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from rlperf._heartbeat import Progress, silent
-from rlperf.builds.project import Project
+from rlperf.builds.project import Pin, Project
+from rlperf.check import scripts
 from rlperf.check.report import CaseReport, Report, Revision
 from rlperf.check.selection import Filter, find_cases
 from rlperf.paired.cases import Case
-from rlperf.paired.errors import BenchmarkSkipped, NotIsolated
+from rlperf.paired.errors import BenchmarkSkipped, NotIsolated, Unsupported
 from rlperf.paired.estimates import MIN_PAIRS
-from rlperf.paired.profiles import largest_changes
+from rlperf.paired.profiles import largest_changes, subject
 from rlperf.paired.sides import Side
 from rlperf.paired.stopping import StoppingRule
 from rlperf.paired.suite_files import SuiteFiles
 from rlperf.paired.trials import Trial, gather
 from rlperf.paired.unpaired import run_once
+from rlperf.scripts.script import Quantity
 
 ERROR_RATE = 0.05  # the chance that any case of the whole suite gets a wrong interval
 _SECONDS_PER_CASE = 30  # of measuring, unless there is a budget for the whole check
+_SECONDS_PER_SCRIPT = 60  # all of its cases share them
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Options:
     timeout: float | None = None
     shard: tuple[int, int] = (1, 1)
     profile: bool = False
+    cases: Sequence[Case] = ()  # a script's, in place of the suite's
 
 
 def stopping_rule(threshold: float, cases: int, seconds: float = _SECONDS_PER_CASE) -> StoppingRule:
@@ -40,7 +44,9 @@ def stopping_rule(threshold: float, cases: int, seconds: float = _SECONDS_PER_CA
 
 def _failed_before(trial: Trial, base: Side) -> bool:
     """Whether the benchmark, as base had it, fails at base too."""
-    if not (own := base.own_cases.get(trial.case.name) if base.own_files else trial.case):
+    if not trial.case.is_in_suite or not (
+        own := base.own_cases.get(trial.case.name) if base.own_files else trial.case
+    ):
         return False
     error = trial.base_error if own.definition == trial.case.definition else run_once(base, own).error
     return bool(error) and not isinstance(error, BenchmarkSkipped)
@@ -56,7 +62,7 @@ def _ran_before(case: Case, base: Side) -> bool:
 
 def _without_estimate(trial: Trial, base: Side, report: CaseReport) -> CaseReport:
     old, new, replace = trial.base_error, trial.head_error, dataclasses.replace
-    if foreign := next((error for error in (old, new) if isinstance(error, NotIsolated)), None):
+    if foreign := next((error for error in (old, new) if isinstance(error, NotIsolated | Unsupported)), None):
         return replace(report, note=str(foreign))
     if isinstance(new, BenchmarkSkipped) and old:
         return replace(report, verdict="skipped", note=str(new))
@@ -71,7 +77,8 @@ def _without_estimate(trial: Trial, base: Side, report: CaseReport) -> CaseRepor
         note = f"the benchmark changed, and base cannot run the newer one ({old})"
         return replace(report, note=f"{note}; give it a new `version` to accept that")
     if old:  # if it has been measured, base can run it, and has failed by chance
-        return replace(report, verdict="inconclusive" if trial.pairs else "new", note=f"at base: {old}")
+        is_new = trial.case.is_in_suite and not trial.pairs
+        return replace(report, verdict="new" if is_new else "inconclusive", note=f"at base: {old}")
     if trial.unpairable:
         return replace(report, note=f"it cannot be paired: {trial.unpairable}")
     return replace(report, note="the check ended before it reached this case")
@@ -104,8 +111,18 @@ def _case_report(trial: Trial, threshold: float, base: Side) -> CaseReport:
     )
 
 
+def _rule(case: Case, options: Options, cases: int) -> StoppingRule:
+    seconds = _SECONDS_PER_SCRIPT if case.quantity else _SECONDS_PER_CASE
+    return stopping_rule(options.threshold, cases, math.inf if options.budget else seconds)
+
+
 def run(
-    base: Side, head: Side, todays_files: SuiteFiles, options: Options, progress: Progress = silent
+    base: Side,
+    head: Side,
+    todays_files: SuiteFiles,
+    options: Options,
+    progress: Progress = silent,
+    say: Callable[[str], object] = silent,
 ) -> tuple[Report, dict[str, Trial]]:
     """After Ctrl-C, the report holds what is known so far. The trials are by name."""
     start, interrupted = time.monotonic(), False
@@ -113,23 +130,34 @@ def run(
     head.may_fall_back = False  # or a benchmark that head has broken would pass
     base.attributes = head.attributes = {"timeout": options.timeout} if options.timeout else {}
     progress("finding the benchmarks")
-    everything = find_cases(base, head, todays_files, options.chosen, warnings)
+    everything = options.chosen.among(options.cases) or find_cases(
+        base, head, todays_files, options.chosen, warnings
+    )
     index, count = options.shard
     shard = everything[index - 1 :: count]
-    rule = stopping_rule(
-        options.threshold, len(everything), math.inf if options.budget else _SECONDS_PER_CASE
-    )
-    trials = {case.name: Trial(case, rule) for case in shard if isinstance(case, Case)}
+    trials = {
+        case.name: Trial(case, _rule(case, options, len(everything)))
+        for case in shard
+        if isinstance(case, Case)
+    }
     rows = {row.name: row for row in shard if isinstance(row, CaseReport)}
+    profiled: set[Case | Quantity] = set()
     try:
-        gather(base, head, list(trials.values()), progress, options.budget or math.inf)
+        warnings += scripts.try_first(base, head, list(trials.values()), say, progress)
+        usable = [trial for trial in trials.values() if not trial.has_failed]
+        gather(base, head, usable, progress, options.budget or math.inf)
         if not all(trial.is_done for trial in trials.values()):
             warnings.append("the time ran out before every case was decided; raise --budget")
         for name, trial in trials.items():
             row = rows[name] = _case_report(trial, options.threshold, base)
-            if options.profile and row.verdict in ("slower", "faster"):
+            if (
+                options.profile
+                and row.verdict in ("slower", "faster")
+                and subject(trial.case) not in profiled
+            ):
+                profiled.add(subject(trial.case))
                 progress(f"profiling {name}")
-                profile = largest_changes(base, head, trial.case, rule.estimate(trial.pairs))
+                profile = largest_changes(base, head, trial.case, trial.rule.estimate(trial.pairs))
                 rows[name] = dataclasses.replace(row, profile=profile)
     except KeyboardInterrupt:
         interrupted = True
@@ -160,7 +188,7 @@ def build_sides(
         package, *versions = dependency
         project.will_compare(old, old)
         first, second = (
-            project.build(place, old, f"{base} with {package} {version}", (package, version))
+            project.build(place, old, f"{base} with {package} {version}", Pin(package, version))
             for place, version in zip(("base", "head"), versions, strict=True)
         )
         return first, second
@@ -169,8 +197,14 @@ def build_sides(
     return project.build("base", old, base), project.build("head", new, head or "the working tree")
 
 
-def check(project: Project, sides: tuple[Side, Side], options: Options, progress: Progress) -> Report:
-    report, _ = run(*sides, project.todays_files, options, progress)
+def check(
+    project: Project,
+    sides: tuple[Side, Side],
+    options: Options,
+    progress: Progress,
+    say: Callable[[str], object],
+) -> Report:
+    report, _ = run(*sides, project.todays_files, options, progress, say)
     return dataclasses.replace(
         report, warnings=[*project.warnings, *project.package_changes(), *report.warnings]
     )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rlperf._text import bytes_text, one_line, seconds_text, table
+from rlperf._text import bytes_text, indented, one_line, seconds_text, table
 from rlperf.check.report import VERDICTS, CaseReport, Report, Revision
 from rlperf.paired.direction import is_rate
 from rlperf.paired.profiles import FunctionTime
@@ -26,7 +26,8 @@ def _amount(value: float | None, unit: str) -> str:
         return ""
     if kind == "seconds" and not is_rate(unit):
         return seconds_text(value) + slash + work
-    return bytes_text(value) if unit == "bytes" else f"{value:.4g} {unit}"
+    figure = f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+    return bytes_text(value) if unit == "bytes" else f"{figure} {unit}".strip()
 
 
 def _ratio(ratio: float) -> str:
@@ -84,6 +85,7 @@ def _side(side: Revision) -> str:
 
 
 def _profile(times: Sequence[FunctionTime], unit: str) -> list[list[str]]:
+    unit = unit or "seconds"  # a printed number has none, and its profile is of the script's running time
     return [[time.function, _amount(time.base, unit), _amount(time.head, unit)] for time in times]
 
 
@@ -99,8 +101,8 @@ def as_text(report: Report) -> str:
     for case in cases:
         notes.setdefault(_note(case), []).append(case.name)
     for note, names in notes.items():
-        subjects = names if len(names) <= 5 else [f"{names[0]} and {len(names) - 1} more"]
-        lines += [one_line(f"{subject}: {note}") for subject in subjects if note]
+        subject = ", ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
+        lines += [indented(f"{subject}: {note}")] if note else []
     reasons = Counter(case.note for case in report.cases if case.verdict == "skipped")
     lines += [one_line(f"{count} skipped: {reason}") for reason, count in reasons.items()]
     lines += [one_line(f"warning: {warning}") for warning in report.warnings]
@@ -113,32 +115,40 @@ def _change(found: "CaseReport | Probe | Bisection") -> str:
 
 
 def bisection_as_text(result: "Bisection") -> str:
-    case, span = result.case, "..".join(commit[:8] for commit in result.range or ())
-    lines = []
+    case, span = result.case, "..".join(map(result.short, result.range or ()))
+    kind, lines = "release" if result.package else "commit", []
     if case:
         figures = f"{_amount(case.base, case.unit)} to {_amount(case.head, case.unit)}"
         lines += [one_line(f"{case.name}: {figures}, {_change(case)}"), ""]
     if result.probes:
-        rows = [[p.commit[:8], p.problem or _change(p), p.pairs or ""] for p in result.probes]
-        lines += [table(["commit", f"against {result.old[:8]}", "pairs"], rows, text_columns=2), ""]
+        rows = [[result.short(p.commit), p.problem or _change(p), p.pairs or ""] for p in result.probes]
+        lines += [table([kind, f"against {result.short(result.old)}", "pairs"], rows, text_columns=2), ""]
     if result.other_cases:
         more = f" and {len(result.other_cases) - 3} more" if len(result.other_cases) > 3 else ""
         lines.append(one_line(f"Also changed: {', '.join(result.other_cases[:3])}{more}."))
-    lines += map(one_line, result.notes)
+    lines += map(indented, result.notes)
     step = f"{case.verdict if case else ''}, {_change(result)}"
     if case and case.higher_is_better:
         lines.append("For this case, higher is better.")
     endings = {
-        "found": f"{(result.commit or '')[:8]} ({result.subject}) made it {step} against its parent.",
-        "range": f"One of {span} made it {step}; the commits in between do not build or run.",
-        "gradual": f"The change is gradual: no single commit of {span} made a large part of it.",
+        "found": f"{result.package} {result.version} made it {step} against {span.partition('..')[0]}."
+        if result.package
+        else f"{(result.commit or '')[:8]} ({result.subject}) made it {step} against its parent.",
+        "range": f"One of {span} made it {step}; the {kind}s in between do not build or run.",
+        "gradual": f"The change is gradual: no single {kind} of {span} made a large part of it.",
         "unchanged": f"No case changed by more than the threshold over {span}.",
-        "undecided": f"Undecided: no commit of {span} can be named. The notes above say why.",
+        "undecided": f"Undecided: no {kind} of {span} can be named. The notes above say why.",
         "interrupted": f"Interrupted. The range so far is {span}.",
     }
     lines.append(one_line(endings[result.status]))
     if case and result.profile:
         lines += ["", table(["where the time went", "before", "after"], _profile(result.profile, case.unit))]
+    if result.commands:
+        lines += [
+            "",
+            "It changed packages. To find the release that did it:",
+            *map(one_line, result.commands),
+        ]
     return "\n".join(lines)
 
 

@@ -1,6 +1,7 @@
 """Which cases two sides are compared on."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rlperf.check.report import CaseReport
@@ -24,6 +25,12 @@ class Filter:
 
     def matches(self, name: str) -> bool:
         return not self.patterns or any(p == name or re.search(p, name) for p in self.patterns)
+
+    def among(self, cases: Sequence[Case]) -> list[Case | CaseReport]:
+        found: list[Case | CaseReport] = [case for case in cases if self.matches(case.name)]
+        if cases and not found:
+            raise ValueError(f"-b matches none of the cases: {', '.join(case.name for case in cases)}")
+        return found
 
 
 def find_cases(

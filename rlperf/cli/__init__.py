@@ -10,8 +10,9 @@ from importlib import metadata
 from rlperf._blas import use_openblas
 from rlperf._git import leave_hook
 from rlperf._processes import interrupt_on_termination
-from rlperf._text import error_text, one_line
+from rlperf._text import error_text, indented, one_line
 from rlperf.cli import bisect, check, doctor, env, init, profile, results, scale, train
+from rlperf.scripts.script import ScriptError
 
 __all__ = ["main"]
 
@@ -64,5 +65,7 @@ def main(argv: list[str] | None = None) -> int:
             raise
         expected = isinstance(error, (ValueError, RuntimeError, OSError, ImportError))
         text = str(error) if expected else f"{error_text(error)} (RLPERF_TRACEBACK=1 shows where)"
-        print(f"rlperf: {one_line(text)}", file=sys.stderr)
+        print(
+            f"rlperf: {indented(text) if isinstance(error, ScriptError) else one_line(text)}", file=sys.stderr
+        )
     return 2

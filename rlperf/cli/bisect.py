@@ -3,29 +3,40 @@
 examples:
   rlperf bisect v1.0 main              follows the case that changed most
   rlperf bisect HEAD~30 HEAD -b "Step.*CartPole"
+  rlperf bisect HEAD~16 --higher SPS --script train.py
+  rlperf bisect --dependency mlx 0.29.4 0.32.5 --script train.py      the release, in place of the commit
 
 exit status: 0 a gain, or no change; 1 a slowdown; 2 no single answer could be given
 """
 
 import argparse
 
-from rlperf.cli import check
+from rlperf.cli import check, scripts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="OLD", help="a commit from before the change")
-    parser.add_argument("new", nargs="?", metavar="NEW", help="one from after it (default: HEAD)")
+    add = parser.add_argument
+    add("old", nargs="?", metavar="OLD", help="a commit from before the change")
+    add("new", nargs="?", metavar="NEW", help="one from after it (default: HEAD)")
+    help = "name the release of a package instead, on one commit (default: HEAD)"
+    add("--dependency", nargs=3, metavar=("PACKAGE", "OLD", "NEW"), help=help)
     check.add_measuring(parser, threshold=0.02)
 
 
 def run(args: argparse.Namespace) -> int:
-    from rlperf.builds.project import open_project
-    from rlperf.check import bisection, gate, rendering
-    from rlperf.check.selection import Filter
+    from rlperf.check import bisection, rendering
 
-    old, new = check.commits(args.old, args.new)
-    settings = gate.Options(Filter(tuple(args.bench)), args.threshold, args.budget, args.timeout)
-    with open_project(args.config) as project, check.showing_progress() as (say, progress):
-        result = bisection.bisect(project, old, new or "HEAD", settings, say, progress)
+    if not args.old and not args.dependency:
+        raise ValueError("name a commit from before the change, as in `rlperf bisect v1.0`")
+    old, new = check.commits(args.old or "HEAD", args.new)
+    if args.dependency and new:
+        raise ValueError("--dependency tries releases on one commit, so give one commit or none")
+    with check.opened(args) as (project, settings), check.showing_progress() as (say, progress):
+        if args.dependency:
+            result = bisection.bisect_releases(project, old, args.dependency, settings, say, progress)
+        else:
+            result = bisection.bisect(
+                project, old, new or "HEAD", settings, say, progress, scripts.typed(args)
+            )
     print(result.to_json() if args.json else rendering.bisection_as_text(result))
     return result.exit_status

@@ -2,6 +2,7 @@
 
 examples:
   rlperf check main                    the working tree against main
+  rlperf check main --higher SPS --script train.py --steps 5000      any script, with no config
   rlperf check main...HEAD             a branch against the commit where it left main
   rlperf check HEAD~1 HEAD -b Step --profile
   rlperf check --dependency mlx 0.31.2 0.32.5 -b matrix
@@ -22,9 +23,11 @@ from typing import TYPE_CHECKING
 from rlperf._files import write_atomically
 from rlperf._heartbeat import Progress, heartbeat
 from rlperf._text import one_line
-from rlperf.cli import options
+from rlperf.cli import options, scripts
 
 if TYPE_CHECKING:
+    from rlperf.builds.project import Project
+    from rlperf.check.gate import Options
     from rlperf.check.report import Report
 
 
@@ -55,11 +58,16 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
     add(
         "--budget",
         type=options.seconds,
-        help="time for measuring (default: a minute for each case that needs it)",
+        help="time for measuring (default: 30 s for each case that needs it, or a minute for a script)",
     )
-    add("--timeout", type=options.seconds, help="when a case counts as hung (default: its own timeout)")
+    add(
+        "--timeout",
+        type=options.seconds,
+        help="when a case counts as hung (default: its own timeout; 5 min for a script)",
+    )
     add("--config", metavar="FILE", help="default: asv.conf.json")
     options.add_json(parser)
+    scripts.add_measuring(parser)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -116,17 +124,30 @@ def showing_progress() -> Iterator[tuple[Callable[[str], object], Progress]]:
             yield say, progress
 
 
-def _measure(args: argparse.Namespace) -> "Report":
-    from rlperf.builds.project import open_project
-    from rlperf.check import gate
+@contextlib.contextmanager
+def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
+    """The repository and what to measure in it, from the flags that `bisect` shares."""
+    from rlperf.builds.opening import open_project
+    from rlperf.check.gate import Options
+    from rlperf.check.scripts import cases
     from rlperf.check.selection import Filter
+
+    script = scripts.script(args)
+    own = cases(script, args.higher, args.lower) if script else []
+    settings = Options(Filter(tuple(args.bench)), args.threshold, args.budget, args.timeout, cases=own)
+    settings.chosen.among(own)  # it raises before anything is built
+    with open_project(args.config, script, scripts.extras(args)) as project:
+        yield project, settings
+
+
+def _measure(args: argparse.Namespace) -> "Report":
+    from rlperf.check import gate
 
     base, head = commits(args.base or "HEAD", args.head)
     if args.dependency and head:
         raise ValueError("--dependency compares two versions on one commit, so give one commit or none")
-    chosen = Filter(tuple(args.bench))
-    settings = gate.Options(chosen, args.threshold, args.budget, args.timeout, args.shard, args.profile)
-    with open_project(args.config) as project:
+    with opened(args) as (project, settings):
+        settings = dataclasses.replace(settings, shard=args.shard, profile=args.profile)
         if args.markdown and project.knows(commits(args.markdown, None)[0]):
             raise ValueError(
                 f"--markdown took the commit {args.markdown} for its file; "
@@ -137,8 +158,8 @@ def _measure(args: argparse.Namespace) -> "Report":
                 "say what to compare with, as in `rlperf check main` or `rlperf check HEAD~1 HEAD`"
             )
         sides = gate.build_sides(project, base, head, args.dependency or ())
-        with showing_progress() as (_, progress):
-            return gate.check(project, sides, settings, progress)
+        with showing_progress() as (say, progress):
+            return gate.check(project, sides, settings, progress, say)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -148,7 +169,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("--json has standard output to itself; give --markdown a file")
     if args.markdown and os.path.isdir(args.markdown):
         raise ValueError(f"--markdown takes a file, and {args.markdown} is a folder")
-    if args.merge and (args.base or args.dependency):
+    if args.merge and (args.base or args.dependency or args.script or args.module):
         raise ValueError("--merge takes only reports, and no commits")
     result = report.merge(args.merge) if args.merge else _measure(args)
     result = dataclasses.replace(result, strict=result.strict or args.strict)

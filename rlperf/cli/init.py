@@ -1,7 +1,8 @@
-"""Add benchmarks, an asv config and workflows to your env's repository. Nothing of yours is lost.
+"""Add benchmarks, an asv config and workflows to your repository. Nothing of yours is lost.
 
 examples:
   rlperf init --env my_package:MyEnv-v0
+  rlperf init --higher SPS --script train.py --steps 5000
   rlperf init --env my_package:Easy-v0 --env my_package:Hard-v0
   rlperf init --env my_env.py:make_env -k size=8
 """
@@ -9,10 +10,10 @@ examples:
 import argparse
 
 from rlperf._text import one_line
-from rlperf.cli import options
+from rlperf.cli import options, scripts
 
 _NEXT = """
-asv measures commits, so commit your env first. Then:
+asv measures commits, so commit your code first. Then:
   asv run                                      measure HEAD
   rlperf check HEAD                            are my uncommitted edits slower?
   asv publish && python -m rlperf.dashboard    build the dashboard and serve it
@@ -23,7 +24,7 @@ On GitHub, set Settings > Pages > Source to GitHub Actions, and push. Then:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--env",
-        required=True,
+        default=[],
         nargs="+",
         action="extend",
         metavar="ID",
@@ -33,12 +34,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--source", help="rlperf's git URL, wheel or folder (default: where this copy came from)"
     )
+    scripts.add_measuring(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from rlperf.scaffold.init import scaffold
+    from rlperf.scaffold.init import TrackedScript, scaffold
 
-    result = scaffold(args.env, options.kwargs(args), args.source)
+    if not (script := scripts.script(args)) and not args.env:
+        raise ValueError("say what to track: --env ID, --script FILE or --module NAME")
+    tracked = TrackedScript(script, args.higher, args.lower) if script else None
+    result = scaffold(args.env, options.kwargs(args), args.source, tracked, scripts.extras(args))
     lines = [f"wrote {name}" for name in result.written] + [f"added to {name}" for name in result.updated]
     lines += [f"kept  {name}" for name in result.kept]
     print("\n".join([*lines, *map(one_line, result.notes), _NEXT]))

@@ -4,6 +4,7 @@ examples:
   rlperf profile CartPole-v1
   rlperf profile my_env.py -k size=64 --output my_env.speedscope.json
   rlperf profile --script train.py --total-steps 50000
+  rlperf profile --module my_package.train
 """
 
 import argparse
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from rlperf._files import write_atomically
 from rlperf._text import one_line, rate_text, seconds_text, table
-from rlperf.cli import options
+from rlperf.cli import options, scripts
 
 if TYPE_CHECKING:
     from rlperf.profiling.report import Profile
@@ -28,8 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=help)
     options.add_policy(parser)
     options.add_survey(parser, _DURATION)
-    help = "FILE [ARGS]: run this script; all that follows it is the script's"
-    parser.add_argument("--script", nargs=argparse.REMAINDER, help=help)
+    scripts.add_command(parser)
 
 
 def _hot_spots(profile: "Profile") -> list[str]:
@@ -90,24 +90,24 @@ def _show(args: argparse.Namespace, profile: "Profile", text: str) -> None:
     for warning in profile.warnings:
         print(one_line(f"warning: {warning}"), file=sys.stderr)
     if args.output:
-        write_atomically(args.output, speedscope(profile.stacks, args.env or args.script[0]))
+        write_atomically(args.output, speedscope(profile.stacks, args.env or profile.facts["script"]))
         print(f"Saved {args.output}; open it in speedscope (https://www.speedscope.app)", file=sys.stderr)
 
 
-def _run_script(args: argparse.Namespace) -> int:
+def _run_script(args: argparse.Namespace, command: list[str]) -> int:
     from rlperf.profiling.script import run_script, script_profile
 
     plain = argparse.ArgumentParser()
     add_arguments(plain)
     for name, default in vars(plain.parse_args([])).items():
-        if name not in ("script", "json", "output") and getattr(args, name) != default:
+        if name not in ("script", "module", "json", "output") and getattr(args, name) != default:
             flag = "no-masks" if name == "masks" else name
             raise ValueError(f"--{flag} is for an env; a script's own arguments go after its name")
-    status, found = run_script(args.script, args.json)
+    status, found = run_script(command, args.json)
     if found is None:
         print(f"rlperf: the script was killed (status {status}), so there is no profile", file=sys.stderr)
         return status or 2
-    profile = script_profile(args.script, status, found)
+    profile = script_profile(command, status, found)
     _show(args, profile, _script_text(profile))
     if found["interrupted"]:
         raise KeyboardInterrupt
@@ -118,12 +118,12 @@ def run(args: argparse.Namespace) -> int:
     from rlperf.profiling.report import env_profile
     from rlperf.survey.runner import Jobs
 
-    if bool(args.env) == bool(args.script):
-        raise ValueError("give either an env, or --script FILE after rlperf's own flags")
+    if bool(args.env) == bool(command := scripts.command(args)):
+        raise ValueError("give either an env, or --script FILE or --module NAME after rlperf's own flags")
     if args.output and (args.output.suffix.lower() != ".json" or args.output.is_dir()):
         raise ValueError("--output writes speedscope's format, so it must be a file that ends in .json")
-    if args.script:
-        return _run_script(args)
+    if command:
+        return _run_script(args, command)
     with contextlib.closing(Jobs(args.env, options.survey_settings(args))) as jobs:
         profile = env_profile(args.env, jobs.call("profile"))
     _show(args, profile, _env_text(profile))

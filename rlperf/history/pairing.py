@@ -30,7 +30,7 @@ from rlperf.paired.visits import measure_levels
 
 _OPEN_CASES = 64  # that share a round's processes; more would spare little start-up, and lose more to a kill
 _KNOWN_SENSITIVITY = 0.15  # the largest standard error of one that is stored
-_NO_TIME = "it took no time that the clock can see"
+_NO_RATIO = "it took no time that the clock can see, or its value is not positive"
 
 
 def _with_level(result: Paired, level: levels.Level) -> Paired:
@@ -96,7 +96,7 @@ class Pairing:
             self.head, list(group), lambda case: self.settings(case).budget or ALONE_SECONDS, self.progress
         ):
             if not level:
-                yield as_unpaired(found, _NO_TIME)
+                yield as_unpaired(found, _NO_RATIO)
                 continue
             case, seconds = found.case, rounded(level.seconds)
             ended = sorted(self.ledger.series(self._key(case)))
@@ -126,7 +126,7 @@ class Pairing:
                 cause = f"{base.label} cannot run {trial.case.name} ({trial.base_error})"
                 self.say(f"{cause}. Trying another measured commit as the baseline.")
             elif trial.unpairable or min(map(min, trial.pairs), default=1) <= 0:
-                unpairable[trial.case] = trial.unpairable or _NO_TIME
+                unpairable[trial.case] = trial.unpairable or _NO_RATIO
             elif len(trial.pairs) >= MIN_PAIRS:
                 yield Finished(trial.case, self._from_pairs(trial, group[trial.case]), trial.seconds)
 

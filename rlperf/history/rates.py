@@ -60,7 +60,7 @@ def scale(levels: Sequence[RunLevel], references: Mapping[str, float]) -> Scale:
     power = median([level.sensitivity for level in levels if level.sensitivity is not None] or [PRIOR.power])
     for ratio, error, reference, _, python in levels:
         shift = math.log(references[python] / reference) if reference else 0
-        own = DAY_TO_DAY if error is None else math.hypot(error, _RUN_TO_RUN, _SENSITIVITY_ERROR * shift)
+        own = math.hypot(error or 0, _RUN_TO_RUN, _SENSITIVITY_ERROR * shift) if reference else DAY_TO_DAY
         entries.append((math.log(ratio) + power * shift, own**-2))
     if not entries:
         return Scale(1, _Z_99 * DAY_TO_DAY)

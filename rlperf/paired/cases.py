@@ -1,13 +1,19 @@
 """A suite as cases: one for each benchmark and combination of its parameters' values."""
 
+import ast
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from rlperf.paired.direction import higher_is_better
 from rlperf.paired.suite_files import SuiteFiles, without_comments
+from rlperf.scripts.script import PEAK_MEMORY, PRINTED, Quantity, Script
+
+_SCRIPT_TIMEOUT = 300
 
 
 @dataclass(frozen=True)
@@ -19,17 +25,23 @@ class Case:
     files: SuiteFiles = field(compare=False)  # the copy of the suite in which it was found
     unit: str
     higher_is_better: bool
-    timed: bool  # rlperf times its calls; any other case reports a value itself
+    timed: bool  # its value follows the machine's speed; any other is stored as it is measured
     takes_turns: bool  # any other case gives one value in each process
     shares_process: bool  # it cleans up after itself, so other cases may run in the same process
     timeout: float | None
-    cache_key: str | None  # of its `setup_cache`
-    cache_timeout: float | None
+    cache_key: str | None = None  # of its `setup_cache`
+    cache_timeout: float | None = None
+    quantity: Quantity | None = None  # what it reads from a script's runs, if it is a script's
 
     @property
     def name(self) -> str:
         """As asv's -b sees it."""
         return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
+
+    @property
+    def is_in_suite(self) -> bool:
+        """Any other is that of a script which the command line names."""
+        return bool(self.definition)
 
     @property
     def declares_version(self) -> bool:
@@ -54,8 +66,46 @@ def _definition(benchmark: Mapping[str, Any]) -> tuple[str, ...]:
     return work, str(benchmark["unit"]), *numbered
 
 
+def script_case(name: str, quantity: Quantity, higher_is_better: bool = False) -> Case:
+    """One that no suite holds."""
+    return Case(
+        name,
+        params=(),
+        version="",
+        definition=(),
+        files=SuiteFiles(Path()),
+        unit=quantity.unit,
+        higher_is_better=higher_is_better,
+        timed=quantity.kind != PEAK_MEMORY,
+        takes_turns=False,
+        shares_process=False,
+        timeout=_SCRIPT_TIMEOUT,
+        quantity=quantity,
+    )
+
+
+def _script_cases(benchmark: Mapping[str, Any], files: SuiteFiles) -> Iterator[Case]:
+    declared = benchmark["rlperf_script"]
+    script = Script(tuple(declared["command"]), data=tuple(declared["data"]))
+    for params in itertools.product(*benchmark["params"]):
+        name = ast.literal_eval(params[0]) if declared["kind"] == PRINTED else ""
+        case = script_case(benchmark["name"], Quantity(script, declared["kind"], name))
+        yield dataclasses.replace(
+            case,
+            params=params,
+            version=benchmark["version"],
+            definition=_definition(benchmark),
+            files=files,
+            higher_is_better=higher_is_better(benchmark),
+            timeout=benchmark.get("timeout") or case.timeout,
+        )
+
+
 def cases_of(benchmark: Mapping[str, Any], files: SuiteFiles) -> Iterator[Case]:
     """In asv's order, from a benchmark as benchmarks.json describes it."""
+    if "rlperf_script" in benchmark:
+        yield from _script_cases(benchmark, files)
+        return
     is_ours = "work_unit" in benchmark and benchmark["type"] == "time"
     timed, definition = is_ours or "sample_time" in benchmark, _definition(benchmark)
     is_one_cold_call = [benchmark.get(key) for key in ("number", "repeat", "warmup_time")] == [1, 1, 0]

@@ -29,6 +29,10 @@ class NotIsolated(BenchmarkError):
     """The side used project files that are not its commit's, so its measurement says nothing of that."""
 
 
+class Unsupported(BenchmarkError):
+    """rlperf's own timers do not work with the side's packages, so the benchmark is not to blame."""
+
+
 class Unpairable(Exception):
     """Both sides run the case, but not side by side."""
 

@@ -1,19 +1,27 @@
 """Where the time of a case that changed has gone."""
 
+import dataclasses
+import linecache
+import os
 import re
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from rlperf.paired import scripts
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, Unpairable
 from rlperf.paired.estimates import Estimate
 from rlperf.paired.runner import CaseState, Runner, visit
 from rlperf.paired.sides import SAMPLER, Side
 from rlperf.paired.turns import Plan, Turns
+from rlperf.scripts.process import INSIDE
+from rlperf.scripts.script import PRINTED, RUNNING_TIME, START_UP, Quantity, Run
 
 _PLAN = Plan(0.01, 100, 1.5)
 _MOST_FUNCTIONS = 5
+_LONGEST_LINE = 60
 _TIMERS = re.compile(r"/rlperf/(timing|targets|tracking|paired)/|/asv_runner/|/timeit\.py|<timeit-src>")
 # What the timers call with the clock stopped: asv's repeated set-up, drawing actions, and reading results.
 _OFF_THE_CLOCK = re.compile(r"\b(redo_setup|_draw_ahead|_next_action|_read|read_step|read_reset)\b")
@@ -28,6 +36,10 @@ class FunctionTime:
     head: float
 
 
+def _file_name(path: str) -> str:
+    return "/".join(re.split(r"/site-packages/|/project/", path)[-1].split("/")[-2:])
+
+
 def _shares(sampled: dict[str, Any]) -> dict[str, float]:
     """Each function's share of the time on the clock, under a name that is the same on both sides."""
     seconds: Counter[str] = Counter()
@@ -36,13 +48,28 @@ def _shares(sampled: dict[str, Any]) -> dict[str, float]:
             continue
         own = [f for f in stack if f[0].startswith(tuple(sampled["project"])) and not _TIMERS.search(f[0])]
         path, function, _ = (own or stack)[-1]
-        file = "/".join(re.split(r"/site-packages/|/project/", path)[-1].split("/")[-2:])
-        seconds[f"{file}: {function}"] += stack_seconds
+        seconds[f"{_file_name(path)}: {function}"] += stack_seconds
     return {name: part / seconds.total() for name, part in seconds.items() if part}
 
 
-def largest_changes(base: Side, head: Side, case: Case, found: Estimate) -> list[FunctionTime]:
-    """The functions that moved most in the direction of `found`. Each side's times add up to its figure."""
+def _script_shares(run: Run, checkout: Path, kind: str) -> dict[str, float]:
+    """As `_shares`. A line outside any function stands for itself, since a script may have no functions."""
+    seconds: Counter[str] = Counter()
+    for stack, stack_seconds in run.stacks:
+        stack = [frame for frame in stack if frame[0] != INSIDE] or stack
+        own = [n for n, (path, *_) in enumerate(stack) if os.path.realpath(path).startswith(f"{checkout}/")]
+        is_import = any(path.startswith("<frozen importlib") for path, *_ in stack[max(own, default=0) :])
+        if kind == (RUNNING_TIME if is_import else START_UP):
+            continue
+        path, function, line = stack[max(own, default=-1)]
+        if function == "<module>":
+            linecache.checkcache(path)
+            function = linecache.getline(path, line).strip()[:_LONGEST_LINE] or function
+        seconds[f"{_file_name(path)}: {function}"] += stack_seconds
+    return {name: part / seconds.total() for name, part in seconds.items() if part}
+
+
+def _of_calls(base: Side, head: Side, case: Case) -> list[dict[str, float]]:
     runners, state = [Runner(base), Runner(head)], CaseState(needs_own_process=True)
 
     def start() -> None:
@@ -53,13 +80,40 @@ def largest_changes(base: Side, head: Side, case: Case, found: Estimate) -> list
         Turns(runners, state).take(_PLAN, on_warm=start)
         return [_shares(runner.call("sampled_stacks")) for runner in runners]
 
-    def movement(time: FunctionTime) -> float:
-        return time.head - time.base if found.difference > 0 else time.base - time.head
+    return visit(runners, case, state, measure)
 
+
+def _of_script(side: Side, case: Case) -> dict[str, float]:
+    quantity = scripts.quantity_of(case)
+    scripts.first_run(side, case)
+    checkout = side.sandbox(quantity.script).place.checkout.resolve()
+    return _script_shares(scripts.run_whole(side, case, sampler=SAMPLER), checkout, quantity.kind)
+
+
+def subject(case: Case) -> Case | Quantity:
+    """What its profile is of. For a number that a script prints, that is the script's running time."""
+    if case.quantity and case.quantity.kind == PRINTED:
+        return Quantity(case.quantity.script, RUNNING_TIME)
+    return case.quantity or case
+
+
+def largest_changes(base: Side, head: Side, case: Case, found: Estimate) -> list[FunctionTime]:
+    """The functions that moved most in the direction of `found`. Each side's times add up to its figure."""
+    totals, is_loss = (found.base, found.head), (found.difference > 0) != case.higher_is_better
     try:
-        old, new = visit(runners, case, state, measure) if case.takes_turns else ({}, {})
+        if case.timed and isinstance(quantity := subject(case), Quantity):
+            if quantity != case.quantity:
+                case = dataclasses.replace(case, quantity=quantity)
+                (totals,) = scripts.ScriptPairs(base, head).values(case, 1).pairs
+            old, new = _of_script(base, case), _of_script(head, case)
+        else:
+            old, new = _of_calls(base, head, case) if case.takes_turns else ({}, {})
     except (BenchmarkError, Unpairable):
         return []
-    times = [FunctionTime(f, old.get(f, 0) * found.base, new.get(f, 0) * found.head) for f in old | new]
+
+    def movement(time: FunctionTime) -> float:
+        return time.head - time.base if is_loss else time.base - time.head
+
+    times = [FunctionTime(f, old.get(f, 0) * totals[0], new.get(f, 0) * totals[1]) for f in old | new]
     times.sort(key=movement, reverse=True)
     return [time for time in times[:_MOST_FUNCTIONS] if movement(time) > max(movement(times[0]) / 5, 0)]

@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
+
+from packaging.version import Version
 
 from rlperf._processes import WorkerError
 from rlperf.paired import errors
@@ -15,6 +18,10 @@ from rlperf.timing.episodes import EpisodeCounter
 from rlperf.timing.turns import Batch
 
 T = TypeVar("T")
+
+_LOWEST_GYMNASIUM = "1.1"
+# A traceback that ends in rlperf's own code, or in Gymnasium's.
+_TIMERS = re.compile(r'File "[^"]*/rlperf/[^"]*"(?:(?!File ").|File "[^"]*/gymnasium/)*\Z', re.DOTALL)
 
 
 @dataclass
@@ -28,6 +35,7 @@ class CaseState:
     episodes: list[Episode] = field(default_factory=list)  # the whole ones that pairs have played
     has_busy_threads: bool = False  # that go on for a while after each call
     endless_after: int | None = None  # the steps within which it ended no episode
+    remarks: list[str] = field(default_factory=list)  # any others
 
     @property
     def sets_up_at_once(self) -> bool:
@@ -36,7 +44,7 @@ class CaseState:
 
     @property
     def remark(self) -> str:
-        remarks = []
+        remarks = list(self.remarks)
         if self.endless_after:
             remarks.append(f"no episode ended within {self.endless_after:,} steps, so resets are not counted")
         if self.has_busy_threads:
@@ -86,10 +94,20 @@ class Runner:
         try:
             reply = self.process.receive(self.side.timeout(self._case))
         except WorkerError as error:
-            raise errors.from_worker(self.side, error) from None
+            raise self._unsupported(error) or errors.from_worker(self.side, error) from None
         if isinstance(reply, dict) and "skipped" in reply:
             raise errors.BenchmarkSkipped(self.side, reply["skipped"])
         return reply
+
+    def _unsupported(self, error: WorkerError) -> errors.Unsupported | None:
+        found = self.side.packages.get("gymnasium")
+        if not found or Version(found) >= Version(_LOWEST_GYMNASIUM) or not _TIMERS.search(error.traceback):
+            return None
+        return errors.Unsupported(
+            self.side,
+            f"{self.side.label} has Gymnasium {found}, and rlperf's env timers need {_LOWEST_GYMNASIUM} or "
+            f"newer ({error}); a script can be measured with any version",
+        )
 
     def start(self, case: Case) -> None:
         suite = self._suite = self.side.suite_for(case)

@@ -14,6 +14,8 @@ from rlperf._processes import Worker, WorkerError
 from rlperf.paired import errors
 from rlperf.paired.cases import Case, cases_of
 from rlperf.paired.suite_files import SuiteFiles
+from rlperf.scripts.sandbox import Place, Sandbox
+from rlperf.scripts.script import Run, Script
 
 _WORKER = str(Path(__file__).with_name("worker.py"))
 SAMPLER = str(Path(__file__).parents[1] / "profiling" / "sampler.py")
@@ -54,12 +56,16 @@ class Side:
     commit: str
     python: str
     temp: Path  # its own temp folder
-    own_files: SuiteFiles | None  # None if the commit has no benchmarks
-    locate: Callable[[SuiteFiles], Location]  # puts a copy of the suite inside the side's checkout
+    own_files: SuiteFiles | None = None  # None if the commit has no benchmarks
+    locate: Callable[[SuiteFiles], Location] | None = None  # puts a copy of the suite inside the checkout
     find_foreign: Callable[[Iterable[str]], str | None] = lambda _: None  # among the files that it has read
     default_timeout: float = 60
     attributes: dict[str, Any] = field(default_factory=dict)  # override each benchmark's, as asv's -a does
     may_fall_back: bool = True  # on the wanted copy, when its own fails
+    place: Place | None = None  # for scripts; None in an existing environment
+    packages: dict[str, str] = field(default_factory=dict)  # the installed versions
+    first_runs: dict[Script, Run | errors.BenchmarkError] = field(default_factory=dict)
+    _sandboxes: dict[Script, Sandbox] = field(default_factory=dict)
     _suites: dict[object, Suite] = field(default_factory=dict)
     _caches: dict[tuple[Suite, str], str | errors.BenchmarkError] = field(default_factory=dict)
     _fell_back: set[str] = field(default_factory=set)
@@ -67,8 +73,23 @@ class Side:
     def start(self, location: Location) -> "SideProcess":
         return SideProcess(self, location)
 
+    def sandbox(self, script: Script) -> Sandbox:
+        if not self.place:
+            raise errors.BenchmarkFailed(self, "a script cannot be measured in an existing environment")
+        if script not in self._sandboxes:
+            self._sandboxes[script] = Sandbox(self.place, script)
+        return self._sandboxes[script]
+
+    def check_isolation(self, paths: Iterable[str]) -> None:
+        """`paths` are the files that one of its processes has read."""
+        read = {_BYTECODE.sub(r"/\1.py", path) for path in paths}
+        own = {"", _WORKER, SAMPLER, _REFERENCE, _processes.__file__}
+        if cause := self.find_foreign(sorted(read - own)):
+            raise errors.NotIsolated(self, f"{self.label} {cause}")
+
     def suite(self, files: SuiteFiles) -> Suite:
         if files.digests not in self._suites:
+            assert self.locate
             location = self.locate(files)
             try:
                 with self.start(location) as process:
@@ -105,7 +126,7 @@ class Side:
 
         A change to the measured code can hide there.
         """
-        is_own = self.own_files and self.suite_for(case) is self.suite(self.own_files)
+        is_own = case.quantity or (self.own_files and self.suite_for(case) is self.suite(self.own_files))
         return None if is_own else self._changed_helper(case)
 
     def fall_back(self, case: Case) -> bool:
@@ -160,8 +181,4 @@ class SideProcess(Worker):
         return self
 
     def check_isolation(self) -> None:
-        paths = os.fsdecode(Path(self._log).read_bytes()).split("\0")
-        read = {_BYTECODE.sub(r"/\1.py", path) for path in paths}
-        own = {"", _WORKER, SAMPLER, _REFERENCE, _processes.__file__}
-        if cause := self._side.find_foreign(sorted(read - own)):
-            raise errors.NotIsolated(self._side, f"{self._side.label} {cause}")
+        self._side.check_isolation(os.fsdecode(Path(self._log).read_bytes()).split("\0"))

@@ -25,13 +25,15 @@ _OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (os.__file__, __
 _listed: set[str] = set()
 
 
-def _list(file: Any) -> None:
+def _list(file: Any, is_read: bool = True) -> None:
+    """What the process has written itself is not listed when it reads that again."""
     try:
         path = os.path.abspath(os.fsdecode(file))
         if not path.startswith(_OWN_FOLDERS) and path not in _listed:
             _listed.add(path)
-            with _io.FileIO(_LOG, "a") as log:
-                log.write(os.fsencode(path) + b"\0")
+            if is_read:
+                with _io.FileIO(_LOG, "a") as log:
+                    log.write(os.fsencode(path) + b"\0")
     except (TypeError, OSError):  # it is a file descriptor, or the side is gone
         pass
 
@@ -44,8 +46,8 @@ class _Open:
 
     def __call__(self, file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
         opened = self.__wrapped__(file, mode, *arguments, **options)
-        if "r" in mode:
-            _list(file)
+        if "a" not in mode:
+            _list(file, is_read="r" in mode)
         return opened
 
     def __reduce__(self) -> str:
@@ -64,3 +66,9 @@ if _LOG:
     _imp.create_dynamic = _create_extension
     if os.path.isfile(sys.argv[0]):  # Python opens a script by itself
         _list(sys.argv[0])
+    # For a script. The second is not handed down to child processes.
+    for _hook in filter(
+        None, [os.environ.get("RLPERF_SIDE_HOOK"), os.environ.pop("RLPERF_SIDE_MAIN_HOOK", "")]
+    ):
+        with _io.FileIO(_hook) as _file:
+            exec(compile(_file.read(), _hook, "exec"), {"__name__": "_rlperf_hook"})

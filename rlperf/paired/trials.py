@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections import defaultdict
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,9 +13,11 @@ from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
 from rlperf.paired.estimates import Pair
 from rlperf.paired.runner import CaseState, Runner, Sample, close, visit
+from rlperf.paired.scripts import ScriptPairs, first_error
 from rlperf.paired.sides import Side
 from rlperf.paired.stopping import LOOKS, StoppingRule
 from rlperf.paired.unpaired import measure_alone
+from rlperf.scripts.script import Script
 
 _WATCHED_PAIRS = 2  # in which a waiting side's use of the CPU is probed
 _VISITED_PAIRS = (0, 2, 4)  # after which base is also timed alone, until that has taken `_VISIT_SECONDS`
@@ -42,10 +45,11 @@ class Trial:
     base_error: BenchmarkError | None = None
     head_error: BenchmarkError | None = None
     unpairable: str | None = None
+    is_dropped: bool = False  # the caller no longer wants it
 
     @property
     def has_failed(self) -> bool:
-        return bool(self.base_error or self.head_error or self.unpairable)
+        return bool(self.base_error or self.head_error or self.unpairable or self.is_dropped)
 
     @property
     def is_done(self) -> bool:
@@ -77,6 +81,7 @@ def as_they_finish(
     A round gives a pair to each of the first `most_open` that are not done.
     """
     runners, waiting = [Runner(base), Runner(head)], list(trials)
+    runs: dict[Script, ScriptPairs] = defaultdict(lambda: ScriptPairs(base, head))
     try:
         while chosen := waiting[:most_open]:
             random.shuffle(chosen)
@@ -87,7 +92,11 @@ def as_they_finish(
                 left = budget - sum(other.seconds for other in trials if not other.has_failed)
                 if left < 0:
                     return
-                _add_pair(runners, trial, start + left)
+                if quantity := trial.case.quantity:
+                    close(runners)
+                    _add_script_pair(runs[quantity.script], trial, start + left)
+                else:
+                    _add_pair(runners, trial, start + left)
                 trial.seconds += (seconds := time.monotonic() - start)
                 trial.overheads.append(seconds - sum(trial.measuring[-1:]))
                 if trial.is_done:
@@ -134,6 +143,23 @@ def _add_pair(runners: list[Runner], trial: Trial, deadline: float) -> None:
         trial.pairs.append((old.value, new.value))
         trial.measuring.append(old.seconds)
         trial.calls = max(trial.calls, min(old.calls, new.calls))
+
+
+def _add_script_pair(runs: ScriptPairs, trial: Trial, deadline: float) -> None:
+    trial.base_error, trial.head_error = (first_error(side, trial.case) for side in runs.sides)
+    if trial.has_failed:
+        return
+    try:
+        trial.pairs, trial.measuring, trial.state.remarks = runs.values(
+            trial.case, len(trial.pairs) + 1, deadline
+        )
+    except TimeoutError:
+        raise turns.OutOfTime from None
+    except Unpairable as error:
+        trial.unpairable = str(error)
+    except BenchmarkError as error:
+        trial.base_error, trial.head_error = (error if error.side is side else None for side in runs.sides)
+    trial.visits = [Sample(old) for old, _ in trial.pairs]
 
 
 def _error_alone(side: Side, case: Case, error: BenchmarkError) -> BenchmarkError | None:

@@ -2,16 +2,18 @@
 
 import itertools
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rlperf._heartbeat import Progress, silent
-from rlperf.paired import turns
+from rlperf.paired import scripts, turns
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
 from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.runner import CaseState, Runner, Sample, close, visit
 from rlperf.paired.sides import Side
+from rlperf.scripts.script import Run, Script
 
 _REFERENCE_CALLS = 150
 _LONGEST_VISIT = 0.3  # seconds, unless a call or an episode takes longer
@@ -49,11 +51,27 @@ class UnpairedSamples:
             self.error = error
         self.seconds += time.monotonic() - start
 
+    def add_from_script(self, side: Side, runs: list[Run]) -> None:
+        """`runs` are shared by the script's cases, and gain one if this case has read them all."""
+        start = time.monotonic()
+        try:
+            scripts.first_run(side, self.case)
+            if len(runs) == len(self.samples):
+                runs.append(scripts.run_whole(side, self.case))
+            run = runs[len(self.samples)]
+            self.samples.append(Sample(scripts.value(side, self.case, run), seconds=run.seconds))
+        except BenchmarkError as error:
+            self.error = error
+        self.seconds += time.monotonic() - start
+
 
 def run_once(side: Side, case: Case, action: Callable[[Runner], Sample] = Runner.run_once) -> UnpairedSamples:
     """One call, in a process of its own, which shows whether the case runs."""
     runner, found = Runner(side), UnpairedSamples(case, CaseState(needs_own_process=True))
-    found.add(runner, lambda: action(runner))
+    if case.quantity:
+        found.add_from_script(side, [])
+    else:
+        found.add(runner, lambda: action(runner))
     return found
 
 
@@ -71,6 +89,7 @@ def measure_alone(
     After Ctrl-C, it still gives the cases that have a sample.
     """
     runner, waiting = Runner(side), [UnpairedSamples(case) for case in cases]
+    runs: dict[Script, list[Run]] = defaultdict(list)
 
     def measure() -> Sample:
         (sample,) = turns.measure([runner], found.case, found.state, seconds=found.next_visit_seconds)
@@ -83,7 +102,10 @@ def measure_alone(
             for _, members in itertools.groupby(list(waiting), lambda found: found.case.benchmark):
                 for found in members:
                     progress(f"measuring {found.case.name} alone, in process {len(found.samples) + 1}")
-                    found.add(runner, measure)
+                    if quantity := found.case.quantity:
+                        found.add_from_script(side, runs[quantity.script])
+                    else:
+                        found.add(runner, measure)
                     if found.error or is_enough(found):
                         waiting.remove(found)
                         yield found

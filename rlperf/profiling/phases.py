@@ -33,13 +33,23 @@ _LIBRARIES = {
     "update": r"/(optim|optimizers|optax|autograd)/",
     "policy": r"/gymnasium/spaces/",
 }
-_NOT_LOGGING = re.compile(
-    r"log_?(prob|std|softmax|var|ratio|alpha|pi|p\b)|\b(np|mx|math|torch|jnp)\.log\b", re.I
+# In RL, "log" with any other word is a logarithm, as in log_prob, log_det or log1p.
+_LOGGED = (
+    "metric metrics scalar scalars stat stats statistics dict value values result results episode episodes "
+    "step iteration progress info data message row video image histogram artifact loss losses training eval "
+    "write dump save flush record emit maybe"
 )
+_LOGARITHM = re.compile(r"\b(np|numpy|mx|math|torch|jnp|tf|F|nn)\.log\w*|\.log\(\)")
+
+
+def _words(name: str) -> set[str]:
+    words = {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)}
+    is_logging = not words - {"log", *_LOGGED.split()}
+    return words if is_logging else words - {"log"}
 
 
 def phase_of_name(text: str, *, losses: bool = True) -> str | None:
-    words = {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", _NOT_LOGGING.sub("", text))}
+    words = set[str]().union(*map(_words, re.findall(r"\w+", _LOGARITHM.sub("", text))))
     words |= {"update"} if losses and words & _LOSSES else set()
     return next((phase for phase, known in _WORDS.items() if words & set(known.split())), None)
 
@@ -88,6 +98,21 @@ def _called(node: ast.AST) -> str:
     return " ".join(ast.unparse(n.func) for n in ast.walk(node) if isinstance(n, ast.Call))
 
 
+def _actions(frame: Frame) -> set[str]:
+    """The names that an env's step is given, in the innermost loop or function around the line."""
+    blocks = (ast.For, ast.While, ast.FunctionDef)
+    around = [node for node in _statements(frame[0]) if isinstance(node, blocks) and _covers(node, frame[2])]
+    return {
+        name
+        for block in around[-1:]
+        for call in ast.walk(block)
+        if isinstance(call, ast.Call) and re.search(r"env\w*\.step$", step := ast.unparse(call.func), re.I)
+        for argument in call.args
+        for name in _names(argument).split()
+        if not step.startswith(f"{name}.")  # that is the env itself
+    }
+
+
 class _Loop:
     """The functions that call the env, however indirectly. Their names, such as `train`, tell nothing."""
 
@@ -122,15 +147,7 @@ class _Loop:
             return None
         if phase := phase_of_name(_called(statement)) or phase_of_name(_names(statement)):
             return phase
-        actions = {
-            name
-            for node in simple
-            for call in ast.walk(node)
-            if isinstance(call, ast.Call) and re.search(r"env\w*\.step$", ast.unparse(call.func), re.I)
-            for argument in call.args
-            for name in _names(argument).split()
-        }
-        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) in actions:
+        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) in _actions(frame):
             return "policy"
         if not re.search(r"\b(eval|item|tolist|int|float|array|asarray)\b", _called(statement)):
             return None

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from rlperf import _blas
 from rlperf.profiling import phases
 from rlperf.profiling.report import Part, Profile
 from rlperf.profiling.stacks import Stacks, from_rows, hottest, is_users, short_path
@@ -18,6 +19,7 @@ _PROGRAM = "from rlperf.profiling.script_process import main; main()"
 # Its input closes however rlperf ends. A signal to the whole group ends it too, as Ctrl-C in a terminal does.
 _GUARD = 'read _; kill -s KILL "$0"'
 _FEW_SAMPLES_SECONDS = 0.5
+_CHILD_SHARE = 0.1  # of the script's time; a short helper program is not worth a warning
 
 
 def _wait(script: subprocess.Popen[bytes]) -> None:
@@ -37,8 +39,6 @@ def _wait(script: subprocess.Popen[bytes]) -> None:
 
 def run_script(command: list[str], output_to_stderr: bool) -> tuple[int, dict[str, Any] | None]:
     """The exit status as a shell gives it, and the samples, unless the script was killed."""
-    if not os.path.isfile(command[0]):
-        raise ValueError(f"there is no file {command[0]}; give the script itself, as in --script train.py")
     with tempfile.TemporaryDirectory(prefix="rlperf-") as folder:
         output = Path(folder, "samples.json")
         sys.stdout.flush()
@@ -62,7 +62,8 @@ def _without_profiler(stacks: Stacks) -> Stacks:
         frames = tuple(
             (file, name, line)
             for file, name, line in stack
-            if file != "<string>" and not (_is_profilers(file) and "finish_" not in name)
+            if file not in ("<string>", "<frozen runpy>")
+            and not (_is_profilers(file) and "finish_" not in name)
         )
         kept[frames] = kept.get(frames, 0.0) + seconds
     return kept
@@ -92,12 +93,20 @@ def script_profile(command: list[str], status: int, found: dict[str, Any]) -> Pr
         "the script uses SIGALRM, so a thread took the samples, which favours native calls": found[
             "own_alarm"
         ],
+        f"child processes computed for {found['child_seconds']:.2g} s, which is not sampled; their env steps "
+        "count only if a vector env of this process returns them": found["child_seconds"]
+        > _CHILD_SHARE * total,
+        "MLX used its slow bundled BLAS for matrix products, although OpenBLAS is installed; call "
+        "`rlperf.use_openblas()` before importing MLX, or set LD_PRELOAD=libopenblas.so.0": found["blas"]
+        == "bundled"
+        and _blas.preferred() == "openblas",
         "the run was too short for the shares to be exact": total < _FEW_SAMPLES_SECONDS,
     }
     measured = bool(steps) and not found["in_other_threads"]
+    words = command[command[0] == "-m" :]
     facts = {
-        "script": command[0],
-        "arguments": command[1:],
+        "script": words[0],
+        "arguments": words[1:],
         "exit_status": status,
         "interrupted": found["interrupted"],
         "seconds": total,

@@ -3,30 +3,32 @@
 import contextlib
 import json
 import re
-import tomllib
+import shlex
 from pathlib import Path
 from typing import Any
 
 import json5
+from packaging.utils import canonicalize_name as canonical
+
+from rlperf.builds.installing import OWN_DEPENDENCIES
+from rlperf.dependencies import declared
+from rlperf.dependencies.installing import Extras
+from rlperf.dependencies.mlx import is_backend
 
 REQUIREMENTS = "benchmarks/rlperf-requirements.txt"
+# Of rlperf's dependencies, the env timers need only these; MLX would take most of the room.
+_FOR_ENVS = ("gymnasium", "numpy", "psutil")
 
 
-def canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
-def _pyproject(root: Path) -> dict[str, Any]:
-    path = root / "pyproject.toml"
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-    except ValueError as error:
-        raise ValueError(f"pyproject.toml cannot be read: {error}") from None
-
-
-def without_the_project(root: Path, pins: dict[str, str]) -> dict[str, str]:
-    own = canonical(_pyproject(root).get("project", {}).get("name", ""))
-    return {name: version for name, version in pins.items() if canonical(name) != own}
+def wanted_pins(root: Path, found: dict[str, str], supplied: set[str]) -> dict[str, str]:
+    """Without the project itself, what its own declaration supplies, and what exists for one system only."""
+    own = declared.toml(declared.in_folder(root), Path(declared.PYPROJECT)).get("project", {}).get("name", "")
+    left_out = {*supplied, canonical(own), "rlperf"}
+    return {
+        name: version
+        for name, version in found.items()
+        if canonical(name) not in left_out and not is_backend(canonical(name))
+    }
 
 
 def _required(text: str) -> dict[str, Any]:
@@ -52,17 +54,32 @@ def with_pins(text: str, pins: dict[str, str]) -> str | None:
     return None
 
 
-def new_config(root: Path, pins: dict[str, str]) -> str:
+def _commands(
+    declaration: declared.Declaration, extras: Extras, has_envs: bool
+) -> tuple[list[str], list[str]]:
+    """Those that build a commit, and those that install it."""
     pip = "in-dir={env_dir} python -m pip install"
-    # Of rlperf's dependencies, the timers need only these; MLX would take most of the room.
-    installs = [f"{pip} --no-deps --requirement {{conf_dir}}/{REQUIREMENTS}"]
-    needed = "gymnasium numpy psutil"
-    if "build-system" in _pyproject(root) or (root / "setup.py").exists():
-        build = ["python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"]
-        installs += [f"{pip} --force-reinstall --no-deps {{wheel_file}}", f"{pip} {{wheel_file}} {needed}"]
-    else:
-        build = []  # the benchmarks import the env from asv's checkout of each commit
-        installs += [f"{pip} {needed}"]
+    rlperf = f"{pip} --no-deps --requirement {{conf_dir}}/{REQUIREMENTS}"
+    if declaration.file:
+        flags = [f"--folder={declaration.folder}"] * (declaration.folder != Path()) + extras.flags
+        flags += [f"--with={name}" for name in _FOR_ENVS if has_envs]
+        own = f"in-dir={{env_dir}} {OWN_DEPENDENCIES} {{env_dir}} {{build_dir}} {shlex.join(flags)}"
+        return [], [own.strip(), rlperf]
+    needed = list(_FOR_ENVS) if has_envs else []
+    if not declaration.is_package:  # the benchmarks import the code from asv's checkout of each commit
+        return [], [rlperf, *[" ".join([pip, *needed])] * has_envs]
+    build = "python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"
+    return [build], [
+        rlperf,
+        f"{pip} --force-reinstall --no-deps {{wheel_file}}",
+        " ".join([pip, "{wheel_file}", *needed]),
+    ]
+
+
+def new_config(
+    root: Path, pins: dict[str, str], declaration: declared.Declaration, extras: Extras, has_envs: bool
+) -> str:
+    build, installs = _commands(declaration, extras, has_envs)
     config = {
         "version": 1,
         "project": root.name,

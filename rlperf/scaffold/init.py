@@ -1,4 +1,4 @@
-"""`rlperf init`: benchmarks, a config and workflows for somebody's own env repository."""
+"""`rlperf init`: benchmarks, a config and workflows for somebody's own repository."""
 
 import ast
 import contextlib
@@ -11,20 +11,26 @@ from dataclasses import dataclass, field
 from importlib import metadata, resources
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlperf._files import write_atomically
-from rlperf._git import git
+from rlperf._git import git, top_of_tree
 from rlperf._processes import Worker, WorkerError
 from rlperf.builds.environments import source_url
-from rlperf.scaffold.config import REQUIREMENTS, missing_pins, new_config, with_pins, without_the_project
+from rlperf.builds.installing import OWN_DEPENDENCIES
+from rlperf.dependencies import declared
+from rlperf.dependencies.installing import Extras, brought
+from rlperf.scaffold.config import REQUIREMENTS, missing_pins, new_config, wanted_pins, with_pins
+from rlperf.scaffold.script_probe import imported_packages
 from rlperf.scaffold.workflows import workflows
+from rlperf.scripts.script import Script
 
 _FIRST_FILE = "benchmarks/rlperf_env.py"
 _SECOND_CONFIG = "asv.conf.rlperf.json"
 _IGNORE = ".asv/.gitignore"
 _RELEASED_WORKFLOW = ".github/workflows/rlperf.yml"
 _PROBE_SECONDS = 300
+_SUBJECTS = ("ENV", "KWARGS", "command")
 
 
 @dataclass
@@ -33,6 +39,12 @@ class Scaffold:
     updated: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+class TrackedScript(NamedTuple):
+    script: Script
+    higher: list[str]
+    lower: list[str]
 
 
 def own_source() -> str:
@@ -93,13 +105,7 @@ def _template(name: str, **values: str) -> str:
 
 
 def _repository_root() -> Path:
-    try:
-        root = Path(git(".", "rev-parse", "--show-toplevel"))
-    except ValueError:
-        raise ValueError(
-            "asv measures commits, and this is no git repository; run `git init` and commit"
-        ) from None
-    if root != Path.cwd().resolve():
+    if (root := top_of_tree()) != Path.cwd().resolve():
         raise ValueError(f"run this at the top of the repository, in {root}")
     return root
 
@@ -133,29 +139,27 @@ def _benchmarks(target: str, kwargs: dict[str, Any], found: dict[str, Any], char
     return text
 
 
-def _tracked(root: Path) -> dict[str, tuple[Any, Any]]:
-    """The env and keyword arguments of each benchmark file that is there."""
+def _tracked(root: Path) -> dict[str, dict[str, Any]]:
+    """What each benchmark file that is there measures: an env and its keywords, or a command."""
     tracked = {}
     for path in sorted(root.glob("benchmarks/rlperf_*.py")):
         values = {}
         with contextlib.suppress(SyntaxError, ValueError):
-            for node in ast.parse(path.read_bytes()).body:
-                if isinstance(node, ast.Assign) and (name := ast.unparse(node.targets[0])) in (
-                    "ENV",
-                    "KWARGS",
-                ):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.Assign) and (name := ast.unparse(node.targets[0])) in _SUBJECTS:
                     values[name] = ast.literal_eval(node.value)
-        tracked[f"benchmarks/{path.name}"] = values.get("ENV"), values.get("KWARGS")
+        tracked[f"benchmarks/{path.name}"] = values
     return tracked
 
 
-def _file_for(target: str, kwargs: dict[str, Any], tracked: dict[str, tuple[Any, Any]]) -> str:
-    if same := [name for name, env in tracked.items() if env == (target, kwargs)]:
+def _file_for(subject: dict[str, Any], title: str, tracked: dict[str, dict[str, Any]]) -> str:
+    """The file that measures `subject`, or a new one that is named after `title` and joins `tracked`."""
+    if same := [name for name, own in tracked.items() if own == subject]:
         return same[0]
-    words = re.findall(r"[a-z0-9]+", target.replace(".py", "").lower())
-    stem = "_".join(words[-4:]) if _FIRST_FILE in tracked and words else "env"
+    stem = "_".join(re.findall(r"[a-z0-9]+", title.replace(".py", "").lower())[-4:]) or "other"
     names = (f"benchmarks/rlperf_{stem}{f'_{n}' if n > 1 else ''}.py" for n in itertools.count(1))
-    return next(name for name in names if name not in tracked)
+    tracked[name := next(name for name in names if name not in tracked)] = subject
+    return name
 
 
 def _add_pins(path: Path, pins: dict[str, str], result: Scaffold) -> None:
@@ -172,23 +176,41 @@ def _add_pins(path: Path, pins: dict[str, str], result: Scaffold) -> None:
     result.kept.append(path.name)
     if missing:
         listed = ", ".join(f"{name} {version}" for name, version in missing.items())
-        result.notes.append(f"The env also needs {listed}: add that to the matrix in {path.name}.")
+        result.notes.append(f"The benchmarks also need {listed}: add that to the matrix in {path.name}.")
 
 
-def _place_config(root: Path, pins: dict[str, str], result: Scaffold) -> dict[str, str]:
-    """The config to write. If rlperf's is there already, it only gains the pins that it lacks."""
+def _place_config(
+    root: Path, found: dict[str, str], start: Path, extras: Extras, has_envs: bool, result: Scaffold
+) -> dict[str, str]:
+    """The config to write. If rlperf's is there already, it only gains the pins that it lacks.
+
+    `found` are the packages in use, and the project's declaration is looked for from `start` upwards.
+    """
     own = "asv.conf.jsonc" if (root / "asv.conf.jsonc").exists() else "asv.conf.json"
-    for path in (root / own, root / _SECOND_CONFIG):
-        if path.is_file() and REQUIREMENTS.encode() in path.read_bytes():
-            _add_pins(path, pins, result)
-            return {}
+    paths = [path for path in (root / own, root / _SECOND_CONFIG) if path.is_file()]
+    existing = next((path for path in paths if REQUIREMENTS.encode() in path.read_bytes()), None)
+    declaration = declared.find(declared.in_folder(root), start)
+    follows = declaration.file and (not existing or OWN_DEPENDENCIES.encode() in existing.read_bytes())
+    if extras.flags and not (
+        follows and (not existing or all(f.encode() in existing.read_bytes() for f in extras.flags))
+    ):
+        raise ValueError("--extra and --group work only for a new config, in a project that declares them")
+    if existing and has_envs and b"psutil" not in existing.read_bytes():  # it was made for a script
+        found = found | {"psutil": metadata.version("psutil")}
+    pins = wanted_pins(root, found, brought(root, declaration, extras) if follows else set())
+    if existing:
+        _add_pins(existing, pins, result)
+        return {}
+    if declaration.file:
+        result.notes.append(f"Each commit gets the dependencies that its own {declaration.file} names.")
+    text = new_config(root, pins, declaration, extras, has_envs)
     if not (root / own).exists():
-        return {own: new_config(root, pins)}
+        return {own: text}
     result.notes.append(
         f"You have an {own}, so give asv and rlperf `--config {_SECOND_CONFIG}`, as the workflows do. "
         "If you merge the two configs, take that out of the workflows."
     )
-    return {_SECOND_CONFIG: new_config(root, pins)}
+    return {_SECOND_CONFIG: text}
 
 
 def _was_deleted(root: Path, name: str) -> bool:
@@ -213,7 +235,9 @@ def _obstacles(root: Path, result: Scaffold) -> list[str]:
     return notes
 
 
-def scaffold(texts: list[str], kwargs: dict[str, Any], source: str | None) -> Scaffold:
+def scaffold(
+    texts: list[str], kwargs: dict[str, Any], source: str | None, script: TrackedScript | None, extras: Extras
+) -> Scaffold:
     root, result = _repository_root(), Scaffold()
     url = _as_url(source.strip()) if source else own_source()
     tracked = _tracked(root)
@@ -221,17 +245,29 @@ def scaffold(texts: list[str], kwargs: dict[str, Any], source: str | None) -> Sc
     files = {"benchmarks/__init__.py": ""}
     for text in texts:
         target, found = _probe(root, text.strip(), kwargs)
-        name = _file_for(target, kwargs, tracked)
-        tracked[name] = target, kwargs
+        name = _file_for(
+            {"ENV": target, "KWARGS": kwargs}, target if _FIRST_FILE in tracked else "env", tracked
+        )
         chart = "Vector env step" + ("" if name == _FIRST_FILE else f", {Path(name).stem.partition('_')[2]}")
         files[name] = _benchmarks(target, kwargs, found, chart)
-        pins |= without_the_project(root, found["packages"])
+        pins |= found["packages"]
         if "no_render" in found:
             result.notes.append(
                 f"{target} has no render benchmark, since it does not render here ({found['no_render']})."
             )
+    if script:
+        pins |= imported_packages(script.script, [*script.higher, *script.lower], extras)
+        command = list(script.script.command)
+        lists = {
+            "command": command,
+            "higher": script.higher,
+            "lower": script.lower,
+            "data": list(script.script.data),
+        }
+        name = _file_for({"command": command}, script.script.name, tracked)
+        files[name] = _template("script.py", **{key: repr(value) for key, value in lists.items()})
     python, requirement = f"{sys.version_info.major}.{sys.version_info.minor}", f"rlperf[dashboard] @ {url}"
-    config = _place_config(root, pins, result)
+    config = _place_config(root, pins, script.script.home if script else Path(), extras, bool(texts), result)
     files = config | files
     files[REQUIREMENTS] = requirement + "\n"
     files |= workflows(

@@ -10,9 +10,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name as canonical
+
 from rlperf._text import error_text
 from rlperf.profiling.stacks import is_users
-from rlperf.scaffold.config import canonical
 from rlperf.targets import Target
 from rlperf.targets.kinds import layers
 from rlperf.targets.naming import closing

@@ -190,7 +190,7 @@ def _resolve(text: str, folder: str, prefer_installed: bool) -> Any:
     root = _search_in(folder, prefer_installed)
     source, _, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
     if not source and not _is_dotted_module(name):
-        return _registered(name, [])
+        return _registered(name)
     source, name = (source, name) if source else (name, "")
     before = set(gym.registry)
     module = _import(source, root, prefer_installed)
@@ -198,10 +198,10 @@ def _resolve(text: str, folder: str, prefer_installed: bool) -> Any:
         return _only_env(module, _REGISTERED.setdefault(module, sorted(set(gym.registry) - before)), text)
     if callable(getattr(module, name, None)):
         return getattr(module, name)
-    return _registered(name, [key for key, value in vars(module).items() if callable(value)])
+    return _registered(name, module)
 
 
-def _registered(name: str, other_names: list[str]) -> str:
+def _registered(name: str, module: Any = None) -> str:
     import gymnasium as gym
 
     if name not in gym.registry:
@@ -213,7 +213,14 @@ def _registered(name: str, other_names: list[str]) -> str:
         return max(versions, key=lambda spec: spec.version or 0).id
     if _ATARI.search(name) and "ale_py" not in sys.modules:
         raise TargetError('Atari is not installed; run `pip install "gymnasium[atari]"`')
+    other_names = [key for key, value in vars(module).items() if callable(value)] if module else []
     known = {key.lower(): key for key in [*gym.registry, *other_names]}
-    if near := difflib.get_close_matches(name.lower(), known, 3):
-        raise TargetError(f"no env is called {name!r}; did you mean {', '.join(known[key] for key in near)}?")
-    raise TargetError(f"no env is called {name!r}; for one of your own, use module:Id or file.py:factory")
+    near = ", ".join(known[key] for key in difflib.get_close_matches(name.lower(), known, 3))
+    advice = f"did you mean {near}?" if near else "for one of your own, use module:Id or file.py:factory"
+    if module:
+        cause = (
+            f"importing {module.__name__} does not register it with Gymnasium {gym.__version__}. If it was "
+            "written for one before 1.0, which loaded plugins by itself, or for gym, it needs that version"
+        )
+        advice = f"{advice} If not, {cause}" if near else cause
+    raise TargetError(f"no env is called {name!r}; {advice}")

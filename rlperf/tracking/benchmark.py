@@ -37,6 +37,11 @@ class MissingFeature(Skip):
     """The commit lacks something, as opposed to the machine."""
 
 
+def check_version(cls: type) -> None:
+    if not isinstance(getattr(cls, "version", None), str):
+        raise TypeError(f'{cls.__name__} needs a version, such as version = "1"')
+
+
 class _Tracked:
     version: ClassVar[str]  # raise it when the work changes; that starts a new history
     grid: ClassVar[dict[str, list[Any]]] = {}  # "device" and "form" are applied before the work is built
@@ -54,8 +59,7 @@ class _Tracked:
     def _declare(cls, name: str, track: Callable[..., Any], **attributes: Any) -> None:
         if not hasattr(cls, "workload"):
             return
-        if not isinstance(getattr(cls, "version", None), str):
-            raise TypeError(f'{cls.__name__} needs a version, such as version = "1"')
+        check_version(cls)
         if any(type(value) not in (str, int) for values in cls.grid.values() for value in values):
             raise TypeError(f"{cls.__name__}.grid may hold only strings and integers")
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rlperf._git import git
-from rlperf.builds.project import open_project
+from rlperf.builds.opening import open_project
 from rlperf.check.selection import Filter, find_cases
 from rlperf.paired.cases import Case
 from rlperf.paired.sides import Side

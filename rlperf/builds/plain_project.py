@@ -1,0 +1,129 @@
+"""A repository without an asv config. Each commit gets the dependencies that it declares, from uv."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import weakref
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from rlperf.builds import environments, isolation, sides
+from rlperf.builds.project import Pin, Project, building
+from rlperf.dependencies import declared, installing
+from rlperf.dependencies.declared import Declaration
+from rlperf.dependencies.mlx import missing_backend
+from rlperf.paired.sides import Side
+from rlperf.scripts.sandbox import Place
+
+_LIST_PATH = """
+import json, os, sys
+print(json.dumps([path for path in sys.path[1:] if os.path.isdir(path)]))
+"""
+
+
+def _users_python() -> str:
+    """rlperf may be installed as a tool, apart from the environment that is active."""
+    active = Path(os.environ.get("VIRTUAL_ENV") or os.devnull, "bin", "python")
+    return str(active) if active.exists() else sys.executable
+
+
+def _borrow_users_packages(site: Path, checkout: Path) -> None:
+    """They come after the checkout, of which they may hold a copy. Editable installs are redirected later."""
+    listing = subprocess.run(
+        [_users_python(), "-E", "-c", _LIST_PATH], capture_output=True, check=True, cwd=site
+    )
+    folders = [Path(name) for name in json.loads(listing.stdout.splitlines()[-1])]
+    for folder in reversed([folder for folder in folders if folder.name.endswith("-packages")]):
+        for path in *folder.glob("*.pth"), *folder.glob("_*editable*.py"):
+            if not (site / path.name).exists():
+                shutil.copy(path, site)
+    own = [top for top in (checkout / "src", checkout) if any(top.glob("*/__init__.py"))]
+    # Python reads these files in the order of their names, and setuptools' begin with two underscores.
+    (site / "__users_packages.pth").write_text("".join(f"{folder}\n" for folder in [*own, *folders]))
+
+
+class PlainProject(Project):
+    def __init__(
+        self, root: Path, folder: Path, scratch: Path, start: Path, extras: installing.Extras
+    ) -> None:
+        """A commit's declaration is looked for from the subfolder `start` upwards."""
+        super().__init__(root, folder, [])
+        self._scratch, self._start, self._extras = scratch.resolve(), start, extras
+        self._borrows = False
+
+    def will_compare(self, base: str, head: str | None) -> None:
+        super().will_compare(base, head)
+        for commit in base, head:
+            read = declared.in_commit(self.root, commit) if commit else declared.in_folder(self.root)
+            if not declared.find(read, self._start).file and not self._borrows:
+                self._borrows = True
+                self.warnings.append(
+                    f"{commit[:8] if commit else 'the working tree'} declares no dependencies, "
+                    f"so both sides use your present packages, those of {_users_python()}"
+                )
+
+    def build(self, place: str, commit: str | None, label: str, pin: Pin | None = None) -> Side:
+        folder, tree = self._folder / f"plain-{place}", None if commit else self._working_tree([])
+        checkout, commit = folder / "project", tree.commit if tree else str(commit)
+        with building(label):
+            print(f"Building {label}")
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            (tree or self._repo).checkout(str(checkout), commit)
+            installed = self._install(folder, checkout, pin)
+            isolation.prepare_environment(installed, checkout, self.root)
+        self._packages[place] = {
+            name: version
+            for name, version in installed.versions.items()
+            if "file:" not in installed.sources.get(name, "")
+        }
+        python, temp = str(folder / "bin" / "python"), Path(tempfile.mkdtemp(dir=self._scratch, prefix=""))
+        sides.share_compiled_kernels(installed, temp)
+        variables = sides.variables_for(
+            python, {"VIRTUAL_ENV": str(folder), "RLPERF_SIDE_PATH": str(checkout)}
+        )
+        side = Side(
+            label,
+            commit,
+            python,
+            temp,
+            find_foreign=isolation.Boundary([folder, temp], checkout, self.root, self.root).find_foreign,
+            place=Place(python, checkout, self.root, temp, variables),
+            packages=installed.versions,
+        )
+        weakref.finalize(side, shutil.rmtree, temp, ignore_errors=True)
+        return side
+
+    def _install(self, folder: Path, checkout: Path, pin: Pin | None) -> environments.Installed:
+        found = declared.find(declared.in_folder(checkout), self._start)
+        borrows, python, home = (
+            self._borrows or not found.file,
+            folder / "bin" / "python",
+            checkout / found.folder,
+        )
+        wanted = _users_python() if borrows else _python_for(found)
+        installing.uv("venv", "--no-project", "--allow-existing", f"--python={wanted}", folder, folder=folder)
+        if not borrows:
+            installing.install(python, checkout, found, self._extras)
+        elif found.is_package:
+            installing.add(python, home, "--no-deps", "--editable=.")
+        if pin:
+            installing.add(python, home, str(pin))
+        if backend := missing_backend(environments.installed(python).versions):
+            installing.add(python, home, backend)
+        if borrows:
+            _borrow_users_packages(environments.installed(python).site_packages, checkout)
+        return environments.installed(python)
+
+
+def _python_for(found: Declaration) -> str:
+    """rlperf's own if the project allows it, and else any that uv finds for the project."""
+    is_allowed = SpecifierSet(found.requires_python or "").contains(
+        platform.python_version(), prereleases=True
+    )
+    return sys.executable if is_allowed else str(found.requires_python)

@@ -1,0 +1,93 @@
+"""A script's part in a check: its cases, and what its first runs show before any is measured."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from rlperf._heartbeat import Progress
+from rlperf._text import seconds_text
+from rlperf.paired import scripts
+from rlperf.paired.cases import Case, script_case
+from rlperf.paired.errors import BenchmarkSkipped
+from rlperf.paired.estimates import MIN_PAIRS
+from rlperf.paired.sides import Side
+from rlperf.paired.trials import Trial
+from rlperf.scripts.script import PEAK_MEMORY, PRINTED, RUNNING_TIME, START_UP, Quantity, Script
+
+# A start-up that is below both on each side is too short for turns to measure, and too short to matter.
+_SHORT_SECONDS, _SMALL_SHARE = 0.1, 0.05
+_MOST_NAMED = 5
+
+
+def cases(script: Script, higher: Sequence[str], lower: Sequence[str]) -> list[Case]:
+    found = [
+        script_case(f"{script.name}: {kind}", Quantity(script, kind))
+        for kind in (RUNNING_TIME, START_UP, PEAK_MEMORY)
+    ]
+    for name in dict.fromkeys([*higher, *lower]):
+        found.append(
+            script_case(f"{script.name}: printed {name}", Quantity(script, PRINTED, name), name in higher)
+        )
+    return found
+
+
+def _warnings(side: Side, script: Script) -> list[str]:
+    sandbox, found = side.sandbox(script), []
+    if sandbox.is_borrowed:
+        found.append(
+            f"{side.label} has no {script.name}, so it ran your copy; only what that uses is compared"
+        )
+    if names := sandbox.left_out:
+        listing = ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)
+        found.append(f"these ignored files are too large to copy, and only --data links them: {listing}")
+    return found
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 60:,.0f} min" if seconds > 150 else f"{seconds:.0f} s"
+
+
+def _try(
+    base: Side, head: Side, trials: list[Trial], say: Callable[[str], object], progress: Progress
+) -> None:
+    case = trials[0].case
+    script = scripts.quantity_of(case).script
+    for side, attribute in (head, "head_error"), (base, "base_error"):
+        if script not in side.first_runs:
+            limit = _duration(side.timeout(case))
+            progress(
+                f"running {script.name} once at {side.label}; it counts as hung after {limit} (--timeout)"
+            )
+        for trial in trials:
+            setattr(trial, attribute, scripts.first_error(side, trial.case))
+        if not case.is_in_suite and any(trial.has_failed for trial in trials):
+            for trial in trials:  # the command has to be typed again in any case
+                trial.is_dropped = not trial.has_failed
+            return
+    if not (usable := [trial for trial in trials if not trial.has_failed]):
+        return
+    runs = [scripts.first_run(side, usable[0].case) for side in (base, head)]
+    if all(run.start_up < min(_SHORT_SECONDS, _SMALL_SHARE * run.seconds) for run in runs):
+        reason = f"the start-up is too short to compare: under {seconds_text(_SHORT_SECONDS)} on both sides"
+        for trial in usable:
+            if scripts.quantity_of(trial.case).kind == START_UP:
+                trial.base_error, trial.head_error = (BenchmarkSkipped(side, reason) for side in (base, head))
+    pair = sum(run.seconds for run in runs)
+    least, most = (MIN_PAIRS + 1) * pair, min(max(usable[0].rule.seconds + 3 * pair, 8 * pair), 62 * pair)
+    span = f"{_duration(least)} to {_duration(most)}"
+    say(f"One run takes {seconds_text(pair / 2)}, so comparing takes about {span}.")
+
+
+def try_first(
+    base: Side, head: Side, trials: Sequence[Trial], say: Callable[[str], object], progress: Progress
+) -> list[str]:
+    """Run each script once on each side, and end the trials that cannot be measured. Returns warnings."""
+    by_script, warnings = defaultdict(list), []
+    for trial in trials:
+        if trial.case.quantity:
+            by_script[trial.case.quantity.script].append(trial)
+    for script, own in by_script.items():
+        _try(base, head, own, say, progress)
+        warnings += [
+            text for side in (base, head) if script in side.first_runs for text in _warnings(side, script)
+        ]
+    return list(dict.fromkeys(warnings))

@@ -1,0 +1,4 @@
+"""A commit's own dependencies: what it declares, and installing that with uv.
+
+The `install_command` that `rlperf init` writes runs this package as a program.
+"""

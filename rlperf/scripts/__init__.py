@@ -1,0 +1,1 @@
+"""Running somebody's unedited script inside a side, whole or in turns, and reading what it measured."""

@@ -1,0 +1,158 @@
+"""The parent's end of one run of a script, and two such runs in turns."""
+
+import ast
+import contextlib
+import math
+import os
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlperf._processes import Guard
+from rlperf.scripts.sandbox import Sandbox
+from rlperf.scripts.script import Run, ScriptError, ScriptHung
+
+INSIDE, GUARD = (str(Path(__file__).with_name(name)) for name in ("inside.py", "guard.py"))
+_MAX_OUTPUT_BYTES = 256 * 2**20
+_POLL_SECONDS = 0.1
+
+
+def _listed(log: Path) -> list[str]:
+    return [path for path in os.fsdecode(log.read_bytes()).split("\0") if path] if log.exists() else []
+
+
+class ScriptProcess:
+    """It starts when it is entered, and leaving it ends the script and all of its children.
+
+    With `in_turns`, it runs only during `take_turn`. A `guarded` run's writes are listed and checked.
+    """
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        timeout: float,
+        *,
+        in_turns: bool = False,
+        guarded: bool = False,
+        sampler: str = "",
+    ) -> None:
+        self._sandbox, self._timeout, self._sampler = sandbox, timeout, sampler
+        self._in_turns, self._guarded = in_turns, guarded
+        self.own_seconds = 0.0  # as it last said
+        self.has_ended = False
+        self.read: list[str] = []  # the files that it opened, once it has ended
+        self.watches_children = False  # also those that it never waits for; that costs a little
+        self._children: dict[int, float] = {}
+        self._waited = 0.0
+
+    def __enter__(self) -> "ScriptProcess":
+        with contextlib.ExitStack() as stack:
+            self._start(stack)
+            if self._in_turns:
+                self._wait()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _start(self, stack: contextlib.ExitStack) -> None:
+        sandbox, place = self._sandbox, self._sandbox.place
+        variables = place.variables | stack.enter_context(sandbox.fresh())
+        self._files = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=place.temp))).resolve()
+        self._log = place.temp / f".{self._files.name}"  # reads in the log's own folder are not listed
+        stack.callback(self._log.unlink, missing_ok=True)
+        self._output = stack.enter_context((self._files / "output").open("ab"))
+        (self._from_script, their_output), (their_input, self._to_script) = os.pipe(), os.pipe()
+        for descriptor in self._from_script, their_input, self._to_script:
+            stack.callback(os.close, descriptor)
+        pipes = [their_output, their_input] if self._in_turns else []
+        variables |= {
+            "PYTHONUNBUFFERED": "1",  # so that both of its streams are in order, and a hang loses nothing
+            "RLPERF_SIDE_LOG": str(self._log),
+            "RLPERF_SIDE_MAIN_HOOK": INSIDE,
+            "RLPERF_SIDE_SCRIPT": "\n".join(map(str, [self._files / "report", self._sampler, *pipes])),
+        }
+        if self._guarded:
+            variables["RLPERF_SIDE_HOOK"] = GUARD
+            variables["RLPERF_SIDE_GUARD"] = f"{self._files / 'writes'}\n{place.tree or os.devnull}"
+        try:
+            self._process = subprocess.Popen(
+                sandbox.command,
+                cwd=sandbox.folder,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[their_output, their_input],
+                start_new_session=True,
+            )
+        finally:
+            os.close(their_output)
+        stack.callback(self._process.wait)
+        self._kill = stack.enter_context(contextlib.ExitStack())
+        self._kill.callback(Guard(self._process.pid).kill)
+
+    def _text(self) -> str:
+        return (self._files / "output").read_text(encoding="utf-8", errors="replace")
+
+    def _watch_children(self) -> None:
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(self._process.pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    self._children[child.pid] = sum(child.cpu_times()[:2])
+
+    def _wait(self, deadline: float = math.inf) -> None:
+        """Until it ends, or its turn does."""
+        start, pipes = time.monotonic(), [self._from_script]
+        while self._process.poll() is None:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if self._waited + time.monotonic() - start > self._timeout:
+                raise ScriptHung(f"hung: it had not ended after {self._timeout:g} s", self._text())
+            if os.fstat(self._output.fileno()).st_size > _MAX_OUTPUT_BYTES:
+                raise ScriptError(f"it printed more than {_MAX_OUTPUT_BYTES >> 20} MiB", self._text()[-9999:])
+            if select.select(pipes, [], [], _POLL_SECONDS if pipes else _POLL_SECONDS / 20)[0]:
+                if said := os.read(self._from_script, 64):
+                    self.own_seconds, self._waited = float(said), self._waited + time.monotonic() - start
+                    return
+                pipes = []  # it is ending
+            elif self.watches_children:
+                self._watch_children()
+        self.has_ended = True
+        self._kill.close()
+
+    def take_turn(self, deadline: float = math.inf) -> None:
+        """Raises TimeoutError at the deadline. A script that does not run in turns runs to its end."""
+        os.write(self._to_script, b".")
+        self._wait(deadline)
+
+    def result(self) -> Run:
+        """Once it has ended."""
+        status, output, report = self._process.returncode, self._text(), self._files / "report"
+        self.read = _listed(self._log)
+        if self._guarded:
+            self._sandbox.remember_writes(_listed(self._files / "writes"))
+        if status and "EOFError" in output.strip().rpartition("\n")[2] and "input(" in output:
+            raise ScriptError("it asked for input, and there is nobody to type it", output)
+        if status:
+            how = (
+                f"was killed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
+            )
+            raise ScriptError(f"it {how}", output)
+        if not report.exists():
+            raise ScriptError("it put another program in its own place; name that program's script", output)
+        run = Run(**ast.literal_eval(report.read_text()), output=output)
+        return run._replace(children=max(run.children, sum(self._children.values())))
+
+
+def take_turns(processes: Sequence[ScriptProcess], deadline: float = math.inf) -> None:
+    """Until all have ended. The one that has had less time goes next."""
+    while running := [process for process in processes if not process.has_ended]:
+        min(running, key=lambda process: process.own_seconds).take_turn(deadline)

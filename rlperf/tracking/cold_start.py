@@ -1,0 +1,12 @@
+"""What a `ColdStartBenchmark` runs. Its arguments are the env, and its keywords as Python spells them."""
+
+import math
+import sys
+
+from rlperf.targets import Target
+from rlperf.targets.naming import closing
+
+if __name__ == "__main__":
+    kwargs = eval(sys.argv[2], {"inf": math.inf, "nan": math.nan})
+    with closing(Target(sys.argv[1], kwargs, ".", prefer_installed=True, any_kind=True)()):
+        pass
