@@ -106,6 +106,8 @@ class PlainProject(Project):
             folder / "bin" / "python",
             checkout / found.folder,
         )
+        if borrows and self._extras.flags:
+            raise installing.InstallError("--extra and --group need commits that declare their dependencies")
         wanted = _users_python() if borrows else _python_for(found)
         installing.uv("venv", "--no-project", "--allow-existing", f"--python={wanted}", folder, folder=folder)
         if not borrows:

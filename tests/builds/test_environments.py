@@ -1,6 +1,7 @@
 """What rlperf asks of an asv environment."""
 
 import ast
+import functools
 import json
 import types
 
@@ -10,17 +11,23 @@ from rlperf.builds import environments
 from tests.support.repos import ROOT
 
 
-def environment(folder, packages, python="3.11.0", tool="virtualenv", requirements=None):
-    listing = json.dumps(
-        [python, str(folder), [[name, version, None, "pip", ""] for name, version in packages.items()]]
-    )
+@pytest.fixture
+def environment(monkeypatch):
+    return functools.partial(_environment, monkeypatch)
+
+
+def _environment(patch, folder, packages, python="3.11.0", tool="virtualenv", requirements=None):
+    listing = [python, str(folder), [[name, version, None, "pip", ""] for name, version in packages.items()]]
+    patch.setattr(environments.util, "check_output", lambda *_, **__: json.dumps(listing))
     settings = {
         "tool_name": tool,
         "requirements": requirements or {},
         "_base_requirements": {},
         "_path": folder,
     }
-    return types.SimpleNamespace(run=lambda *_, **__: listing, **settings)
+    return types.SimpleNamespace(
+        can_install_project=lambda: True, find_executable=str, _install_command=None, **settings
+    )
 
 
 @pytest.mark.parametrize(
@@ -32,13 +39,13 @@ def environment(folder, packages, python="3.11.0", tool="virtualenv", requiremen
         ("virtualenv", "numpy", False),
     ],
 )
-def test_a_pin_means_what_its_installer_takes_it_to(tmp_path, tool, key, accepted):
+def test_a_pin_means_what_its_installer_takes_it_to(environment, tmp_path, tool, key, accepted):
     env = environment(tmp_path, {"NumPy": "1.26.4"}, tool=tool, requirements={key: "1.26"})
     if accepted:
-        assert environments.check_pins(env).versions == {"numpy": "1.26.4"}
+        assert environments.check_pins(env, "asv.conf.json").versions == {"numpy": "1.26.4"}
     else:
         with pytest.raises(Exception, match=r"pinned to 1\.26, but"):
-            environments.check_pins(env)
+            environments.check_pins(env, "asv.conf.json")
 
 
 @pytest.mark.parametrize(
@@ -48,13 +55,21 @@ def test_a_pin_means_what_its_installer_takes_it_to(tmp_path, tool, key, accepte
         ("3.10.0", "0.4.0", r"pip\+asv_runner"),
     ],
 )
-def test_an_environment_that_rlperf_cannot_measure_in(tmp_path, python, runner, message):
+def test_an_environment_that_rlperf_cannot_measure_in(environment, tmp_path, python, runner, message):
     with pytest.raises(Exception, match=message):
-        environments.installed(environment(tmp_path, {"asv_runner": runner}, python))
+        environments.installed_in(environment(tmp_path, {"asv_runner": runner}, python))
 
 
 @pytest.mark.parametrize(
-    "name", ["_processes.py", "paired/worker.py", "paired/startup.py", "profiling/sampler.py"]
+    "name",
+    [
+        "_processes.py",
+        "paired/worker.py",
+        "paired/startup.py",
+        "profiling/sampler.py",
+        "scripts/inside.py",
+        "scripts/guard.py",
+    ],
 )
 def test_what_runs_in_a_side_has_the_lowest_pythons_syntax(name):
     assert ast.parse((ROOT / "rlperf" / name).read_text(), feature_version=environments.LOWEST_PYTHON).body

@@ -13,6 +13,7 @@ import types
 import json5
 import pytest
 
+from rlperf.dependencies.installing import Extras
 from rlperf.scaffold import init as scaffold
 from tests.support.repos import ROOT, commit, git, run, write
 from tests.support.toy_projects import MAZE_ENV
@@ -57,7 +58,9 @@ def test_from_a_wheel_to_a_dashboard(tmp_path):
     installed("rlperf", "results", "pull")
     installed("asv", "publish")
     summary = (repo / ".asv/html/rlperf/summary.js").read_text()
-    assert all(f"rlperf_env.{name}" in summary for name in ("Step", "Reset", "Init", "Render", "Vector"))
+    assert all(
+        f"rlperf_env.{name}" in summary for name in ("Step", "Reset", "Init", "Render", "Vector", "ColdStart")
+    )
 
     write(repo, {"src/mazes/maze.py": MAZE_ENV.replace("return 0, 0.0", "return 1 / 0, 0.0")})
     report = json.loads(
@@ -139,7 +142,7 @@ def init_here(tmp_path, monkeypatch):
     def init(pins=(), kwargs=(), source=str(ROOT)):
         found = {"has_sub_envs": False, "packages": {"numpy": "2"} | dict(pins)}
         monkeypatch.setattr(scaffold, "_probe", lambda _, text, __: (text, found))
-        return scaffold.scaffold(["Maze-v0"], dict(kwargs), source)
+        return scaffold.scaffold(["Maze-v0"], dict(kwargs), source, None, Extras())
 
     return init
 

@@ -47,9 +47,9 @@ def small_repo(folder, **config):
     return folder
 
 
-def check(repo, *arguments, status, **variables):
+def check(repo, *arguments, status, after=(), **variables):
     """Each case of `rlperf check --json`, by name."""
-    output = run("rlperf", "check", *arguments, "--json", cwd=repo, status=status, **variables)[0]
+    output = run("rlperf", "check", *arguments, "--json", *after, cwd=repo, status=status, **variables)[0]
     return {
         case["name"].removeprefix("b.Work.time_work").strip("(')"): case
         for case in json.loads(output)["cases"]

@@ -1,0 +1,163 @@
+"""`rlperf check` and `rlperf bisect` of a script, in a repository that has never heard of rlperf.
+
+The scripts print made-up rates, so that no verdict depends on the machine.
+"""
+
+import json
+import signal
+
+import psutil
+import pytest
+
+from tests.support.repos import commit, git, run, running, start, wait_until, write
+from tests.support.toy_projects import check, verdicts
+
+pytestmark = pytest.mark.usefixtures("toy_cache")
+
+RATE = ("-b", "printed", "--higher", "SPS")
+TRAIN = "from model import RATE\nprint(f'SPS: {RATE:,}')\n"
+
+
+def failure(repo, *arguments):
+    output, errors = run("rlperf", "check", "HEAD", *arguments, cwd=repo, status=2)
+    assert "Traceback" not in errors
+    return output + errors
+
+
+def test_every_case_of_a_slower_script(tmp_path):
+    train = "import sys, time, model\nmodel.update()\nprint(sys.argv[1], model.RATE, '\\nloss = -2.5')"
+    commit(tmp_path, {"src/train.py": train, "src/model.py": "RATE = 2000\ndef update(): pass"})
+    slower = "import time\nRATE = 1000\ndef update():\n    b'x' * 2**26\n    time.sleep(0.1)"
+    write(tmp_path, {"src/model.py": slower})
+    flags = ["--higher", "SPS", "--lower", "loss", "--profile", "-b", "time|memory|printed"]
+    arguments = ["main", "--json", *flags, "--script", tmp_path / "src/train.py", "SPS", "--json"]
+    output, errors = run("rlperf", "check", *arguments, cwd=tmp_path / "src", status=1)
+    report = json.loads(output)
+    cases = {case["name"].removeprefix("train.py: "): case for case in report["cases"]}
+    expected = dict.fromkeys(["running time", "peak memory", "printed SPS"], "slower")
+    assert verdicts(cases) == expected | {"printed loss": "same"}
+    assert cases["printed SPS"]["ratio"] == 0.5 and cases["printed SPS"]["higher_is_better"]
+    assert cases["running time"]["profile"][0]["function"] == "src/model.py: update"
+    assert "comparing takes about" in errors and "your present packages" in report["warnings"][0]
+    assert git(tmp_path, "status", "--porcelain", "--ignored") == "M src/model.py"
+
+
+def test_a_module_and_a_script_that_no_commit_has(tmp_path):
+    commit(tmp_path, {"model.py": "RATE = 1000", "pack/train.py": TRAIN})
+    commit(tmp_path, {"model.py": "RATE = 2000"})
+    write(tmp_path, {"new.py": TRAIN})
+    assert "1 faster" in run("rlperf", "check", "HEAD~1", *RATE, "--module", "pack.train", cwd=tmp_path)[0]
+    output = run("rlperf", "check", "HEAD~1", "HEAD", *RATE, "--script", "new.py", cwd=tmp_path)[0]
+    assert "1 faster" in output and "HEAD~1 has no new.py" in output
+
+
+WRITER = """
+import os, pathlib, sys, tempfile
+assert open("checkpoint.txt").read() == "mine" and open("notes.txt").read() == "kept"
+assert os.path.getsize("data/large.bin") > 10**7 and not os.path.exists("other.bin") and not os.path.exists("a.so")
+for path in "new.txt", "runs/log", "data/index", tempfile.gettempdir() + "/a", os.path.expanduser("~/a"), sys.argv[1]:
+    open(path, "x").close()
+open("checkpoint.txt", "w").write("overwritten")
+os.remove("notes.txt")
+print("SPS: 1000")
+"""
+
+
+def test_nothing_that_it_writes_reaches_the_checkout_or_the_next_run(tmp_path):
+    ignored = "checkpoint.txt\nruns/\ndata/\n*.bin\n*.so"
+    commit(tmp_path, {"train.py": WRITER, "notes.txt": "kept", ".gitignore": ignored})
+    large = "x" * 11 * 2**20
+    write(tmp_path, {"checkpoint.txt": "mine", "data/large.bin": large, "other.bin": large, "a.so": ""})
+    (tmp_path / "runs").mkdir()
+
+    def files():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+
+    before, arguments = files(), [*RATE, "--data", "data", "--script", "train.py", tmp_path / "out.txt"]
+    output = run("rlperf", "check", "HEAD", *arguments, cwd=tmp_path)[0]
+    assert "1 same" in output and "only --data links them: other.bin\n" in output
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("print('loading')\n1 / 0", "ZeroDivisionError"),
+        ("input('Steps? ')", "asked for input"),
+        ("print('waiting')\nwhile True: pass", "raise --timeout; its output ends:\n    waiting"),
+        ("print('FPS: 3')", "never printed a number called 'SPS'; its output ends:\n    FPS: 3"),
+        ("import os\nos.execvp('true', ['true'])", "another program"),
+        ("try: open('{tree}/data/a', 'w')\nexcept OSError: print('SPS: 1')", "tried to write to"),
+        ("open('data/a', 'w')", "tried to write to"),
+        ("import sys\nsys.path[0] = '{tree}'\nimport model\nprint('SPS: 1')", "from the working tree"),
+        (
+            "import os\np = '{tree}-state'\nopen(p, 'r' if os.path.exists(p) else 'w')\nprint('SPS: 1')",
+            "an earlier run wrote",
+        ),
+    ],
+    ids=[
+        "raises",
+        "input",
+        "hangs",
+        "no number",
+        "exec",
+        "full path",
+        "data",
+        "foreign code",
+        "lasting file",
+    ],
+)
+def test_a_script_that_cannot_be_measured(tmp_path, code, message):
+    commit(
+        tmp_path,
+        {"train.py": code.format(tree=tmp_path), "model.py": "", ".gitignore": "data", "data/a": "mine"},
+    )
+    timeout = "1" if "while" in code else "60"
+    assert message in failure(tmp_path, *RATE, "--timeout", timeout, "--data", "data", "--script", "train.py")
+    assert (tmp_path / "data/a").read_text() == "mine"
+
+
+def test_a_script_that_fails_only_at_base_is_not_passed(tmp_path):
+    commit(tmp_path, {"train.py": TRAIN})
+    write(tmp_path, {"model.py": "RATE = 1"})
+    (case,) = check(tmp_path, "HEAD", status=2, after=[*RATE, "--script", "train.py"]).values()
+    assert case["verdict"] == "inconclusive" and "at base" in case["note"] and "'model'" in case["note"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--script", "absent.py"], "no file absent.py"),
+        (["--module", "a/b.py"], "takes a name"),
+        (["--higher", "SPS"], "for a --script"),
+        (["--higher", "a", "--lower", "a", "--script", "train.py"], "both"),
+        (["--data", "train.py", "--script", "train.py"], "does not ignore"),
+        (["-b", "speed", "--script", "train.py"], "train.py: running time"),
+        (["--extra", "gpu", "--script", "train.py"], "--extra"),
+    ],
+)
+def test_bad_flags(tmp_path, arguments, message):
+    commit(tmp_path, {"train.py": ""})
+    assert message in failure(tmp_path, *arguments)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_is_left(tmp_path, stop):
+    sign = tmp_path.with_name(f"{tmp_path.name}-started")
+    commit(tmp_path, {"train.py": f"import os\nos.system('touch {sign}; sleep 1000')"})
+    process = start("rlperf", "check", "HEAD", "--script", "train.py", cwd=tmp_path)
+    wait_until(sign.exists)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(stop)
+    process.communicate()
+    wait_until(lambda: not running(children), 10)
+    assert process.returncode
+
+
+def test_bisect(tmp_path):
+    files = [{"train.py": TRAIN, "model.py": f"RATE = {900 if index >= 2 else 1000}"} for index in range(4)]
+    commits = [commit(tmp_path, one) for one in files]
+    output = run(
+        "rlperf", "bisect", commits[0], "--json", *RATE, "--script", "train.py", cwd=tmp_path, status=1
+    )[0]
+    assert json.loads(output)["commit"] == commits[2]
