@@ -350,3 +350,11 @@ def test_a_slow_case_says_what_it_is_doing(tmp_path, monkeypatch):
     with _heartbeat.heartbeat(said.append) as progress:
         gate.run(*sides(tmp_path, suite), TODAYS, gate.Options(), progress)
     assert said.count("0 of 1 cases are done; measuring pair 2 of b.track_slow") > 1
+
+
+def test_a_gymnasium_that_is_too_old_for_the_timers_is_named(tmp_path):
+    # As in a version before 1.1.
+    pair = sides(tmp_path, ENVS + "if not HEAD:\n    del gym.vector.AutoresetMode")
+    pair[0].packages = {"gymnasium": "0.29.1"}
+    (row,) = check(pair, r"Vector.*\(1\)").cases
+    assert row.verdict == "inconclusive" and "has Gymnasium 0.29.1" in row.note

@@ -14,6 +14,7 @@ import mlx.core as mx
 import psutil
 import pytest
 
+from rlperf import _blas
 from rlperf.profiling import phases
 from rlperf.profiling.layers import Ledger
 from rlperf.timing.env_workloads import stepping
@@ -324,3 +325,72 @@ def test_a_copy_that_an_env_steps_is_not_the_env(cls, clone):
     [account] = ledger.accounts.values()
     assert (env.played, account.calls) == (1, 1)
     assert cls.step is step and "step" not in vars(LooksAheadWithADict)
+
+
+@pytest.mark.parametrize(
+    "name", ["log_likelihood", "log_det", "np.log1p", "logDet", "x.log()", "mx.logsumexp"]
+)
+def test_a_logarithm_is_not_logging(name):
+    assert phases.phase_of_name(name) is None
+    assert phases.phase_of_name(f"{name} log_metrics") == phases.phase_of_name("wandb_run.log") == "logging"
+
+
+def profiled(folder, *command):
+    return json.loads(run("rlperf", "profile", "--json", *command, cwd=folder)[0])
+
+
+SETUP = """
+import sys, time
+import gymnasium as gym
+def build():
+    time.sleep(0.5)
+    return gym.make("CartPole-v1")
+env = build()
+env.reset()
+for _ in range(5):
+    env.step(env.action_space.sample())
+assert sys.argv[1:] == ["--flag"] and __spec__.name == "pack.train"
+"""
+
+
+def test_a_module_and_the_making_of_its_env(tmp_path):
+    write(tmp_path, {"pack/train.py": SETUP})
+    report = profiled(tmp_path, "--module", "pack.train", "--flag")
+    assert (report["script"], report["steps"]) == ("pack.train", 5) and report["parts"][-1]["seconds"] > 0.45
+
+
+POOL = """
+import multiprocessing, time
+import gymnasium as gym
+def play(seconds):
+    env = gym.make("CartPole-v1")
+    end = time.process_time() + seconds
+    while time.process_time() < end:
+        env.reset(), env.step(0)
+if __name__ == "__main__":
+    play(0.01)
+    with multiprocessing.Pool(1) as pool:
+        pool.map(play, [0.3])
+"""
+
+
+def test_steps_in_a_pool_are_said_to_be_unseen(tmp_path):
+    write(tmp_path, {"train.py": POOL})
+    assert any("child processes" in text for text in profiled(tmp_path, "--script", "train.py")["warnings"])
+
+
+@pytest.mark.skipif(_blas.preferred() != "openblas", reason="it needs OpenBLAS on Linux")
+@pytest.mark.parametrize("first", ["", "import rlperf; rlperf.use_openblas()"])
+def test_the_slow_blas_is_named(tmp_path, first):
+    write(tmp_path, {"train.py": f"{first}\nimport mlx.core"})
+    warnings = " ".join(profiled(tmp_path, "--script", "train.py")["warnings"])
+    assert ("use_openblas" in warnings) == (not first)
+
+
+def test_sigterm_to_the_whole_group(tmp_path):
+    write(tmp_path, {"train.py": "import time\nopen('started', 'w')\ntime.sleep(1000)"})
+    command = [sys.executable, "-m", "rlperf", "profile", "--json", "--script", "train.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, start_new_session=True) as process:
+        wait_until((tmp_path / "started").exists)
+        os.killpg(process.pid, signal.SIGTERM)
+        assert json.loads(process.communicate()[0])["interrupted"] and process.returncode == 2

@@ -222,3 +222,28 @@ def test_a_git_install_is_pinned_to_its_commit(monkeypatch):
     distribution = types.SimpleNamespace(read_text=lambda _: json.dumps(origin))
     monkeypatch.setattr(scaffold.metadata, "distribution", lambda _: distribution)
     assert scaffold.own_source() == "git+https://example.invalid/rlperf.git@abc"
+
+
+def test_what_the_project_declares_or_one_system_lacks_is_not_pinned(tmp_path, init_here):
+    write(
+        tmp_path, {"pyproject.toml": '[project]\nname = "a"\nversion = "1"\ndependencies = ["gymnasium<1.3"]'}
+    )
+    init_here({"gymnasium": "1.4.0", "mlx": "0.32.5", "mlx-cpu": "0.32.5"})
+    config = json.loads((tmp_path / "asv.conf.json").read_text())
+    assert (
+        config["matrix"]["req"] == {"mlx": ["0.32.5"]}
+        and "rlperf.dependencies" in config["install_command"][0]
+    )
+
+
+def test_a_script_is_tried_and_what_it_imports_is_pinned(tmp_path, toy_cache):
+    commit(tmp_path, {"train.py": "import tabulate\nopen('out', 'w')\nprint('SPS: 3')"})
+    init = ["rlperf", "init", "--source", ROOT, "--higher"]
+    assert "\n    SPS: 3" in run(*init, "FPS", "--script", "train.py", cwd=tmp_path, status=2)[1]
+    assert git(tmp_path, "status", "--porcelain") == ""
+    run(*init, "SPS", "--script", "train.py", "it's", cwd=tmp_path)
+    assert list(json.loads((tmp_path / "asv.conf.json").read_text())["matrix"]["req"]) == ["tabulate"]
+    script = runpy.run_path(str(tmp_path / "benchmarks/rlperf_train.py"))["Script"]
+    assert (script.command, script.higher) == (["train.py", "it's"], ["SPS"]) and not (
+        tmp_path / "out"
+    ).exists()

@@ -52,6 +52,13 @@ def planted_cases(*kinds: str) -> list[str]:
     return [rf"^planted\.{kind.title()}\." for kind in kinds]
 
 
+def commit_all(folder: Path, subject: str) -> str:
+    identity = ["-c", "user.name=calibration", "-c", "user.email=calibration@example.invalid"]
+    git(folder, "add", "--all")
+    git(folder, *identity, "commit", "--allow-empty", "--message", subject)
+    return git(folder, "rev-parse", "HEAD")
+
+
 class Repository:
     """Its environments borrow this one's packages, so that no commit needs a build."""
 
@@ -84,11 +91,8 @@ class Repository:
     def commit(self, **percent: int) -> str:
         """One in which each kind of planted case does so many percent more than in the first."""
         (self.folder / "percent.json").write_text(json.dumps(dict.fromkeys(KINDS, 0) | percent))
-        git(self.folder, "add", "--all")
-        identity = ["-c", "user.name=calibration", "-c", "user.email=calibration@example.invalid"]
         subject = ", ".join(f"{kind} +{size}%" for kind, size in percent.items()) or "Nothing planted"
-        git(self.folder, *identity, "commit", "--allow-empty", "--message", subject)
-        return git(self.folder, "rev-parse", "HEAD")
+        return commit_all(self.folder, subject)
 
     @contextlib.contextmanager
     def built(self, patterns: Sequence[str], *commits: str) -> Iterator[tuple[list[Side], list[Case]]]:
