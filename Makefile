@@ -3,8 +3,9 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python3.14; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
+PYTEST := -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
 
-.PHONY: bench test test-lowest lint dashboard peers
+.PHONY: bench test test-long test-lowest lint dashboard peers
 
 bench: .venv/.dashboard
 	$(BIN)/python -m tools.bench
@@ -14,11 +15,14 @@ dashboard: .venv/.dashboard
 	$(BIN)/python -m rlperf.dashboard $(ARGS)
 
 test: .venv/.test
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder $(ARGS)
+	$(BIN)/python $(PYTEST) -m 'not long' $(ARGS)
+
+test-long: .venv/.test
+	$(BIN)/python $(PYTEST) -m long $(ARGS)
 
 # On the lowest version of each package that pyproject.toml allows. Some have no wheel after Python 3.12.
 test-lowest: .venv-lowest/.test
-	.venv-lowest/bin/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder $(ARGS)
+	.venv-lowest/bin/python $(PYTEST) $(ARGS)
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .

@@ -143,9 +143,10 @@ def run(
     rows = {row.name: row for row in shard if isinstance(row, CaseReport)}
     profiled: set[Case | Quantity] = set()
     try:
-        warnings += scripts.try_first(base, head, list(trials.values()), say, progress)
+        budget = options.budget or math.inf
+        warnings += scripts.try_first(base, head, list(trials.values()), budget, say, progress)
         usable = [trial for trial in trials.values() if not trial.has_failed]
-        gather(base, head, usable, progress, options.budget or math.inf)
+        gather(base, head, usable, progress, budget)
         if not all(trial.is_done for trial in trials.values()):
             warnings.append("the time ran out before every case was decided; raise --budget")
         for name, trial in trials.items():

@@ -10,6 +10,7 @@ from rlperf.paired.cases import Case, script_case
 from rlperf.paired.errors import BenchmarkSkipped
 from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.sides import Side
+from rlperf.paired.stopping import LOOKS
 from rlperf.paired.trials import Trial
 from rlperf.scripts.script import PEAK_MEMORY, PRINTED, RUNNING_TIME, START_UP, Quantity, Script
 
@@ -43,12 +44,11 @@ def _warnings(side: Side, script: Script) -> list[str]:
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds / 60:,.0f} min" if seconds > 150 else f"{seconds:.0f} s"
+    return f"{seconds / 60:,.0f} min" if seconds > 150 else f"{max(seconds, 1):.0f} s"
 
 
-def _try(
-    base: Side, head: Side, trials: list[Trial], say: Callable[[str], object], progress: Progress
-) -> None:
+def _try(base: Side, head: Side, trials: list[Trial], progress: Progress) -> float:
+    """Returns the seconds that both sides' runs took, or 0 if nothing is left to measure."""
     case = trials[0].case
     script = scripts.quantity_of(case).script
     for side, attribute in (head, "head_error"), (base, "base_error"):
@@ -62,23 +62,32 @@ def _try(
         if not case.is_in_suite and any(trial.has_failed for trial in trials):
             for trial in trials:  # the command has to be typed again in any case
                 trial.is_dropped = not trial.has_failed
-            return
+            return 0
     if not (usable := [trial for trial in trials if not trial.has_failed]):
-        return
+        return 0
     runs = [scripts.first_run(side, usable[0].case) for side in (base, head)]
     if all(run.start_up < min(_SHORT_SECONDS, _SMALL_SHARE * run.seconds) for run in runs):
         reason = f"the start-up is too short to compare: under {seconds_text(_SHORT_SECONDS)} on both sides"
         for trial in usable:
             if scripts.quantity_of(trial.case).kind == START_UP:
                 trial.base_error, trial.head_error = (BenchmarkSkipped(side, reason) for side in (base, head))
-    pair = sum(run.seconds for run in runs)
-    least, most = (MIN_PAIRS + 1) * pair, min(max(usable[0].rule.seconds + 3 * pair, 8 * pair), 62 * pair)
-    span = f"{_duration(least)} to {_duration(most)}"
-    say(f"One run takes {seconds_text(pair / 2)}, so comparing takes about {span}.")
+    return sum(run.seconds for run in runs)
+
+
+def _forecast(pair: float, seconds: float) -> str:
+    """From the time of one pair, and the seconds after which measuring stops."""
+    least, most = (MIN_PAIRS + 1) * pair, min(seconds + 2 * pair, (LOOKS[-1] + 1) * pair)
+    span = f"{_duration(least)} to {_duration(most)}" if most > least + 1 else f"about {_duration(least)}"
+    return f"A first run took {seconds_text(pair / 2)}, so the comparison should take {span}."
 
 
 def try_first(
-    base: Side, head: Side, trials: Sequence[Trial], say: Callable[[str], object], progress: Progress
+    base: Side,
+    head: Side,
+    trials: Sequence[Trial],
+    budget: float,
+    say: Callable[[str], object],
+    progress: Progress,
 ) -> list[str]:
     """Run each script once on each side, and end the trials that cannot be measured. Returns warnings."""
     by_script, warnings = defaultdict(list), []
@@ -86,7 +95,8 @@ def try_first(
         if trial.case.quantity:
             by_script[trial.case.quantity.script].append(trial)
     for script, own in by_script.items():
-        _try(base, head, own, say, progress)
+        if pair := _try(base, head, own, progress):
+            say(_forecast(pair, min(own[0].rule.seconds, budget)))
         warnings += [
             text for side in (base, head) if script in side.first_runs for text in _warnings(side, script)
         ]

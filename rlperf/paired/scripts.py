@@ -12,7 +12,7 @@ from rlperf.paired.cases import Case
 from rlperf.paired.estimates import Pair
 from rlperf.paired.sides import Side
 from rlperf.scripts import soundness
-from rlperf.scripts.process import ScriptProcess, take_turns
+from rlperf.scripts.process import NO_SPINNING, WAIT_FOR_SPINNING, ScriptProcess, take_turns
 from rlperf.scripts.script import PRINTED, Quantity, Run, ScriptError, ScriptHung
 
 _MOST_COMPARISONS = 3  # of turns with whole runs; a disagreement in one may be noise
@@ -109,6 +109,7 @@ class ScriptPairs:
         self._first_side = random.randrange(2)
         self._objection: str | None = None  # to turns, for all of the cases
         self._objections: dict[Case, str | None] = {}
+        self._variables: dict[str, str] = {}  # for the runs in turns
         self._deadline = math.inf
 
     def _add_whole(self, case: Case) -> None:
@@ -123,7 +124,9 @@ class ScriptPairs:
         try:
             with contextlib.ExitStack() as stack:
                 for side in random.sample(self.sides, 2):
-                    process = ScriptProcess(side.sandbox(script), timeout, in_turns=True)
+                    process = ScriptProcess(
+                        side.sandbox(script), timeout, in_turns=True, variables=self._variables
+                    )
                     processes[side] = stack.enter_context(process)
                 take_turns(list(processes.values()), self._deadline)
                 self._in_turns.append([_result(side, processes[side]) for side in self.sides])
@@ -143,12 +146,20 @@ class ScriptPairs:
                 return False
         return True
 
+    def _is_busy(self, case: Case, variables: dict[str, str]) -> bool:
+        """Begin the runs in turns anew, with these variables, and see whether a waiting side uses the CPU."""
+        self._variables, self._in_turns = variables, []
+        self._add_in_turns(case)
+        return any(map(soundness.has_busy_threads, self._in_turns[0]))
+
     def _objection_for_all(self, case: Case) -> str | None:
         self._add_whole(case)
         if objection := soundness.objection(self._whole[0]):
             return objection
-        self._add_in_turns(case)
-        if any(map(soundness.has_busy_threads, self._in_turns[0])):
+        # Threads that are idle once they may not spin do no work, so a side only has to wait for them.
+        if self._is_busy(case, {}) and (
+            self._is_busy(case, NO_SPINNING) or self._is_busy(case, WAIT_FOR_SPINNING)
+        ):
             return "its threads work on while it waits"
         if self._disagree(case, lambda _, whole, in_turns: soundness.loses_sleep(whole, in_turns)):
             return "what it waits for goes on between its turns"

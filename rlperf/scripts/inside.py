@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 # Of CPU time, so that no sleep is cut short. Python runs the handler only between native calls.
 _TURN_SECONDS = 0.01
+_IDLE_SECONDS = 0.012  # long enough for the system to account for a running thread
+_LONGEST_SPIN = 0.5
+_TURN_PER_WAIT = 3  # for a side that waits for its threads to stop spinning, so that it mostly runs
+_SPINS = bool(os.environ.pop("RLPERF_SIDE_SPINS", ""))
 _REPORT, _SAMPLER, *_PIPES = os.environ.pop("RLPERF_SIDE_SCRIPT").split("\n")
 _PID, _MAIN_THREAD = os.getpid(), _thread.get_ident()
 _LIBRARY = os.path.dirname(os.__file__)
@@ -63,19 +67,35 @@ class _Clock:
 _own_time = _Clock("perf_counter")
 
 
+def _other_threads_cpu() -> float:
+    return _cpu() - _thread_cpu()
+
+
+def _let_threads_rest() -> float:
+    """Returns how long that took."""
+    start = _now()
+    while _now() < start + _LONGEST_SPIN:
+        before = _other_threads_cpu()
+        time.sleep(_IDLE_SECONDS)
+        if _other_threads_cpu() - before < _IDLE_SECONDS / 20:
+            break
+    return _now() - start
+
+
 def _wait_for_turn(*_: Any) -> None:
-    own, waited = _own_time(), _State.waiting[0]
-    cpu, main_cpu = _cpu(), _thread_cpu()
+    own, waited, turn = _own_time(), _State.waiting[0], _TURN_SECONDS
     _State.waiting = waited, (since := _now())
+    cpu, others = _cpu(), _other_threads_cpu()
     try:
+        if _SPINS and not _State.is_importing:
+            turn, others = _TURN_PER_WAIT * _let_threads_rest(), _other_threads_cpu()
         os.write(int(_PIPES[0]), b"%f" % (own - _START))
         os.read(int(_PIPES[1]), 1)
     finally:
-        used = _cpu() - cpu
-        _State.cpu_while_waiting += used
-        _State.background += 0 if _State.is_importing else max(used - (_thread_cpu() - main_cpu), 0)
+        _State.cpu_while_waiting += _cpu() - cpu
+        _State.background += 0 if _State.is_importing else max(_other_threads_cpu() - others, 0)
         _State.waiting = waited + _now() - since, None
-        _signal.setitimer(_signal.ITIMER_PROF, _TURN_SECONDS)
+        _signal.setitimer(_signal.ITIMER_PROF, turn)
 
 
 def _switch(is_importing: bool) -> bool:

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rlperf._processes import Guard
@@ -19,6 +19,15 @@ from rlperf.scripts.script import Run, ScriptError, ScriptHung
 INSIDE, GUARD = (str(Path(__file__).with_name(name)) for name in ("inside.py", "guard.py"))
 _MAX_OUTPUT_BYTES = 256 * 2**20
 _POLL_SECONDS = 0.1
+
+# The thread pools of OpenMP and OpenBLAS spin for a while after their work, unless these tell them not to.
+NO_SPINNING = {
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "GOMP_SPINCOUNT": "0",
+    "KMP_BLOCKTIME": "0",
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+}
+WAIT_FOR_SPINNING = {"RLPERF_SIDE_SPINS": "1"}  # after each turn, and off the clock
 
 
 def _listed(log: Path) -> list[str]:
@@ -39,9 +48,11 @@ class ScriptProcess:
         in_turns: bool = False,
         guarded: bool = False,
         sampler: str = "",
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         self._sandbox, self._timeout, self._sampler = sandbox, timeout, sampler
         self._in_turns, self._guarded = in_turns, guarded
+        self._variables = dict(variables or {})
         self.own_seconds = 0.0  # as it last said
         self.has_ended = False
         self.read: list[str] = []  # the files that it opened, once it has ended
@@ -62,7 +73,7 @@ class ScriptProcess:
 
     def _start(self, stack: contextlib.ExitStack) -> None:
         sandbox, place = self._sandbox, self._sandbox.place
-        variables = place.variables | stack.enter_context(sandbox.fresh())
+        variables = place.variables | self._variables | stack.enter_context(sandbox.fresh())
         self._files = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=place.temp))).resolve()
         self._log = place.temp / f".{self._files.name}"  # reads in the log's own folder are not listed
         stack.callback(self._log.unlink, missing_ok=True)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.repos import commit, git, run, start, wait_until
 from tests.support.toy_projects import DIRECTED_SUITE, SMALL_SUITE, small_repo
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("toy_cache")]
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.usefixtures("toy_cache")]
 
 
 def history(folder, costs):

@@ -12,7 +12,7 @@ from rlperf.builds.environments import LOWEST_PYTHON
 from tests.support.repos import commit, git, run, wheel, write
 from tests.support.toy_projects import SMALL_SUITE, check, small_repo, verdicts
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("toy_cache")]
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.usefixtures("toy_cache")]
 
 
 def ratios(cases):

@@ -18,6 +18,7 @@ def track_flaky():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_from_init_to_a_dashboard_over_two_runners(home, tmp_path):
     (author := tmp_path / "author").mkdir()
     commit(author, {"maze.py": MAZE_ENV})

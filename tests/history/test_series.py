@@ -19,7 +19,7 @@ from tests.support.toy_projects import (
     result_of,
 )
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 def test_a_slow_day_a_raised_pin_and_a_fresh_clone_make_one_history(repo, home):

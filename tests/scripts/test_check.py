@@ -38,7 +38,7 @@ def test_every_case_of_a_slower_script(tmp_path):
     assert verdicts(cases) == expected | {"printed loss": "same"}
     assert cases["printed SPS"]["ratio"] == 0.5 and cases["printed SPS"]["higher_is_better"]
     assert cases["running time"]["profile"][0]["function"] == "src/model.py: update"
-    assert "comparing takes about" in errors and "your present packages" in report["warnings"][0]
+    assert "comparison should take" in errors and "your present packages" in report["warnings"][0]
     assert git(tmp_path, "status", "--porcelain", "--ignored") == "M src/model.py"
 
 

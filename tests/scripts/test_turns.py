@@ -116,6 +116,19 @@ def test_the_sides_run_whole_where_turns_would_mislead(measure, code, cause):
     assert not psutil.Process().children(recursive=True)
 
 
+def test_a_pool_that_only_spins_is_waited_for(measure, trusting):
+    code = """
+import os, threading
+def spin():
+    if "OMP_WAIT_POLICY" not in os.environ:
+        work(0.06)
+for _ in range(2):
+    threading.Thread(target=spin).start()
+    work(0.1)
+"""
+    assert not measure(code)[1]
+
+
 def test_no_room_for_both_sides(measure, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(available=2**20))
     assert "no room" in measure("pass")[1]
