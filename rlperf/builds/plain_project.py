@@ -11,6 +11,7 @@ import weakref
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from rlperf.builds import environments, isolation, sides
 from rlperf.builds.project import Pin, Project, building
@@ -28,7 +29,9 @@ print(json.dumps([path for path in sys.path[1:] if os.path.isdir(path)]))
 
 def _users_python() -> str:
     """rlperf may be installed as a tool, apart from the environment that is active."""
-    active = Path(os.environ.get("VIRTUAL_ENV") or os.devnull, "bin", "python")
+    active = Path(
+        os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or os.devnull, "bin", "python"
+    )
     return str(active) if active.exists() else sys.executable
 
 
@@ -58,14 +61,21 @@ class PlainProject(Project):
 
     def will_compare(self, base: str, head: str | None) -> None:
         super().will_compare(base, head)
-        for commit in base, head:
-            read = declared.in_commit(self.root, commit) if commit else declared.in_folder(self.root)
-            if not declared.find(read, self._start).file and not self._borrows:
+        old, new = (
+            declared.in_commit(self.root, one) if one else declared.in_folder(self.root)
+            for one in (base, head)
+        )
+        for name, read in (base[:8], old), ((head or "")[:8] or "the working tree", new):
+            if not declared.find(read, self._start).files and not self._borrows:
                 self._borrows = True
                 self.warnings.append(
-                    f"{commit[:8] if commit else 'the working tree'} declares no dependencies, "
-                    f"so both sides use your present packages, those of {_users_python()}"
+                    f"{name} declares no dependencies, so both sides use your present packages, "
+                    f"those of {_users_python()}"
                 )
+        for file in declared.unused_changes(old, new, self._start):
+            self.warnings.append(
+                f"{file} has changed, but no side is installed from it, so that is not measured"
+            )
 
     def build(self, place: str, commit: str | None, label: str, pin: Pin | None = None) -> Side:
         folder, tree = self._folder / f"plain-{place}", None if commit else self._working_tree([])
@@ -84,9 +94,7 @@ class PlainProject(Project):
         }
         python, temp = str(folder / "bin" / "python"), Path(tempfile.mkdtemp(dir=self._scratch, prefix=""))
         sides.share_compiled_kernels(installed, temp)
-        variables = sides.variables_for(
-            python, {"VIRTUAL_ENV": str(folder), "RLPERF_SIDE_PATH": str(checkout)}
-        )
+        variables = sides.variables_for(python, self._variables(folder, checkout))
         side = Side(
             label,
             commit,
@@ -99,10 +107,24 @@ class PlainProject(Project):
         weakref.finalize(side, shutil.rmtree, temp, ignore_errors=True)
         return side
 
+    def _variables(self, folder: Path, checkout: Path) -> dict[str, str]:
+        """The user's PYTHONPATH holds, with the side's checkout in place of the working tree."""
+        given = [
+            Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry
+        ]
+        path = [
+            checkout / one.relative_to(self.root) if one.is_relative_to(self.root) else one for one in given
+        ]
+        variables = {
+            "VIRTUAL_ENV": str(folder),
+            "RLPERF_SIDE_PATH": f"{checkout}{os.pathsep}{checkout / 'src'}",
+        }
+        return variables | ({"ASV_PYTHONPATH": os.pathsep.join(map(str, path))} if path else {})
+
     def _install(self, folder: Path, checkout: Path, pin: Pin | None) -> environments.Installed:
         found = declared.find(declared.in_folder(checkout), self._start)
         borrows, python, home = (
-            self._borrows or not found.file,
+            self._borrows or not found.files,
             folder / "bin" / "python",
             checkout / found.folder,
         )
@@ -112,9 +134,16 @@ class PlainProject(Project):
         installing.uv("venv", "--no-project", "--allow-existing", f"--python={wanted}", folder, folder=folder)
         if not borrows:
             installing.install(python, checkout, found, self._extras)
-        elif found.is_package:
-            installing.add(python, home, "--no-deps", "--editable=.")
+        elif found.package:
+            installing.add(python, home, "--no-deps", f"--editable={checkout / found.package}")
         if pin:
+            if (
+                canonicalize_name(pin.package)
+                not in environments.installed(wanted if borrows else python).versions
+            ):
+                self.warnings.append(
+                    f"the project does not otherwise have {pin.package}, so it may not use it"
+                )
             installing.add(python, home, str(pin))
         if backend := missing_backend(environments.installed(python).versions):
             installing.add(python, home, backend)

@@ -137,7 +137,7 @@ class _Search:
         report, trials = gate.run(
             base, head, self._project.todays_files, self._options, self._progress, self._say
         )
-        result.notes += [*self._project.warnings, *report.warnings]
+        result.notes += [*dict.fromkeys(self._project.warnings), *report.warnings]
         if report.interrupted:
             raise KeyboardInterrupt
         changed = [row for row in report.cases if row.verdict in ("slower", "faster")]

@@ -207,5 +207,5 @@ def check(
 ) -> Report:
     report, _ = run(*sides, project.todays_files, options, progress, say)
     return dataclasses.replace(
-        report, warnings=[*project.warnings, *project.package_changes(), *report.warnings]
+        report, warnings=[*dict.fromkeys(project.warnings), *project.package_changes(), *report.warnings]
     )

@@ -74,7 +74,7 @@ class Report:
 
     def outcome(self) -> Outcome:
         if any(row.broke for row in self.cases):
-            return Outcome(2, "head breaks a benchmark")
+            return Outcome(2, "a benchmark fails at head")
         if self._with("slower"):
             return Outcome(1, "there is a regression")
         if self.interrupted:

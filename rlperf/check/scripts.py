@@ -37,9 +37,14 @@ def _warnings(side: Side, script: Script) -> list[str]:
         found.append(
             f"{side.label} has no {script.name}, so it ran your copy; only what that uses is compared"
         )
-    if names := sandbox.left_out:
+    about_files = {
+        "these ignored files are too large to copy, and only --data links them": sandbox.ignored.left_out,
+        "both sides read these ignored files, so what makes them is not compared": sandbox.read_copies,
+        "these files outlast a run, and any work that they save is not compared": sorted(sandbox.written),
+    }
+    for text, names in about_files.items():
         listing = ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)
-        found.append(f"these ignored files are too large to copy, and only --data links them: {listing}")
+        found += [f"{text}: {listing}"] if names else []
     return found
 
 

@@ -11,6 +11,7 @@ from rlperf._git import git
 
 LOCK, PYPROJECT = "uv.lock", "pyproject.toml"
 _REQUIREMENTS = ("requirements.txt", "requirements/requirements.txt", "requirements/base.txt")
+_NOT_READ = ("poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml", "environment.yml", ".python-version")
 
 Reader = Callable[[Path], str | None]  # a file's text by its path from the top, or None if there is none
 
@@ -40,34 +41,58 @@ class Declaration(NamedTuple):
     """Paths are from the top of the repository."""
 
     folder: Path
-    file: Path | None  # the lock, the project's own description, or a requirements file; None if it has none
-    is_package: bool  # the folder can be installed
+    files: list[
+        Path
+    ]  # the lock; or else the project's own description and a requirements file, if it has them
+    package: Path | None  # the nearest folder that can be installed
     requires_python: str | None
 
     @property
     def is_locked(self) -> bool:
-        return bool(self.file and self.file.name == LOCK)
+        return self.folder / LOCK in self.files
 
 
 def _of_folder(read: Reader, folder: Path) -> Declaration:
+    def first(*names: str) -> list[Path]:
+        return [folder / name for name in names if read(folder / name) is not None][:1]
+
     settings = toml(read, folder / PYPROJECT)
-    project, has_setup = settings.get("project", {}), read(folder / "setup.py") is not None
-    is_package = has_setup or "build-system" in settings
+    project = settings.get("project", {})
     lists_them = (
         any(project.get(key) for key in ("dependencies", "optional-dependencies"))
         or "dependencies" in project.get("dynamic", ())
         or settings.get("tool", {}).get("poetry", {}).get("dependencies")
+        or "dependency-groups" in settings
     )
-    names = [LOCK, *[PYPROJECT] * bool(lists_them), *_REQUIREMENTS, *["setup.py"] * (not project)]
-    names += [PYPROJECT] * ("dependency-groups" in settings)
-    file = next((folder / name for name in names if read(folder / name) is not None), None)
-    return Declaration(folder, file, is_package, project.get("requires-python"))
+    own = [folder / PYPROJECT] if lists_them else [] if project else first("setup.py")
+    package = folder if "build-system" in settings or first("setup.py") else None
+    return Declaration(
+        folder, first(LOCK) or own + first(*_REQUIREMENTS), package, project.get("requires-python")
+    )
 
 
 def find(read: Reader, start: Path = Path()) -> Declaration:
-    """From `start` upwards: the nearest lock, or else the nearest other file that lists dependencies."""
+    """From `start` upwards: the nearest lock, or else the nearest folder that lists dependencies."""
     found = [_of_folder(read, folder) for folder in (start, *start.parents)]
-    return min(found, key=lambda one: (not one.is_locked, not one.file, not one.is_package))
+    nearest = min(found, key=lambda one: (not one.is_locked, not one.files))
+    package = next((one.package for one in found if one.package), None)
+    return (nearest if nearest.files else found[-1])._replace(package=package)
+
+
+def unused_changes(old: Reader, new: Reader, start: Path) -> list[Path]:
+    """Files about dependencies that differ between two commits, and that neither is installed from."""
+    used = {file for read in (old, new) for file in find(read, start).files}
+    # A new lock has taken in the changes to its project.
+    used |= {file.with_name(PYPROJECT) for file in used if file.name == LOCK and old(file) != new(file)}
+    names = (LOCK, PYPROJECT, *_REQUIREMENTS, *_NOT_READ)
+    files = [folder / name for folder in (start, *start.parents) for name in names]
+
+    def says(read: Reader, file: Path) -> object:
+        if file.name == PYPROJECT:
+            return toml(read, file).get("project", {}).get("dependencies") or None
+        return (read(file) or "").split()
+
+    return [file for file in files if file not in used and says(old, file) != says(new, file)]
 
 
 def locked_versions(read: Reader) -> dict[str, set[str]]:

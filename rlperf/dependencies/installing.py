@@ -61,10 +61,9 @@ def _install_lock(python: Path, folder: Path, extras: Extras) -> None:
 
 def _sources(checkout: Path, declared: Declaration, extras: Extras) -> list[str]:
     """The files that list the dependencies of a project without a lock, and the flags that choose."""
-    files = [declared.file] if declared.file else []
-    if extras.names and not any(file.name in (PYPROJECT, "setup.py") for file in files):
+    if extras.names and not any(file.name in (PYPROJECT, "setup.py") for file in declared.files):
         raise InstallError("--extra needs optional dependencies in a pyproject.toml or a setup.py")
-    return [*(str(checkout / file) for file in files), *extras.flags]
+    return [*(str(checkout / file) for file in declared.files), *extras.flags]
 
 
 def install(python: Path, checkout: Path, declared: Declaration, extras: Extras) -> None:
@@ -72,11 +71,13 @@ def install(python: Path, checkout: Path, declared: Declaration, extras: Extras)
     folder = checkout / declared.folder
     if declared.is_locked:
         return _install_lock(python, folder, extras)
-    sources = _sources(checkout, declared, extras)
-    if declared.file:
-        add(python, folder, "--requirement", *sources, *["--editable=."] * declared.is_package)
-    elif declared.is_package or sources:
-        add(python, folder, *sources, *["--editable=."] * declared.is_package)
+    arguments = [
+        word if word in extras.flags else f"--requirement={word}"
+        for word in _sources(checkout, declared, extras)
+    ]
+    arguments += [f"--editable={checkout / declared.package}"] if declared.package else []
+    if arguments:
+        add(python, folder, *arguments)
 
 
 def add_without_changes(python: Path, folder: Path, packages: Sequence[str]) -> None:

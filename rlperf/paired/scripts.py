@@ -57,12 +57,19 @@ def run_whole(
         process.watches_children = watch
         take_turns([process], deadline)
         run = _result(side, process)
-    if not is_first and (kept := sandbox.written.intersection(map(os.path.realpath, process.read))):
-        raise errors.NotIsolated(
-            side,
-            f"{side.label} read {min(kept)}, which an earlier run wrote; let the script keep that under "
-            "a relative path, or in $TMPDIR",
+    if isinstance(first := side.first_runs.get(script), Run) and (kept := sandbox.kept_state):
+        # A script may only look whether its output exists, and then skip the work.
+        used = (
+            kept
+            if run.running < first.running / 2
+            else kept.intersection(map(os.path.realpath, process.read))
         )
+        if used:
+            raise errors.NotIsolated(
+                side,
+                f"{side.label} goes on from {min(used)}, which an earlier run wrote; let the script keep "
+                "that under a relative path, or in $TMPDIR",
+            )
     return run
 
 

@@ -60,13 +60,13 @@ def _commands(
     """Those that build a commit, and those that install it."""
     pip = "in-dir={env_dir} python -m pip install"
     rlperf = f"{pip} --no-deps --requirement {{conf_dir}}/{REQUIREMENTS}"
-    if declaration.file:
+    if declaration.files:
         flags = [f"--folder={declaration.folder}"] * (declaration.folder != Path()) + extras.flags
         flags += [f"--with={name}" for name in _FOR_ENVS if has_envs]
         own = f"in-dir={{env_dir}} {OWN_DEPENDENCIES} {{env_dir}} {{build_dir}} {shlex.join(flags)}"
         return [], [own.strip(), rlperf]
     needed = list(_FOR_ENVS) if has_envs else []
-    if not declaration.is_package:  # the benchmarks import the code from asv's checkout of each commit
+    if not declaration.package:  # the benchmarks import the code from asv's checkout of each commit
         return [], [rlperf, *[" ".join([pip, *needed])] * has_envs]
     build = "python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"
     return [build], [

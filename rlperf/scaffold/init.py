@@ -190,7 +190,7 @@ def _place_config(
     paths = [path for path in (root / own, root / _SECOND_CONFIG) if path.is_file()]
     existing = next((path for path in paths if REQUIREMENTS.encode() in path.read_bytes()), None)
     declaration = declared.find(declared.in_folder(root), start)
-    follows = declaration.file and (not existing or OWN_DEPENDENCIES.encode() in existing.read_bytes())
+    follows = declaration.files and (not existing or OWN_DEPENDENCIES.encode() in existing.read_bytes())
     if extras.flags and not (
         follows and (not existing or all(f.encode() in existing.read_bytes() for f in extras.flags))
     ):
@@ -201,8 +201,8 @@ def _place_config(
     if existing:
         _add_pins(existing, pins, result)
         return {}
-    if declaration.file:
-        result.notes.append(f"Each commit gets the dependencies that its own {declaration.file} names.")
+    if names := " and ".join(map(str, declaration.files)):
+        result.notes.append(f"Each commit gets the dependencies in its own {names}.")
     text = new_config(root, pins, declaration, extras, has_envs)
     if not (root / own).exists():
         return {own: text}

@@ -20,7 +20,7 @@ _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # By event, the positions of the paths that it changes. These events act on a link, and not on its target.
 _ON_NAMES = {"os.remove": [0], "os.rmdir": [0], "os.mkdir": [0], "os.rename": [0, 1], "os.link": [1]}
 _ON_NAMES |= {"os.symlink": [1], "shutil.rmtree": [0]}
-_ON_CONTENTS = {"open", "os.truncate"}
+_ON_CONTENTS = {"open", "os.truncate", "sqlite3.connect"}
 
 
 def _changed(event: str, arguments: Any) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rlperf._git import listed
 
@@ -12,6 +13,12 @@ _MAX_FOLDER_BYTES, _MAX_FOLDER_FILES = 100 * 2**20, 2000  # of the small files i
 # Built from the working tree's source, such a file would be the same code on both sides.
 _BUILT = (".pyc", ".so", ".dylib", ".metallib", ".egg-info", "__pycache__")
 _MARKS_OF_TOOLS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "asv-env-info.json"}
+
+
+class Added(NamedTuple):
+    linked: list[Path]  # the working tree's files
+    copied: set[str]  # these and the next are named from the top
+    left_out: list[str]  # too large to copy
 
 
 def data_path(tree: Path, given: str) -> str:
@@ -65,9 +72,9 @@ def _small_files(top: Path) -> tuple[list[Path], list[Path]]:
     return small, large
 
 
-def add_to(checkout: Path, tree: Path, data: Sequence[str]) -> tuple[list[Path], list[str]]:
-    """Link `data` file by file, and copy the small ones. Returns the files linked and the names left out."""
-    linked, left_out, entries = [], [], _entries(tree)
+def add_to(checkout: Path, tree: Path, data: Sequence[str]) -> Added:
+    """Link `data` file by file, and copy the small ones."""
+    added, entries = Added([], set(), []), _entries(tree)
 
     def free_place(file: Path) -> Path | None:
         """None if the commit has something of its own there."""
@@ -82,14 +89,15 @@ def add_to(checkout: Path, tree: Path, data: Sequence[str]) -> tuple[list[Path],
             for file in _files(tree / top):
                 if target := free_place(file):
                     target.symlink_to(file)
-                    linked.append(file)
+                    added.linked.append(file)
     for entry in entries:
         small, large = _small_files(tree / entry)
         for file in small:
             if os.access(file, os.R_OK) and (target := free_place(file)):
                 shutil.copy2(file, target)
+                added.copied.add(str(file.relative_to(tree)))
         names = [path.relative_to(tree) for path in large]
-        left_out += [str(name) for name in names if not any(map(name.is_relative_to, data))]
+        added.left_out.extend(str(name) for name in names if not any(map(name.is_relative_to, data)))
         if _is_plain_folder(tree / entry) and (target := free_place(tree / entry)):
             target.mkdir()  # a script may expect its folder for output to be there
-    return linked, left_out
+    return added

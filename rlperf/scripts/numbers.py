@@ -13,10 +13,12 @@ _DIGITS = rf"(?:\d{{1,3}}(?:[{_GROUPS}]\d{{3}})+(?!\d)|\d+)(?:\.\d*)?|\.\d+"
 _NUMBER = re.compile(rf"([-+\u2212]?(?:{_DIGITS})(?:[eE][-+]?\d+)?)([kKMG](?![A-Za-z]))?")
 # All that is printed as one value, so that 0:01:23 or 1,5 is refused, and not read in part.
 _VALUE = rf"[-+\u2212]?(?:\.?\d+(?:[.:{_GROUPS}]\d+)*(?:[eE][-+]?\d+)?(?:[kKMG](?![A-Za-z]))?|(?i:nan|inf)\b)"
-_UNIT = re.compile(r"[ \t]*(?:([nuµμm]?s|sec|seconds?|min|minutes?|h|hours?|[kKMGT]?i?B)\b)?")
+_UNIT = re.compile(r"[ \t]?((?:[^\W\d]|[/%])*)")
+_GOES_ON = re.compile(r" \d{3}\b(?![.,]\d)|\s?(?:h|m|min)\s?\d|(?:st|nd|rd|th)\b")  # 1 900 000, 1m 05s, 95th
 _BRACKETS = r"(?:\s*\([^()]*\)|\s*\[[^][]*\])?"  # a unit after the name
 _WRAPPER = r"""(?:[\w.]+\(|[\["'~≈])*"""  # np.float32(, tensor([
-_ASSIGNED = re.compile(rf"""{_BRACKETS}["']?\s*(?:[:=]+>?|->|\bis\b)\s*{_WRAPPER}({_VALUE})""")
+_SIGN = re.compile(rf"""{_BRACKETS}["']?\s*(?:[:=]+>?|->)\s*""")
+_ASSIGNED = re.compile(rf"(?:{_SIGN.pattern}|{_BRACKETS} is ){_WRAPPER}({_VALUE})")
 _NEXT_CELL = re.compile(rf"{_BRACKETS}\s*[|│┃]\s*({_VALUE})")
 _AFTER = re.compile(rf"{_BRACKETS}\s+{_WRAPPER}({_VALUE})")
 _BEFORE = re.compile(rf"(?<![\w.])({_VALUE})\s*$")
@@ -27,14 +29,16 @@ _NEARBY = 200  # characters on either side of the name
 class Number(NamedTuple):
     value: float
     step: float  # of its last digit
-    unit: str  # a unit of time or size that follows it
+    unit: str  # the word that follows it, and any brackets after its name
 
 
 def _parse(text: str, rest: str = "") -> Number:
     found = _NUMBER.fullmatch(text.strip())
     digits = Decimal(re.sub(f"[{_GROUPS}]", "", found[1]).replace("\u2212", "-")) if found else Decimal("nan")
-    if not found or not math.isfinite(digits):
-        raise ValueError(f"{text[:40]!r} is no finite number in the form 1234, 1,234.5, 1.2e3 or 1.2k")
+    if not found or not math.isfinite(digits) or _GOES_ON.match(rest):
+        raise ValueError(
+            f"{(text + rest)[:40]!r} is no finite number in the form 1234, 1,234.5, 1.2e3 or 1.2k"
+        )
     factor, unit = _PREFIXES[found[2] or ""], _UNIT.match(rest)
     step = 10.0 ** int(digits.as_tuple().exponent) * factor
     return Number(float(digits * factor), step, (unit and unit[1]) or "")
@@ -43,6 +47,9 @@ def _parse(text: str, rest: str = "") -> Number:
 def _beside(before: str, after: str) -> tuple[str, str] | None:
     """The value that belongs to a name between these parts of a line, and the text that follows the value."""
     earlier, later = _BEFORE.search(before), _ASSIGNED.match(after)
+    earlier = earlier if earlier and ":" not in earlier[1] else None  # that is a log's time of day
+    if not later and not earlier and (sign := _SIGN.match(after)):
+        return after[sign.end() :], ""  # such as N/A, which must not bring an earlier value back
     if not later and (later := _AFTER.match(after)) and earlier:
         # In "loss 0.5 sps 812" the names come first, and in "812 sps 0.5 loss" the values do.
         first, last = _FIELD_END.split(before)[-1].split()[0], _FIELD_END.split(after)[0].split()[-1:]
@@ -56,10 +63,18 @@ def _beside(before: str, after: str) -> tuple[str, str] | None:
 
 def _by_name(name: str, output: str) -> Number | None:
     words = r"[ \t]+".join(map(re.escape, name.split()))
-    for found in reversed(list(re.finditer(rf"(?<![^\W\d])(?<!\w-){words}(?![\w/]|-\w)", output, re.I))):
+    # Below one a second, tqdm prints s/it in place of it/s.
+    inverse = f"|(s/{re.escape(name.removesuffix('/s'))})" if name.endswith("/s") else ""
+    pattern = rf"(?<![^\W\d])(?<!\w-)(?:{words}{inverse})(?![\w/]|-\w)"
+    for found in reversed(list(re.finditer(pattern, output, re.IGNORECASE))):
         before = output[max(found.start() - _NEARBY, 0) : found.start()].rpartition("\n")[2]
-        if value := _beside(before, output[found.end() : found.end() + _NEARBY].partition("\n")[0]):
-            return _parse(*value)
+        after = output[found.end() : found.end() + _NEARBY].partition("\n")[0]
+        if beside := _beside(before, after):
+            value, step, unit = _parse(*beside)
+            if found.lastindex and value:
+                value, step = 1 / value, step / value**2
+            brackets = re.match(r"\s*[(\[](\D*?)[])]", after)
+            return Number(value, step, f"{brackets[1] if brackets else ''} {unit}".strip())
     return None
 
 

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import math
 import os
+import re
 import select
 import signal
 import subprocess
@@ -19,6 +20,7 @@ from rlperf.scripts.script import Run, ScriptError, ScriptHung
 INSIDE, GUARD = (str(Path(__file__).with_name(name)) for name in ("inside.py", "guard.py"))
 _MAX_OUTPUT_BYTES = 256 * 2**20
 _POLL_SECONDS = 0.1
+_CRASH = re.compile(r"(Exception in thread .*|Process \S+):\nTraceback ")  # Python still exits 0 after it
 
 # The thread pools of OpenMP and OpenBLAS spin for a while after their work, unless these tell them not to.
 NO_SPINNING = {
@@ -72,7 +74,9 @@ class ScriptProcess:
         self._stack.close()
 
     def _start(self, stack: contextlib.ExitStack) -> None:
-        sandbox, place = self._sandbox, self._sandbox.place
+        import psutil
+
+        sandbox, place, self._earlier = self._sandbox, self._sandbox.place, set(psutil.pids())
         variables = place.variables | self._variables | stack.enter_context(sandbox.fresh())
         self._files = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=place.temp))).resolve()
         self._log = place.temp / f".{self._files.name}"  # reads in the log's own folder are not listed
@@ -106,7 +110,18 @@ class ScriptProcess:
             os.close(their_output)
         stack.callback(self._process.wait)
         self._kill = stack.enter_context(contextlib.ExitStack())
+        self._kill.callback(self._kill_detached)
         self._kill.callback(Guard(self._process.pid).kill)
+
+    def _kill_detached(self) -> None:
+        """Children that have left its process group still have its variables."""
+        import psutil
+
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                is_new = process.pid not in self._earlier
+                if is_new and process.environ().get("RLPERF_SIDE_LOG") == str(self._log):
+                    process.kill()
 
     def _text(self) -> str:
         return (self._files / "output").read_text(encoding="utf-8", errors="replace")
@@ -149,7 +164,7 @@ class ScriptProcess:
         status, output, report = self._process.returncode, self._text(), self._files / "report"
         self.read = _listed(self._log)
         if self._guarded:
-            self._sandbox.remember_writes(_listed(self._files / "writes"))
+            self._sandbox.remember(self.read, _listed(self._files / "writes"))
         if status and "EOFError" in output.strip().rpartition("\n")[2] and "input(" in output:
             raise ScriptError("it asked for input, and there is nobody to type it", output)
         if status:
@@ -157,6 +172,8 @@ class ScriptProcess:
                 f"was killed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
             )
             raise ScriptError(f"it {how}", output)
+        if crash := _CRASH.search(output):
+            raise ScriptError("one of its threads or processes crashed", output[: crash.end() + 2000])
         if not report.exists():
             raise ScriptError("it put another program in its own place; name that program's script", output)
         run = Run(**ast.literal_eval(report.read_text()), output=output)

@@ -31,19 +31,19 @@ class Sandbox:
     def __init__(self, place: Place, script: Script) -> None:
         self.place, self.script = place, script
         self.folder = place.checkout / script.folder
-        self.left_out: list[str] = []  # ignored files that are too large to copy
+        self.ignored = ignored.Added([], set(), [])
+        self.read_copies: list[str] = []  # the copies of ignored files that the first run read
         self.is_borrowed = False  # the commit lacks the script, so it runs the working tree's
         self.written: set[str] = set()  # by the first run, outside all that is put back
         self._copy = Path(tempfile.mkdtemp(dir=place.temp), "checkout")
         shutil.copytree(
             place.checkout, self._copy, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
         )
-        self._linked: dict[Path, object] = {}
         (self._copy / script.folder).mkdir(parents=True, exist_ok=True)
         if place.tree:
             self._borrow_script(place.tree)
-            linked, self.left_out = ignored.add_to(self._copy, place.tree, script.data)
-            self._linked = {file: _signature(file) for file in linked}
+            self.ignored = ignored.add_to(self._copy, place.tree, script.data)
+        self._linked = {file: _signature(file) for file in self.ignored.linked}
 
     def _borrow_script(self, tree: Path) -> None:
         name = os.path.normpath(os.path.join(self.script.folder, self.script.file or "."))
@@ -87,12 +87,19 @@ class Sandbox:
         if changed := next((file for file, was in self._linked.items() if _signature(file) != was), None):
             raise ScriptError(f"it changed {changed}, which --data links and does not copy")
 
-    def remember_writes(self, paths: list[str]) -> None:
-        """Those that the guard has listed. A cache is meant to outlast a run."""
-        if refused := next((path[1:] for path in paths if path.startswith("!")), None):
+    @property
+    def kept_state(self) -> set[str]:
+        """What the first run left behind, but for caches, which are meant to outlast a run."""
+        return {path for path in self.written if not _CACHES & set(Path(path).parts)}
+
+    def remember(self, read: list[str], written: list[str]) -> None:
+        """What the first run read, and what the guard listed of it."""
+        if refused := next((path[1:] for path in written if path.startswith("!")), None):
             raise ScriptError(
                 f"it tried to write to {refused}, which is in your working tree or linked by --data; "
                 "let it write to a relative path that --data does not name"
             )
-        lasting = (path for path in paths if os.path.isfile(path) and not _CACHES & set(Path(path).parts))
-        self.written = {path for path in lasting if not Path(path).is_relative_to(self.place.temp)}
+        names = {os.path.relpath(os.path.realpath(path), self.place.checkout.resolve()) for path in read}
+        self.read_copies = sorted(names & self.ignored.copied)
+        lasting = (path for path in written if not Path(path).is_relative_to(self.place.temp.parent))
+        self.written = set(filter(os.path.isfile, lasting))

@@ -45,7 +45,7 @@ class Script:
     @property
     def home(self) -> Path:
         """The folder of the repository that holds it, or else the one in which it runs."""
-        found = Path(os.path.normpath(Path(self.folder, self.file or "-"))).parent
+        found = Path(os.path.normpath(Path(self.folder, self.file or self.name.replace(".", "/")))).parent
         return Path(self.folder) if found.is_absolute() or ".." in found.parts else found
 
     def __str__(self) -> str:

@@ -44,7 +44,7 @@ SAME = row("same", 1, (0.99, 1.01))
         ([SAME, row("inconclusive", 1.11, (1, 1.2), pairs=5)], 2, 2, "undecided"),
         ([SAME, row("inconclusive")], 2, 2, "could not be measured"),
         ([SAME, row("failed")], 0, 2, "1 case cannot run on either side"),
-        ([SAME, row("failed", broke=True)], 2, 2, "head breaks"),
+        ([SAME, row("failed", broke=True)], 2, 2, "fails at head"),
         ([row("new")], 0, 2, "nothing was compared"),
         ([SAME, row("removed", skipped_at_head=True)], 0, 2, "1 case ran at base and skipped at head"),
         ([SAME, row("inconclusive", 1.05, (1, 1.1), higher_is_better=True)], 0, 2, "may be faster"),

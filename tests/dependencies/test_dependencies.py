@@ -122,15 +122,30 @@ def test_an_editable_install_among_the_users_packages_is_redirected(tmp_path):
         ({"uv.lock": "", "a/requirements.txt": ""}, "uv.lock"),
         ({"requirements.txt": "", "a/requirements.txt": ""}, "a/requirements.txt"),
         ({"pyproject.toml": "[tool.ruff]", "requirements.txt": ""}, "requirements.txt"),
-        (project("toydep") | {"requirements.txt": ""}, "pyproject.toml"),
+        (project("toydep") | {"requirements.txt": ""}, "pyproject.toml requirements.txt"),
         ({"setup.py": ""}, "setup.py"),
-        (project(), "None"),
+        (project(), ""),
     ],
 )
 def test_which_file_counts(tmp_path, files, chosen):
     head = commit(tmp_path, files)
     for read in declared.in_folder(tmp_path), declared.in_commit(tmp_path, head):
-        assert str(declared.find(read, Path("a")).file) == chosen
+        assert " ".join(map(str, declared.find(read, Path("a")).files)) == chosen
+
+
+@pytest.mark.parametrize(
+    ("change", "unused"),
+    [
+        ({"poetry.lock": "new", "a/requirements.txt": "new"}, ["a/requirements.txt", "poetry.lock"]),
+        (project("toydep>1"), ["pyproject.toml"]),
+        (project("toydep>1") | {"uv.lock": "version = 2"}, []),
+        (project("toydep", more="[tool.ruff]"), []),
+    ],
+)
+def test_a_change_that_no_side_is_installed_from(tmp_path, change, unused):
+    old = declared.in_commit(tmp_path, commit(tmp_path, project("toydep") | {"uv.lock": ""}))
+    write(tmp_path, change)
+    assert list(map(str, declared.unused_changes(old, declared.in_folder(tmp_path), Path("a")))) == unused
 
 
 def test_a_locked_version_is_never_changed_for_rlperfs_sake(tmp_path, packages):

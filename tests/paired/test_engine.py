@@ -353,8 +353,7 @@ def test_a_slow_case_says_what_it_is_doing(tmp_path, monkeypatch):
 
 
 def test_a_gymnasium_that_is_too_old_for_the_timers_is_named(tmp_path):
-    # As in a version before 1.1.
-    pair = sides(tmp_path, ENVS + "if not HEAD:\n    del gym.vector.AutoresetMode")
+    pair = sides(tmp_path, ENVS + "if not HEAD:\n    gym.vector.SyncVectorEnv.reset = lambda self: None")
     pair[0].packages = {"gymnasium": "0.29.1"}
     (row,) = check(pair, r"Vector.*\(1\)")[0].cases
     assert row.verdict == "inconclusive" and "has Gymnasium 0.29.1" in row.note

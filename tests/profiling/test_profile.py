@@ -250,7 +250,7 @@ def test_ctrl_c_reports_on_the_part_that_was_done(tmp_path, whole_group):
         ([], "either an env"),
         (["--script", "absent.py"], "no file absent.py"),
         (["CartPole-v1", "-o", "a.svg"], "ends in .json"),
-        (["--seed", "3", "--script", "a.py"], "--seed is for an env"),
+        (["--seed", "3", "--script", __file__], "--seed is for an env"),
     ],
 )
 def test_mistakes(arguments, message):

@@ -54,8 +54,10 @@ def test_a_module_and_a_script_that_no_commit_has(tmp_path):
 WRITER = """
 import os, pathlib, sys, tempfile
 assert open("checkpoint.txt").read() == "mine" and open("notes.txt").read() == "kept"
-assert os.path.getsize("data/large.bin") > 10**7 and not os.path.exists("other.bin") and not os.path.exists("a.so")
-for path in "new.txt", "runs/log", "data/index", tempfile.gettempdir() + "/a", os.path.expanduser("~/a"), sys.argv[1]:
+assert os.path.getsize("data/large.bin") > 10**7
+assert not os.path.exists("other.bin") and not os.path.exists("a.so")
+elsewhere = tempfile.gettempdir() + "/a", os.path.expanduser("~/a"), sys.argv[1]
+for path in "new.txt", "runs/log", "data/index", *elsewhere:
     open(path, "x").close()
 open("checkpoint.txt", "w").write("overwritten")
 os.remove("notes.txt")
@@ -76,7 +78,7 @@ def test_nothing_that_it_writes_reaches_the_checkout_or_the_next_run(tmp_path):
     before, arguments = files(), [*RATE, "--data", "data", "--script", "train.py", tmp_path / "out.txt"]
     output = run("rlperf", "check", "HEAD", *arguments, cwd=tmp_path)[0]
     assert "1 same" in output and "only --data links them: other.bin\n" in output
-    assert files() == before
+    assert "is not compared: checkpoint.txt\n" in output and files() == before
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,12 @@ def test_nothing_that_it_writes_reaches_the_checkout_or_the_next_run(tmp_path):
             "import os\np = '{tree}-state'\nopen(p, 'r' if os.path.exists(p) else 'w')\nprint('SPS: 1')",
             "an earlier run wrote",
         ),
+        (
+            "import os, time\np = '{tree}-done'\nos.path.exists(p) or (time.sleep(0.5), open(p, 'w'))\nprint('SPS: 1')",
+            "an earlier run wrote",
+        ),
+        ("import threading\nthreading.Thread(target=lambda: 1 / 0).start()\nprint('SPS: 1')", "crashed"),
+        ("import sqlite3\nsqlite3.connect('{tree}/runs.db')", "tried to write to"),
     ],
     ids=[
         "raises",
@@ -105,6 +113,9 @@ def test_nothing_that_it_writes_reaches_the_checkout_or_the_next_run(tmp_path):
         "data",
         "foreign code",
         "lasting file",
+        "skips its work",
+        "thread",
+        "database",
     ],
 )
 def test_a_script_that_cannot_be_measured(tmp_path, code, message):
@@ -152,6 +163,25 @@ def test_no_process_is_left(tmp_path, stop):
     process.communicate()
     wait_until(lambda: not running(children), 10)
     assert process.returncode
+
+
+def test_the_users_pythonpath_and_a_child_that_detaches(tmp_path):
+    log = tmp_path.with_name(f"{tmp_path.name}-children")
+    child = "import subprocess\nchild = subprocess.Popen(['sleep', '1000'], start_new_session=True)\n"
+    commit(
+        tmp_path,
+        {
+            "train.py": f"{child}print(child.pid, file=open('{log}', 'a'))\n{TRAIN}",
+            "lib/model.py": "RATE = 1000",
+        },
+    )
+    write(tmp_path, {"lib/model.py": "RATE = 500"})
+    output = run(
+        "rlperf", "check", "HEAD", *RATE, "--script", "train.py", cwd=tmp_path, status=1, PYTHONPATH="lib"
+    )[0]
+    assert f"that they save is not compared: {log}" in output
+    children = {int(line) for line in log.read_text().split()}
+    assert children and not running(process for process in psutil.process_iter() if process.pid in children)
 
 
 def test_bisect(tmp_path):

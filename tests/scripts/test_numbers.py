@@ -27,6 +27,8 @@ from rlperf.scripts.numbers import read
         ("fps", "812 fps 5 episodes", 812),
         ("fps", "812 fps | 5 episodes", 812),
         ("it/s", "100%|██| 50/50 [00:01<00:00, 45.67it/s]", 45.67),
+        ("it/s", "1/9 [00:01<00:02, 5.00it/s]\r9/9 [00:18<00:00,  2.00s/it]", 0.5),
+        ("SPS", "2024-01-01 12:00:00,123 SPS 500", 500),
         ("steps/s", "Took 3 s (1_200 steps/s)", 1200),
         ("steps", "steps: 5, 300 steps/s", 5),
         ("sps", "sps: 5, eval_sps: 9, sps_max: 7, eval-sps: 3", 5),
@@ -54,12 +56,24 @@ def test_forms(name, output, value):
         ("SPS", "SPS: 1.234,5", "no finite number"),
         ("SPS", "SPS: 12,5", "no finite number"),
         ("elapsed", "elapsed: 0:01:23", "no finite number"),
+        ("SPS", "SPS: 1200\nSPS: N/A", "no finite number"),
+        ("SPS", "SPS: 1 900 000", "no finite number"),
+        ("time", "time: 1m 05s", "no finite number"),
+        ("real", "real\t0m1.234s", "no finite number"),
         ("fps", "1 fps 2", "either side"),
     ],
 )
 def test_what_cannot_be_read_is_not_guessed(name, output, message):
     with pytest.raises(ValueError, match=message):
         read(name, output)
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [("a: 900 msec", "a: 1.8 secs"), ("a: 1.2 M steps/s", "a: 600 k steps/s"), ("a (ms): 900", "a (s): 1.8")],
+)
+def test_another_unit_shows(outputs):
+    assert len({read("a", output).unit for output in outputs}) == 2
 
 
 @given(

@@ -79,7 +79,11 @@ def test_a_sleep_counts_in_full(measure, trusting):
 
 
 THREAD = "import threading\n(thread := threading.Thread(target=work)).start()\nwork()\nthread.join()"
-CHILD = "import subprocess, sys\nsubprocess.Popen([sys.executable, '-c', 'from work import *; work(9)'])\nwork(0.4)"
+CHILD = """
+import subprocess, sys
+subprocess.Popen([sys.executable, "-c", "from work import *; work(9)"])
+work(0.4)
+"""
 VECTOR = """
 import gymnasium as gym
 if __name__ == "__main__":
