@@ -29,10 +29,8 @@ print(json.dumps([path for path in sys.path[1:] if os.path.isdir(path)]))
 
 def _users_python() -> str:
     """rlperf may be installed as a tool, apart from the environment that is active."""
-    active = Path(
-        os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or os.devnull, "bin", "python"
-    )
-    return str(active) if active.exists() else sys.executable
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    return f"{active}/bin/python" if active and Path(active, "bin", "python").exists() else sys.executable
 
 
 def _borrow_users_packages(site: Path, checkout: Path) -> None:
@@ -123,11 +121,8 @@ class PlainProject(Project):
 
     def _install(self, folder: Path, checkout: Path, pin: Pin | None) -> environments.Installed:
         found = declared.find(declared.in_folder(checkout), self._start)
-        borrows, python, home = (
-            self._borrows or not found.files,
-            folder / "bin" / "python",
-            checkout / found.folder,
-        )
+        python, home = folder / "bin" / "python", checkout / found.folder
+        borrows = self._borrows or not found.files
         if borrows and self._extras.flags:
             raise installing.InstallError("--extra and --group need commits that declare their dependencies")
         wanted = _users_python() if borrows else _python_for(found)
@@ -137,13 +132,9 @@ class PlainProject(Project):
         elif found.package:
             installing.add(python, home, "--no-deps", f"--editable={checkout / found.package}")
         if pin:
-            if (
-                canonicalize_name(pin.package)
-                not in environments.installed(wanted if borrows else python).versions
-            ):
-                self.warnings.append(
-                    f"the project does not otherwise have {pin.package}, so it may not use it"
-                )
+            present = environments.installed(wanted if borrows else python).versions
+            if canonicalize_name(pin.package) not in present:
+                self.warnings.append(f"the project does not depend on {pin.package}, so it may not use it")
             installing.add(python, home, str(pin))
         if backend := missing_backend(environments.installed(python).versions):
             installing.add(python, home, backend)

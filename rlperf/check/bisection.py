@@ -158,8 +158,9 @@ class _Search:
         ]
         measured = any(row.verdict == "same" for row in report.cases)
         result.status = "unchanged" if measured and not unsure else "undecided"
-        with_own_note = {row.note or row.name: row for row in (unsure if measured else report.cases)}
-        result.notes += list(map(_described, with_own_note.values()))[:_MOST_NOTES]
+        # Cases that failed for one cause, as a script's do, get one note.
+        rows = {row.name if row.pairs else row.note: row for row in (unsure if measured else report.cases)}
+        result.notes += list(map(_described, rows.values()))[:_MOST_NOTES]
         if any(row.difference_interval for row in unsure):
             result.notes.append("To settle it, raise --budget or --threshold, or choose fewer cases with -b.")
         return False

@@ -58,13 +58,8 @@ def run_whole(
         take_turns([process], deadline)
         run = _result(side, process)
     if isinstance(first := side.first_runs.get(script), Run) and (kept := sandbox.kept_state):
-        # A script may only look whether its output exists, and then skip the work.
-        used = (
-            kept
-            if run.running < first.running / 2
-            else kept.intersection(map(os.path.realpath, process.read))
-        )
-        if used:
+        skips_work = run.running < first.running / 2  # it may only look whether its output exists
+        if used := kept if skips_work else kept.intersection(map(os.path.realpath, process.read)):
             raise errors.NotIsolated(
                 side,
                 f"{side.label} goes on from {min(used)}, which an earlier run wrote; let the script keep "

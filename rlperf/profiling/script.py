@@ -83,6 +83,8 @@ def script_profile(command: list[str], status: int, found: dict[str, Any]) -> Pr
         for name, spent in seconds.items()
     ]
     stacks = _without_profiler({stack: spent for own in split.values() for stack, spent in own.items()})
+    children = found["child_seconds"]
+    has_slow_blas = found["blas"] == "bundled" and _blas.preferred() == "openblas"
     doubts = {
         "no env step was seen in this process, so the env's share is unknown; the script must reset an "
         "env whose class derives from a library's, or has Env in its name": not steps,
@@ -93,13 +95,10 @@ def script_profile(command: list[str], status: int, found: dict[str, Any]) -> Pr
         "the script uses SIGALRM, so a thread took the samples, which favours native calls": found[
             "own_alarm"
         ],
-        f"child processes computed for {found['child_seconds']:.2g} s, which is not sampled; their env steps "
-        "count only if a vector env of this process returns them": found["child_seconds"]
-        > _CHILD_SHARE * total,
+        f"child processes computed for {children:.2g} s, which is not sampled; their env steps count only if "
+        "a vector env of this process returns them": children > _CHILD_SHARE * total,
         "MLX used its slow bundled BLAS for matrix products, although OpenBLAS is installed; call "
-        "`rlperf.use_openblas()` before importing MLX, or set LD_PRELOAD=libopenblas.so.0": found["blas"]
-        == "bundled"
-        and _blas.preferred() == "openblas",
+        "`rlperf.use_openblas()` before importing MLX, or set LD_PRELOAD=libopenblas.so.0": has_slow_blas,
         "the run was too short for the shares to be exact": total < _FEW_SAMPLES_SECONDS,
     }
     measured = bool(steps) and not found["in_other_threads"]

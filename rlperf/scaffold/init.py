@@ -190,12 +190,11 @@ def _place_config(
     paths = [path for path in (root / own, root / _SECOND_CONFIG) if path.is_file()]
     existing = next((path for path in paths if REQUIREMENTS.encode() in path.read_bytes()), None)
     declaration = declared.find(declared.in_folder(root), start)
-    follows = declaration.files and (not existing or OWN_DEPENDENCIES.encode() in existing.read_bytes())
-    if extras.flags and not (
-        follows and (not existing or all(f.encode() in existing.read_bytes() for f in extras.flags))
-    ):
+    present = existing.read_text("utf-8", "replace") if existing else ""
+    follows = declaration.files and (not existing or OWN_DEPENDENCIES in present)
+    if any(not follows or (existing and flag not in present) for flag in extras.flags):
         raise ValueError("--extra and --group work only for a new config, in a project that declares them")
-    if existing and has_envs and b"psutil" not in existing.read_bytes():  # it was made for a script
+    if existing and has_envs and "psutil" not in present:  # it was made for a script
         found = found | {"psutil": metadata.version("psutil")}
     pins = wanted_pins(root, found, brought(root, declaration, extras) if follows else set())
     if existing:

@@ -1,6 +1,7 @@
 """Reading a named number from a script's output, in the forms in which scripts print them."""
 
 import contextlib
+import functools
 import math
 import re
 from decimal import Decimal
@@ -87,6 +88,7 @@ def _by_pattern(pattern: str, output: str) -> Number | None:
     return None
 
 
+@functools.lru_cache(1024)  # each new pair has all of the earlier runs read again
 def read(name: str, output: str) -> Number:
     """The last one. `name` is the word beside it, or else a regular expression whose group is the number."""
     output = _COLOURS.sub("", output).replace("\r\n", "\n").replace("\r", "\n")

@@ -19,6 +19,7 @@ from rlperf.scripts.script import Run, ScriptError, ScriptHung
 
 INSIDE, GUARD = (str(Path(__file__).with_name(name)) for name in ("inside.py", "guard.py"))
 _MAX_OUTPUT_BYTES = 256 * 2**20
+_KEPT_OUTPUT = 4_000_000  # characters at its end
 _POLL_SECONDS = 0.1
 _CRASH = re.compile(r"(Exception in thread .*|Process \S+):\nTraceback ")  # Python still exits 0 after it
 
@@ -176,7 +177,7 @@ class ScriptProcess:
             raise ScriptError("one of its threads or processes crashed", output[: crash.end() + 2000])
         if not report.exists():
             raise ScriptError("it put another program in its own place; name that program's script", output)
-        run = Run(**ast.literal_eval(report.read_text()), output=output)
+        run = Run(**ast.literal_eval(report.read_text()), output=output[-_KEPT_OUTPUT:])
         return run._replace(children=max(run.children, sum(self._children.values())))
 
 

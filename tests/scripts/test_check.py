@@ -97,7 +97,8 @@ def test_nothing_that_it_writes_reaches_the_checkout_or_the_next_run(tmp_path):
             "an earlier run wrote",
         ),
         (
-            "import os, time\np = '{tree}-done'\nos.path.exists(p) or (time.sleep(0.5), open(p, 'w'))\nprint('SPS: 1')",
+            "import os, time\np = '{tree}-done'\nos.path.exists(p) or (time.sleep(1), open(p, 'w'))\n"
+            "print('SPS: 1')",
             "an earlier run wrote",
         ),
         ("import threading\nthreading.Thread(target=lambda: 1 / 0).start()\nprint('SPS: 1')", "crashed"),
