@@ -24,7 +24,7 @@ from rlperf.scripts.script import Quantity
 
 ERROR_RATE = 0.05  # the chance that any case of the whole suite gets a wrong interval
 _SECONDS_PER_CASE = 30  # of measuring, unless there is a budget for the whole check
-_SECONDS_PER_SCRIPT = 60  # all of its cases share them
+_SECONDS_PER_SCRIPT = 50  # all of its cases share them
 
 
 @dataclass(frozen=True)

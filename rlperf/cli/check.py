@@ -58,7 +58,7 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
     add(
         "--budget",
         type=options.seconds,
-        help="time for measuring (default: 30 s for each case that needs it, or a minute for a script)",
+        help="time for measuring (default: 30 s for each case that needs it, or 50 s for a script)",
     )
     add(
         "--timeout",

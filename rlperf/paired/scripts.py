@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import random
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ def run_whole(
         ScriptProcess(sandbox, side.timeout(case), guarded=is_first, sampler=sampler) as process,
     ):
         process.watches_children = watch
-        take_turns([process], deadline)
+        process.take_turn(deadline)
         run = _result(side, process)
     if isinstance(first := side.first_runs.get(script), Run) and (kept := sandbox.kept_state):
         skips_work = run.running < first.running / 2  # it may only look whether its output exists
@@ -123,6 +124,7 @@ class ScriptPairs:
         """Raises Unpairable if a side fails, since each has just run alone."""
         script, processes = quantity_of(case).script, {}
         timeout = _PATIENCE * (1 + max(run.seconds for run in self._whole[0]))
+        ratio = statistics.median([new.seconds / old.seconds for old, new in self._in_turns] or [1])
         try:
             with contextlib.ExitStack() as stack:
                 for side in random.sample(self.sides, 2):
@@ -130,7 +132,7 @@ class ScriptPairs:
                         side.sandbox(script), timeout, in_turns=True, variables=self._variables
                     )
                     processes[side] = stack.enter_context(process)
-                take_turns(list(processes.values()), self._deadline)
+                take_turns({processes[self.sides[0]]: 1, processes[self.sides[1]]: ratio}, self._deadline)
                 self._in_turns.append([_result(side, processes[side]) for side in self.sides])
         except (ScriptError, errors.BenchmarkFailed) as error:
             cause = str(error).strip().rpartition("\n")[2]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # Of CPU time, so that no sleep is cut short. Python runs the handler only between native calls.
-_TURN_SECONDS = 0.01
+_TURN_SECONDS = 0.003
 _IDLE_SECONDS = 0.012  # long enough for the system to account for a running thread
 _LONGEST_SPIN = 0.5
 _TURN_PER_WAIT = 3  # for a side that waits for its threads to stop spinning, so that it mostly runs

@@ -10,7 +10,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from rlperf._processes import Guard
@@ -181,7 +181,7 @@ class ScriptProcess:
         return run._replace(children=max(run.children, sum(self._children.values())))
 
 
-def take_turns(processes: Sequence[ScriptProcess], deadline: float = math.inf) -> None:
-    """Until all have ended. The one that has had less time goes next."""
-    while running := [process for process in processes if not process.has_ended]:
-        min(running, key=lambda process: process.own_seconds).take_turn(deadline)
+def take_turns(lengths: Mapping[ScriptProcess, float], deadline: float = math.inf) -> None:
+    """The one that has had less of its expected time goes next, so that neither runs on alone at the end."""
+    while running := [process for process in lengths if not process.has_ended]:
+        min(running, key=lambda process: process.own_seconds / lengths[process]).take_turn(deadline)

@@ -21,7 +21,7 @@ version = "1"
 requires-python = ">=3.11"
 dependencies = ["gymnasium", "numpy"]
 """
-# It takes about two seconds. So many percent of its steps are taken twice, and counted once.
+# It takes about two seconds. It takes so many percent more steps than it counts.
 _SCRIPT = """import time
 import gymnasium as gym
 import numpy as np
@@ -29,12 +29,11 @@ import numpy as np
 env, weights = gym.make("CartPole-v1"), np.random.default_rng(0).normal(size=4)
 observation, _ = env.reset(seed=0)
 start = time.time()
-for step in range(120_000):
-    for _ in range(1 + (step % 100 < {percent})):
-        observation, _, terminated, truncated, _ = env.step(int(observation @ weights > 0))
-        if terminated or truncated:
-            observation, _ = env.reset()
-print(f"SPS: {{(step + 1) / (time.time() - start):,.0f}}")
+for _ in range(1200 * (100 + {percent})):
+    observation, _, terminated, truncated, _ = env.step(int(observation @ weights > 0))
+    if terminated or truncated:
+        observation, _ = env.reset()
+print(f"SPS: {{120_000 / (time.time() - start):,.0f}}")
 """
 
 
