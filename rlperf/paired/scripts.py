@@ -18,6 +18,7 @@ from rlperf.scripts.script import PRINTED, Quantity, Run, ScriptError, ScriptHun
 
 _MOST_COMPARISONS = 3  # of turns with whole runs; a disagreement in one may be noise
 _PATIENCE = 5  # times a whole run, and as many seconds: after that, a side is waiting for the other
+_COLD_FACTOR, _COLD_SECONDS = 3, 0.2  # cold caches and noise rarely slow a first run by more than both
 _COARSE = 0.02  # a step of a printed number's last digit, as a share of it, that is worth a remark
 
 
@@ -59,7 +60,8 @@ def run_whole(
         process.take_turn(deadline)
         run = _result(side, process)
     if isinstance(first := side.first_runs.get(script), Run) and (kept := sandbox.kept_state):
-        skips_work = run.running < first.running / 2  # it may only look whether its output exists
+        # It may only look whether its output exists.
+        skips_work = run.running < (first.running - _COLD_SECONDS) / _COLD_FACTOR
         if used := kept if skips_work else kept.intersection(map(os.path.realpath, process.read)):
             raise errors.NotIsolated(
                 side,

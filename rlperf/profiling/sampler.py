@@ -24,6 +24,7 @@ _Stack = tuple[Frame, ...]  # innermost first
 
 _RESUME = opcode.opmap.get("RESUME")
 _SOON = 5e-5  # a timer set to zero is off, and one that ends inside its handler nests another
+_AGAIN = 0.5  # Python holds back every signal that comes just before a sleep, until another one comes
 _LATE = 2e-4  # seconds of computing past a sample's time, which show a native operation
 _REST = 20  # times the cost of a sample
 _ALERT_SAMPLES = 30
@@ -140,7 +141,7 @@ class Sampler:
             wait = max(self._wait(), at_least)
             self._rings_at = monotonic() + wait
             self._late_at = thread_time() + wait + _LATE
-            setitimer(ITIMER_REAL, wait)
+            setitimer(ITIMER_REAL, wait, max(wait, _AGAIN))
 
     def _bill(self, stack: _Stack) -> None:
         """Give `stack` every sample that has come due."""

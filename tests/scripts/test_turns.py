@@ -115,9 +115,10 @@ time.sleep(max(0.45 - (datetime.now() - start).total_seconds(), 0))
     ids=["thread", "child", "vector env", "queue", "lock", "native wait"],
 )
 def test_the_sides_run_whole_where_turns_would_mislead(measure, code, cause):
+    before = set(psutil.pids())
     remarks = measure(code)[1]
     assert "ran whole" in remarks and cause in remarks
-    assert not psutil.Process().children(recursive=True)
+    assert {child.pid for child in psutil.Process().children(recursive=True)} <= before
 
 
 def test_a_pool_that_only_spins_is_waited_for(measure, trusting):
