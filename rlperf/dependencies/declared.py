@@ -1,5 +1,6 @@
 """Which file of a commit says what it needs."""
 
+import functools
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,7 @@ def in_folder(top: Path) -> Reader:
 
 
 def in_commit(repository: Path, commit: str) -> Reader:
+    @functools.cache  # each reading starts git
     def read(name: Path) -> str | None:
         try:
             return git(repository, "cat-file", "blob", f"{commit}:{name}").lstrip("\ufeff")
@@ -41,9 +43,7 @@ class Declaration(NamedTuple):
     """Paths are from the top of the repository."""
 
     folder: Path
-    files: list[
-        Path
-    ]  # the lock; or else the project's own description and a requirements file, if it has them
+    files: list[Path]  # the lock; or else pyproject.toml or setup.py, and a requirements file
     package: Path | None  # the nearest folder that can be installed
     requires_python: str | None
 

@@ -1,7 +1,6 @@
 """A script, what one run of it shows, and the quantities that are read from that."""
 
 import os
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,9 +46,6 @@ class Script:
         """The folder of the repository that holds it, or else the one in which it runs."""
         found = Path(os.path.normpath(Path(self.folder, self.file or self.name.replace(".", "/")))).parent
         return Path(self.folder) if found.is_absolute() or ".." in found.parts else found
-
-    def __str__(self) -> str:
-        return shlex.join(self.command)
 
 
 class Run(NamedTuple):
