@@ -5,7 +5,7 @@ They only describe the work. rlperf's plugin runs it, from the checkout of the c
 
 from typing import Any, ClassVar
 
-from rlperf.scripts.script import PEAK_MEMORY, PRINTED, RUNNING_TIME, START_UP, TOTAL_TIME
+from rlperf.scripts.script import PEAK_MEMORY, PRINTED, RUNNING_TIME, START_UP, TOTAL_TIME, Script
 from rlperf.tracking.benchmark import check_version
 
 
@@ -45,7 +45,7 @@ class ScriptBenchmark:
     def __init_subclass__(cls) -> None:
         if not (command := _strings(cls, "command")):
             return
-        name = command[1] if command[0] == "-m" else command[0]
+        name = Script(tuple(command)).name
         timed = {"unit": "seconds", "type": "time"}
         summary = f"One run of {name}, without its imports."
         _declare(
@@ -83,7 +83,7 @@ class ScriptBenchmark:
 
 
 class ColdStartBenchmark:
-    """A new process that imports an env and makes it."""
+    """A new process that imports an env, makes it and closes it."""
 
     version: ClassVar[str]
     env: ClassVar[str]  # named as for `rlperf env`
@@ -92,7 +92,7 @@ class ColdStartBenchmark:
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "env"):
-            command = ["-m", "rlperf.tracking.cold_start", cls.env, repr(cls.kwargs)]
+            command = ["-m", "rlperf.targets.cold_start", cls.env, repr(cls.kwargs)]
             summary = (cls.__doc__ or "").strip().split("\n")[0]
             _declare(
                 cls,

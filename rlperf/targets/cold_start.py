@@ -1,4 +1,7 @@
-"""What a `ColdStartBenchmark` runs. Its arguments are the env, and its keywords as Python spells them."""
+"""What a `ColdStartBenchmark` runs. Its arguments are the env, and its keywords as Python spells them.
+
+The whole process is timed, so this file is in the package of rlperf that imports the least.
+"""
 
 import math
 import sys
