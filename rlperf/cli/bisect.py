@@ -11,7 +11,9 @@ exit status: 0 a gain, or no change; 1 a slowdown; 2 no single answer could be g
 
 import argparse
 
-from rlperf.cli import check, scripts
+from rlperf.cli import check
+
+_THRESHOLD = 0.02
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +22,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("new", nargs="?", metavar="NEW", help="one from after it (default: HEAD)")
     help = "name the release of a package instead, on one commit (default: HEAD)"
     add("--dependency", nargs=3, metavar=("PACKAGE", "OLD", "NEW"), help=help)
-    check.add_measuring(parser, threshold=0.02)
+    check.add_measuring(parser, threshold=_THRESHOLD)
+
+
+def _flags(args: argparse.Namespace) -> list[str]:
+    """Those that say what to measure and how, for the commands that a bisection suggests."""
+    repeated = ["bench", "higher", "lower", "data", "extra", "group"]
+    words = [f"--{flag}={value}" for flag in repeated for value in getattr(args, flag)]
+    words += [
+        f"--{flag}={value}" for flag in ("config", "budget", "timeout") if (value := getattr(args, flag))
+    ]
+    if args.threshold != _THRESHOLD:
+        words.append(f"--threshold={100 * args.threshold:g}%")
+    if args.script:
+        return [*words, "--script", *args.script]
+    return [*words, "--module", *args.module] if args.module else words
 
 
 def run(args: argparse.Namespace) -> int:
@@ -35,8 +51,6 @@ def run(args: argparse.Namespace) -> int:
         if args.dependency:
             result = bisection.bisect_releases(project, old, args.dependency, settings, say, progress)
         else:
-            result = bisection.bisect(
-                project, old, new or "HEAD", settings, say, progress, scripts.typed(args)
-            )
+            result = bisection.bisect(project, old, new or "HEAD", settings, say, progress, _flags(args))
     print(result.to_json() if args.json else rendering.bisection_as_text(result))
     return result.exit_status

@@ -73,13 +73,3 @@ def extras(args: argparse.Namespace) -> "Extras":
     from rlperf.dependencies.installing import Extras
 
     return Extras(tuple(args.extra), tuple(args.group))
-
-
-def typed(args: argparse.Namespace) -> list[str]:
-    """These flags, for a command that is suggested."""
-    flags = ["bench", "higher", "lower", "data", "extra", "group"]
-    words = [f"--{flag}={value}" for flag in flags for value in getattr(args, flag)]
-    words += [f"--config={args.config}"] if args.config else []
-    return words + (
-        ["--script", *args.script] if args.script else ["--module", *args.module] if args.module else []
-    )

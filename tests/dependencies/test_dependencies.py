@@ -59,9 +59,11 @@ def lock(repo, version):
 def test_a_lock_bump_shows_at_its_commit_and_bisect_finds_the_release(tmp_path):
     commit(tmp_path, project("toydep"))
     commits = [lock(tmp_path, version) for version in ("1.0", "1.4", "1.4")]
-    output = run("rlperf", "bisect", commits[0], *RATE, cwd=tmp_path, status=1)[0]
+    limits = ["--threshold", "0.07", "--budget", "2m", "--timeout", "90"]
+    output = run("rlperf", "bisect", commits[0], *limits, *RATE, cwd=tmp_path, status=1)[0]
     assert f"{commits[1][:8]} (Change) made it slower" in output and "toydep 1.0 to 1.4" in output
     _, command, *arguments = shlex.split(output.strip().rpartition("\n")[2])
+    assert {"--threshold=7%", "--budget=120.0", "--timeout=90.0"} <= set(arguments)
     found = json.loads(
         run("rlperf", command, "--json", *arguments, cwd=tmp_path, status=1, PIP_NO_INDEX="1")[0]
     )
