@@ -11,7 +11,7 @@ from rlperf.paired.direction import is_rate
 from rlperf.paired.profiles import FunctionTime
 
 if TYPE_CHECKING:
-    from rlperf.check.bisection import Bisection, Probe
+    from rlperf.check.bisection_report import Bisection, Probe
 
 MAX_MARKDOWN = 60_000  # GitHub refuses a comment of over 65,536 characters
 
