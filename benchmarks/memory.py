@@ -32,6 +32,9 @@ class Create(Benchmark):
     def workload(self, transitions: int, device: str) -> Any:
         return self.call(storing(self, transitions), transitions)
 
+    def compared_output(self, buffer: Any) -> Any:
+        return len(buffer), buffer.sample(1000)
+
 
 class Held(MemoryBenchmark):
     """The bytes that the stored transitions hold."""

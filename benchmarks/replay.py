@@ -21,7 +21,7 @@ class _Replay(Benchmark):
     axis, label = "capacity", "ReplayBuffer"
 
     def full_buffer(self, capacity: int) -> Any:
-        buffer = self.require("rlperf.kernels:ReplayBuffer")(capacity)
+        buffer = self.buffer = self.require("rlperf.kernels:ReplayBuffer")(capacity)
         buffer.add(transitions(capacity))
         return buffer
 
@@ -44,6 +44,9 @@ class Fill(_Replay):
 
         return self.call(fill, capacity)
 
+    def compared_output(self, _: None) -> Any:
+        return len(self.buffer), self.buffer.sample(1000)
+
 
 class Add(_Replay):
     """Adding to a full buffer, which wraps."""
@@ -53,7 +56,15 @@ class Add(_Replay):
     grid = {"rows_per_add": [1, 256], "capacity": CAPACITIES, "device": ["cpu"]}
 
     def workload(self, rows_per_add: int, capacity: int, device: str) -> Any:
+        self.rows = rows_per_add
         return self.call(adding(self.full_buffer(capacity), rows_per_add), rows_per_add)
+
+    def compared_output(self, _: None) -> Any:
+        """From a small buffer that has wrapped, since a sample of a large one would miss the new rows."""
+        buffer = type(self.buffer)(self.rows + 3)
+        buffer.add({name: column[::-1] for name, column in transitions(self.rows + 2).items()})
+        adding(buffer, self.rows)()
+        return len(buffer), buffer.sample(1000)
 
 
 class Sample(_Replay):

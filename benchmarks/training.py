@@ -17,7 +17,7 @@ class Episode(Benchmark):
     def workload(self, steps: int, device: str, form: str) -> Any:
         make_vec = self.require("rlperf.kernels:make_vec")
         env = make_vec("Pendulum-v1", max_episode_steps=steps, form=form)
-        buffer = self.require("rlperf.kernels:ReplayBuffer")(1000)
+        buffer = self.buffer = self.require("rlperf.kernels:ReplayBuffer")(1000)
         policy = self.require("rlperf.kernels:ActorCritic")(3, 1, continuous=True)
         learn = agents.replay_update(self, policy, form, buffer)
 
@@ -33,6 +33,9 @@ class Episode(Benchmark):
                     learn()
 
         return self.call(episode, steps)
+
+    def compared_output(self, _: None) -> Any:
+        return self.buffer.sample(1000)
 
 
 class Iteration(Benchmark):

@@ -21,7 +21,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7 # zizmor: ignore[unpinned-uses]
         with:
-          fetch-depth: 2
+          fetch-depth: 0 # any commit of the pull request may accept a slowdown
           persist-credentials: false
       - uses: actions/setup-python@v6 # zizmor: ignore[unpinned-uses]
         with:

@@ -14,11 +14,12 @@ from asv.results import get_result_hash_from_prefix
 
 from rlperf._text import one_line
 from rlperf.builds import invocation
-from rlperf.history import lineages, results
+from rlperf.history import lineages, output_changes, results
 from rlperf.history.ledger import Key, Ledger
 from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, Paired, Params, Result, is_measured, was_tried
 from rlperf.history.results import ResultFile
+from rlperf.paired.cases import case_name
 from rlperf.paired.direction import higher_is_better
 from rlperf.paired.estimates import Interval
 
@@ -139,6 +140,7 @@ _UNITS = "Not compared (x), since the unit changed: {items}."
 _FAILED = "The latest run failed, so the number is from an earlier one: {items}."
 _TOO_WIDE = "Too wide to use, so a change can hide in them: {items}."
 _REMARKS = "Remarks: {items}."
+_OUTPUTS = "The output changed, so the two commits may not do the same work: {items}."
 _HIGHER = "Higher is better, so + marks a fall: {items}."
 
 
@@ -170,7 +172,7 @@ def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str
             stored = next(filter(None, pair)).file.benchmarks[name]
             higher = higher_is_better(suite[name]) if name in suite else bool(stored.higher_is_better)
             notes[_HIGHER].update([name] if higher else ())
-            case = f"{name}({', '.join(params)})" if params else name
+            case = case_name(name, params)
             if not _take_notes(notes, case, pair, suite.get(name, {}), conf.project):
                 pair[0] = _Stored(None, "another level", old_files[0])
             for side, one in enumerate(pair):
@@ -210,6 +212,10 @@ def _take_notes(
         notes[_UNITS].add(f"{case} ({a.unit} to {b.unit})")
         return False
     notes[_BACKFILL] |= {one.file.header.commit_hash[:8] for one in (a, b) if one.file.backfill}
+    if isinstance(a.result, Paired) and isinstance(b.result, Paired):
+        commits = a.file.header.commit_hash, b.file.header.commit_hash
+        if found := output_changes.between(commits[0], a.result, commits[1], b.result):
+            notes[_OUTPUTS].add(f"{case} ({found[0]})")
     notes[_PACKAGES] |= _package_changes(a.file, b.file, project)
     if not (isinstance(a.result, Paired) and isinstance(b.result, Paired)):
         notes[_UNPAIRED].update([case] if benchmark.get("type") == "time" else ())

@@ -81,6 +81,14 @@ class Invocation:
             order = git(self.root, "rev-list", "--all", "HEAD", "--date-order", "--reverse").split()
         return Ledger(self.machine_dir, order)
 
+    def line_through(self, commit: str) -> tuple[list[str], list[str]]:
+        """The commits before it and those after it, along first parents; the nearest come first."""
+        with contextlib.suppress(ValueError):
+            for tip in *(branch or "HEAD" for branch in self.conf.branches), commit:
+                if commit in (line := git(self.root, "rev-list", "--first-parent", tip, "--").split()):
+                    return line[line.index(commit) + 1 :], line[: line.index(commit)][::-1]
+        return [], []
+
     @functools.cached_property
     def lineages(self) -> dict[str, str]:
         """By the environment's name. The config's own come first, whichever this command runs in."""

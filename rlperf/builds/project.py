@@ -90,6 +90,7 @@ class Project(abc.ABC):
         return [f"the packages differ: {', '.join(changed)}"] if changed else []
 
     def will_compare(self, base: str, head: str | None) -> None:
+        self.compared = base, head or "HEAD"
         if not succeeds(self.root, "merge-base", "--is-ancestor", base, head or "HEAD"):
             self.warnings.append(
                 "base is not an ancestor of head, so its own later changes count too, in reverse; "

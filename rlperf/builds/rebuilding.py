@@ -1,9 +1,9 @@
-"""A baseline, made again from its record."""
+"""A measured commit, made again from its record: a baseline, or a neighbour whose output is compared."""
 
 import copy
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 from asv import util
@@ -15,6 +15,16 @@ from rlperf._git import git, succeeds
 from rlperf.builds import environments, indexes, pristine
 from rlperf.builds.locks import remove_unused
 from rlperf.history.results import Build
+
+
+class Role(NamedTuple):
+    name: str
+    most_kept: int | None  # of such environments
+    without_it: str
+
+
+BASELINE = Role("baseline", None, "Trying another measured commit as the baseline.")
+NEIGHBOUR = Role("neighbour", 4, "Only the checksums of its outputs are compared.")
 
 
 class BaselineNotFetched(Exception):
@@ -67,9 +77,9 @@ def _fetch(repo: Any, commit: str) -> None:
     repo.get_hash_from_name(commit)
 
 
-def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | None) -> Any | None:
+def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | None, role: Role) -> Any | None:
     """Its environment, with its commit installed; None, and a warning, if that can no longer be done."""
-    conf, home = copy.copy(conf), Path(conf.env_dir, "baselines").resolve()
+    conf, home = copy.copy(conf), Path(conf.env_dir, f"{role.name}s").resolve()
     conf.env_dir = str(home / build.id)
     commands = {key: (own_config or {}).get(key) for key in environments.COMMANDS}
     if environments.commands_hash(list(commands.values())) == build.commands:
@@ -82,7 +92,7 @@ def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | Non
             or not env.check_presence()
             or any(_differences(env, build))
         ):
-            log.info(f"Building the baseline {build.commit[:8]}")
+            log.info(f"Building the {role.name} {build.commit[:8]}")
             with log.indent():
                 pristine.restore(env)
                 env.install_project(conf, repo, build.commit)
@@ -93,10 +103,7 @@ def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | Non
         cause = (getattr(error, "stderr", "") or str(error)).strip().rpartition("\n")[2]
     else:
         os.utime(conf.env_dir)
-        remove_unused(home)
+        remove_unused(home, role.most_kept)
         return env
-    log.warning(
-        f"The baseline {build.commit[:8]} cannot be built ({cause}). "
-        "Trying another measured commit as the baseline."
-    )
+    log.warning(f"The {role.name} {build.commit[:8]} cannot be built ({cause}). {role.without_it}")
     return None

@@ -81,9 +81,10 @@ class Recording:
         stored = self._entry(benchmark, params, result)
         old = stored.cases.get(params)
         if isinstance(result, Unpaired):
-            appends = self._run.flag("append_samples") and isinstance(old, Unpaired)
+            appends = self._run.flag("append_samples") and isinstance(old, Unpaired) and not result.seeds
             result = _with_statistics(result, old.samples if appends else None)  # type: ignore[union-attr]
-        if is_measured(result) and not (self._run.flag("record_samples") or self._run.flag("append_samples")):
+        keeps_samples = self._run.flag("record_samples") or self._run.flag("append_samples")
+        if is_measured(result) and not (keeps_samples or getattr(result, "seeds", None)):
             result = result._replace(samples=None)
         if old or stored.version == benchmark["version"]:
             stored.cases[params] = updated(old, result)

@@ -20,11 +20,14 @@ from rlperf.builds.environments import describe, unfollowed_lock
 from rlperf.builds.invocation import Invocation
 from rlperf.builds.recording import Recording
 from rlperf.history.finished import Finished, as_unpaired, measure_unpaired
+from rlperf.history.outputs import Neighbours
 from rlperf.history.pairing import Pairing
 from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, is_measured, now
 from rlperf.history.results import Build
+from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE
 from rlperf.paired.cases import Case, cases_of
+from rlperf.paired.recordings import Plan
 from rlperf.paired.runner import Runner, Sample
 from rlperf.paired.sides import Side
 from rlperf.paired.unpaired import run_once
@@ -96,6 +99,7 @@ class _Commit:
         self._left = Counter(case.benchmark for case in self._cases)
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self._too_wide: list[str] = []
+        self._neighbours: dict[str, Side | None] = {}  # by build
         self._settings = {
             name: Settings.of_run().with_attributes(benchmarks[name], log.warning) for name in self._left
         }
@@ -146,27 +150,38 @@ class _Commit:
             return (as_unpaired(run_once(self._head, case), "a quick run") for case in cases)
         if self._why_unpaired:
             return measure_unpaired(self._head, cases, self._why_unpaired, progress)
+        lineage, line = run.lineages[env.name], run.line_through(self._head.commit)
+        plan = Plan.among(sum(math.prod(map(len, benchmark["params"])) for benchmark in run.benchmarks))
         return Pairing(
             self._head,
             describe(env, self._head.commit, run.installed(env)),
-            run.lineages[env.name],
+            lineage,
             run.ledger,
             self._baseline,
             log.warning,
+            Neighbours(self._head, run.ledger, lineage, *line, self._neighbour, plan),
             earlier=self._recording.earlier,
             settings=lambda case: self._settings[case.benchmark],
             promote=setting() == "new-baseline",
             progress=progress,
         ).measure(cases)
 
-    def _baseline(self, build: Build) -> Side | None:
+    def _rebuilt(self, build: Build, role: rebuilding.Role, built: dict[str, Side | None]) -> Side | None:
         run = self._run
-        if build.id not in run.baselines:
-            env = rebuilding.rebuilt(run.conf, run.repo, build, run.own_config(build.commit))
-            run.baselines[build.id] = side = env and run.side(env)
+        if build.id not in built:
+            env = rebuilding.rebuilt(run.conf, run.repo, build, run.own_config(build.commit), role)
+            built[build.id] = side = env and run.side(env)
             if side:
-                side.label, side.attributes = f"the baseline {build.commit[:8]}", self._head.attributes
-        return run.baselines[build.id]
+                side.label, side.attributes = f"the {role.name} {build.commit[:8]}", self._head.attributes
+        return built[build.id]
+
+    def _baseline(self, build: Build) -> Side | None:
+        return self._rebuilt(build, rebuilding.BASELINE, self._run.baselines)
+
+    def _neighbour(self, build: Build) -> Side | None:
+        return self._run.baselines.get(build.id) or self._rebuilt(
+            build, rebuilding.NEIGHBOUR, self._neighbours
+        )
 
     def _add(self, finished: Finished) -> None:
         case, result, name = finished.case, finished.result, finished.case.benchmark
@@ -182,6 +197,9 @@ class _Commit:
                 result = result._replace(remark="; ".join(filter(None, remarks)))
             if case.timed and not self._why_unpaired and not self._options.get("quick"):
                 remarks.append(getattr(result, "reason", None))
+            for change in getattr(result, "output_changes", None) or ():
+                if change.verdict in (DIFFERS, UNREPEATABLE):
+                    remarks.append(f"its output is not that of {change.commit[:8]}: {change.note}")
             self._remarks[name] += [f"{case.name}: {remark}" for remark in remarks if remark]
         if complaint := self._settings[name].complaint(result, self._benchmarks[name]):
             self._too_wide.append(f"{case.name}: {complaint}")

@@ -8,7 +8,9 @@ from rlperf._heartbeat import Progress
 from rlperf.builds.project import Pin, Project
 from rlperf.check import gate
 from rlperf.check.bisection_report import Bisection
-from rlperf.check.search import Search, commits_between
+from rlperf.check.output_search import OutputSearch
+from rlperf.check.search import commits_between
+from rlperf.check.speed_search import SpeedSearch
 from rlperf.dependencies.index import releases
 from rlperf.paired.sides import Side
 
@@ -21,16 +23,21 @@ def bisect(
     say: Callable[[str], object],
     progress: Progress,
     flags: Sequence[str] = (),
+    *,
+    output: bool = False,
 ) -> Bisection:
     """After Ctrl-C, the result holds the range so far. `flags` go into the commands that it suggests."""
-    start, result = time.monotonic(), Bisection(project.resolve(old), project.resolve(new))
+    start, result = (
+        time.monotonic(),
+        Bisection(project.resolve(old), project.resolve(new), follows_output=output),
+    )
     line, result.range = commits_between(project, result.old, result.new), (result.old, result.new)
     project.will_compare(result.old, result.new)
 
     def build(place: str, commit: str) -> Side:
         return project.build(place, commit, commit[:8])
 
-    search = Search(project, options, say, progress, result.short, build)
+    search = (OutputSearch if output else SpeedSearch)(project, options, say, progress, result.short, build)
     with contextlib.suppress(KeyboardInterrupt):
         if search.choose_case(result):
             search.narrow(line, result)
@@ -47,17 +54,19 @@ def bisect_releases(
     options: gate.Options,
     say: Callable[[str], object],
     progress: Progress,
+    *,
+    output: bool = False,
 ) -> Bisection:
     """On one commit. `dependency` is a package, and its old and new versions."""
     start, (package, old, new), commit = time.monotonic(), dependency, project.resolve(commit)
-    result = Bisection(old, new, range=(old, new), package=package)
+    result = Bisection(old, new, range=(old, new), package=package, follows_output=output)
     line = releases(package, old, new)
     project.will_compare(commit, commit)
 
     def build(place: str, version: str) -> Side:
         return project.build(place, commit, f"{package} {version}", Pin(package, version))
 
-    search = Search(project, options, say, progress, result.short, build)
+    search = (OutputSearch if output else SpeedSearch)(project, options, say, progress, result.short, build)
     with contextlib.suppress(KeyboardInterrupt):
         if search.choose_case(result):
             search.narrow(line, result)

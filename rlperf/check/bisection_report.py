@@ -19,6 +19,7 @@ class Probe:
     problem: str | None = None  # why it could not be measured
     difference: float | None = None
     difference_interval: tuple[float, float] | None = None
+    output: str | None = None
 
 
 @dataclass
@@ -44,6 +45,15 @@ class Bisection:
     package: str | None = None
     version: str | None = None
     commands: list[str] = field(default_factory=list)  # that bisect each package which `commit` changed
+    follows_output: bool = False  # and not the speed; `case` is then over `range`
+
+    @property
+    def has_range(self) -> bool:
+        return self.status in ("found", "range", "gradual")
+
+    def take_figures(self, source: "Probe | Bisection") -> None:
+        self.ratio, self.interval = source.ratio, source.interval
+        self.difference, self.difference_interval = source.difference, source.difference_interval
 
     def short(self, name: str) -> str:
         return name if self.package else name[:8]
@@ -51,7 +61,7 @@ class Bisection:
     @property
     def exit_status(self) -> int:
         if self.status in ("found", "gradual"):
-            return int(bool(self.case and self.case.verdict == "slower"))
+            return int(self.follows_output or bool(self.case and self.case.verdict == "slower"))
         return 0 if self.status == "unchanged" else 2
 
     def to_json(self) -> str:

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from rlperf.check import rendering, report
+from rlperf.check import rendering, shards
 
 MARKER = "<!-- rlperf check -->"
 AUTHOR = "github-actions[bot]"
@@ -37,7 +37,7 @@ def post(folder: Path) -> int:
         raise ValueError("this runs only in a GitHub workflow that `workflow_run` started")
     repository, run = f"repos/{event['repository']['full_name']}", event["workflow_run"]
     try:
-        text = rendering.as_markdown(report.merge(sorted(map(str, folder.glob("*.json")))))
+        text = rendering.as_markdown(shards.merge(sorted(map(str, folder.glob("*.json")))))
     except ValueError:
         text = "### rlperf check: it did not finish\n"
     body = f"{MARKER}\n{text}\n[The run]({run['html_url']})"

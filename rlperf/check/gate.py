@@ -1,25 +1,30 @@
-"""The check: measuring two sides' cases, and giving each its verdict."""
+"""The check: measuring two sides' cases, and comparing their outputs."""
 
 import dataclasses
 import math
+import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from rlperf import _quantities
+from rlperf._git import git
 from rlperf._heartbeat import Progress, silent
 from rlperf.builds.project import Pin, Project
 from rlperf.check import scripts
 from rlperf.check.report import CaseReport, Report, Revision
 from rlperf.check.selection import Filter, find_cases
+from rlperf.check.verdicts import Limits, case_report, with_output
+from rlperf.history import acceptances
+from rlperf.history.acceptances import Acceptance
+from rlperf.paired import outputs
 from rlperf.paired.cases import Case
-from rlperf.paired.errors import BenchmarkSkipped, NotIsolated, Unsupported
-from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.profiles import largest_changes, subject
+from rlperf.paired.recordings import Plan
 from rlperf.paired.sides import Side
 from rlperf.paired.stopping import StoppingRule
 from rlperf.paired.suite_files import SuiteFiles
 from rlperf.paired.trials import Trial, gather
-from rlperf.paired.unpaired import run_once
 from rlperf.scripts.script import Quantity
 
 ERROR_RATE = 0.05  # the chance that any case of the whole suite gets a wrong interval
@@ -36,84 +41,32 @@ class Options:
     shard: tuple[int, int] = (1, 1)
     profile: bool = False
     cases: Sequence[Case] = ()  # a script's, in place of the suite's
+    first_seed: int | None = None  # by default a random one, so that a second check is new evidence
+    acceptances: Sequence[Acceptance] = ()
+
+    def draw_seed(self) -> int:
+        return random.randrange(10**6) if self.first_seed is None else self.first_seed
 
 
-def stopping_rule(threshold: float, cases: int, seconds: float = _SECONDS_PER_CASE) -> StoppingRule:
-    return StoppingRule(ERROR_RATE / cases, lambda found: found.verdict(threshold) != "inconclusive", seconds)
+def stopping_rule(limits: Limits, cases: int, seconds: float = _SECONDS_PER_CASE) -> StoppingRule:
+    return StoppingRule(ERROR_RATE / cases, limits.is_answer, seconds)
 
 
-def _failed_before(trial: Trial, base: Side) -> bool:
-    """Whether the benchmark, as base had it, fails at base too."""
-    if not trial.case.is_in_suite or not (
-        own := base.own_cases.get(trial.case.name) if base.own_files else trial.case
-    ):
-        return False
-    error = trial.base_error if own.definition == trial.case.definition else run_once(base, own).error
-    return bool(error) and not isinstance(error, BenchmarkSkipped)
+def _limits(case: Case, options: Options, warnings: list[str]) -> Limits:
+    """A benchmark may use the name `threshold` for something else, so one that makes no sense is no error."""
+    threshold = options.threshold
+    try:
+        threshold = _quantities.share(case.threshold) if case.threshold else threshold
+    except ValueError as error:
+        warnings.append(f"the threshold of {case.benchmark} is not used: {error}")
+    return Limits(threshold, acceptances.largest_for(case.name, options.acceptances), case.higher_is_better)
 
 
-def _ran_before(case: Case, base: Side) -> bool:
-    """Whether base runs an older form of the benchmark, which the newer one is meant to continue."""
-    own = base.own_cases.get(case.name)
-    if not own or own.definition == case.definition or base.has_other_version(case):
-        return False
-    return not run_once(base, own).error
-
-
-def _without_estimate(trial: Trial, base: Side, report: CaseReport) -> CaseReport:
-    old, new, replace = trial.base_error, trial.head_error, dataclasses.replace
-    if foreign := next((error for error in (old, new) if isinstance(error, NotIsolated | Unsupported)), None):
-        return replace(report, note=str(foreign))
-    if isinstance(new, BenchmarkSkipped) and old:
-        return replace(report, verdict="skipped", note=str(new))
-    if isinstance(new, BenchmarkSkipped):
-        note = f"it runs at base, but is skipped at head: {new}"
-        return replace(report, verdict="removed", skipped_at_head=True, note=note)
-    if new and _failed_before(trial, base):
-        return replace(report, verdict="failed", note=f"{new} (it does not run at base either)")
-    if new:
-        return replace(report, verdict="failed", broke=True, note=str(new))
-    if old and _ran_before(trial.case, base):
-        note = f"the benchmark changed, and base cannot run the newer one ({old})"
-        return replace(report, note=f"{note}; give it a new `version` to accept that")
-    if old:  # if it has been measured, base can run it, and has failed by chance
-        is_new = trial.case.is_in_suite and not trial.pairs
-        return replace(report, verdict="new" if is_new else "inconclusive", note=f"at base: {old}")
-    if trial.unpairable:
-        return replace(report, note=f"it cannot be paired: {trial.unpairable}")
-    return replace(report, note="the check ended before it reached this case")
-
-
-def _case_report(trial: Trial, threshold: float, base: Side) -> CaseReport:
-    case = trial.case
-    report = CaseReport(
-        case.name, case.unit, "inconclusive", pairs=len(trial.pairs), higher_is_better=case.higher_is_better
-    )
-    if trial.has_failed or not trial.pairs:
-        return _without_estimate(trial, base, report)
-    found = trial.rule.estimate(trial.pairs)
-    verdict, own = found.verdict(threshold, case.higher_is_better), base.own_cases.get(case.name)
-    notes = [trial.state.remark]
-    if helper := base.replaced_helper(case):
-        notes.append(f"base had to run head's benchmarks, so a change to {helper} was not measured")
-        if not own and verdict != "slower":
-            return dataclasses.replace(report, verdict="new", note=notes[-1])
-        if verdict != "slower" and not base.has_other_version(case):
-            advice = "change the benchmark in a commit of its own, or give it a new `version`"
-            return dataclasses.replace(report, note=f"{notes[-1]}; {advice}")
-    if len(trial.pairs) < MIN_PAIRS:
-        notes.append(f"an interval needs {MIN_PAIRS} pairs, and the check ended first")
-    if own and own.definition != case.definition and not helper:
-        notes.append("the benchmark itself changed, so both sides ran the newer one")
-    note = "; ".join(filter(None, notes))
-    return dataclasses.replace(
-        report, verdict=verdict, head=found.head, note=note, calls=trial.calls, **vars(found)
-    )
-
-
-def _rule(case: Case, options: Options, cases: int) -> StoppingRule:
+def _trial(case: Case, limits: Limits, options: Options, cases: int, first_seed: int) -> Trial:
     seconds = _SECONDS_PER_SCRIPT if case.quantity else _SECONDS_PER_CASE
-    return stopping_rule(options.threshold, cases, math.inf if options.budget else seconds)
+    return Trial(
+        case, stopping_rule(limits, cases, math.inf if options.budget else seconds), first_seed=first_seed
+    )
 
 
 def run(
@@ -125,7 +78,7 @@ def run(
     say: Callable[[str], object] = silent,
 ) -> tuple[Report, dict[str, Trial]]:
     """After Ctrl-C, the report holds what is known so far. The trials are by name."""
-    start, interrupted = time.monotonic(), False
+    start, interrupted, first_seed = time.monotonic(), False, options.draw_seed()
     warnings: list[str] = []
     head.may_fall_back = False  # or a benchmark that head has broken would pass
     base.attributes = head.attributes = {"timeout": options.timeout} if options.timeout else {}
@@ -135,11 +88,11 @@ def run(
     )
     index, count = options.shard
     shard = everything[index - 1 :: count]
+    limits = {case: _limits(case, options, warnings) for case in shard if isinstance(case, Case)}
     trials = {
-        case.name: Trial(case, _rule(case, options, len(everything)))
-        for case in shard
-        if isinstance(case, Case)
+        case.name: _trial(case, own, options, len(everything), first_seed) for case, own in limits.items()
     }
+    base.output_plan = head.output_plan = lambda _: Plan.among(len(trials))
     rows = {row.name: row for row in shard if isinstance(row, CaseReport)}
     profiled: set[Case | Quantity] = set()
     try:
@@ -150,21 +103,24 @@ def run(
         if not all(trial.is_done for trial in trials.values()):
             warnings.append("the time ran out before every case was decided; raise --budget")
         for name, trial in trials.items():
-            row = rows[name] = _case_report(trial, options.threshold, base)
-            if (
-                options.profile
-                and row.verdict in ("slower", "faster")
-                and subject(trial.case) not in profiled
-            ):
-                profiled.add(subject(trial.case))
+            case = trial.case
+            row = rows[name] = case_report(trial, limits[case], base)
+            if trial.pairs and not trial.has_failed and row.verdict != "new":
+                progress(f"comparing the output of {name}")
+                row = rows[name] = with_output(row, outputs.compare(base, head, case), case, base)
+            if options.profile and row.verdict in ("slower", "faster") and subject(case) not in profiled:
+                profiled.add(subject(case))
                 progress(f"profiling {name}")
-                profile = largest_changes(base, head, trial.case, trial.rule.estimate(trial.pairs))
+                profile = largest_changes(base, head, case, trial.rule.estimate(trial.pairs))
                 rows[name] = dataclasses.replace(row, profile=profile)
     except KeyboardInterrupt:
-        interrupted = True
-        rows |= {
-            name: _case_report(trials[name], options.threshold, base) for name in trials.keys() - rows.keys()
-        }
+        interrupted, left = True, (trial for name, trial in trials.items() if name not in rows)
+        rows |= {trial.case.name: case_report(trial, limits[trial.case], base) for trial in left}
+    if not options.chosen.patterns:
+        unused = (
+            one for one in options.acceptances if not any(one.matches(case.name) for case in everything)
+        )
+        warnings += [f"{one.commit[:8]}: {acceptances.KEY}: {one.pattern} matches no case" for one in unused]
     report = Report(
         Revision(base.label, base.commit),
         Revision(head.label, head.commit),
@@ -174,7 +130,7 @@ def run(
         shard_count=count,
         seconds=time.monotonic() - start,
         interrupted=interrupted,
-        warnings=warnings,
+        warnings=list(dict.fromkeys(warnings)),
         cases=[rows[name] for name in sorted(rows)],
     )
     return report, trials
@@ -205,7 +161,18 @@ def check(
     progress: Progress,
     say: Callable[[str], object],
 ) -> Report:
+    found = acceptances.between(project.root, *project.compared)
+    options = dataclasses.replace(options, acceptances=found.acceptances)
     report, _ = run(*sides, project.todays_files, options, progress, say)
-    return dataclasses.replace(
-        report, warnings=[*dict.fromkeys(project.warnings), *project.package_changes(), *report.warnings]
-    )
+    warnings = [
+        *dict.fromkeys(project.warnings),
+        *project.package_changes(),
+        *found.warnings,
+        *report.warnings,
+    ]
+    if report.regressions and git(project.root, "rev-parse", "--is-shallow-repository") == "true":
+        warnings.append(
+            f"this clone is shallow, so an {acceptances.KEY} line may have gone unseen; put it in the newest "
+            "commit, or set fetch-depth: 0 in the workflow"
+        )
+    return dataclasses.replace(report, warnings=warnings)

@@ -1,12 +1,15 @@
-"""The check's and the bisection's reports, for a terminal and for a pull request."""
+"""The check's report, for a terminal and for a pull request."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rlperf._text import bytes_text, indented, one_line, seconds_text, table
-from rlperf.check.report import VERDICTS, CaseReport, Report, Revision
+from rlperf.check.report import VERDICTS, CaseReport, Report, Revision, bound_text
+from rlperf.history import acceptances
+from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE, Output
 from rlperf.paired.direction import is_rate
 from rlperf.paired.profiles import FunctionTime
 
@@ -15,12 +18,15 @@ if TYPE_CHECKING:
 
 MAX_MARKDOWN = 60_000  # GitHub refuses a comment of over 65,536 characters
 
+_MOST_LINES = 10  # to paste; beyond that, there is one for each benchmark
+_HOW_TO_ACCEPT = "If the loss is deliberate, put this in the message of one of its commits, with your reason:"
 _QUIET = ("same", "skipped")
-_HEADERS = ["verdict", "case", "base", "head", "ratio", "interval", "pairs", "calls"]
-_FIGURE = re.compile(r"[a-z]*|[\d.,e+-]+( to [\d.e+-]+| [A-Za-zµ/]+)?")  # safe outside a code span
+_HEADERS = ["verdict", "output", "case", "base", "head", "ratio", "interval", "pairs", "calls"]
+# What is safe outside a code span.
+_FIGURE = re.compile(r"[a-z]*(, [a-z]+| \([\d,]+ [a-z]+\))?|[\d.,e+-]+( to [\d.e+-]+| [A-Za-zµ/]+)?")
 
 
-def _amount(value: float | None, unit: str) -> str:
+def amount(value: float | None, unit: str) -> str:
     kind, slash, work = unit.partition("/")
     if value is None:
         return ""
@@ -34,7 +40,7 @@ def _ratio(ratio: float) -> str:
     return f"{ratio:.3f}" if 0.01 < ratio < 100 else f"{ratio:.4g}"
 
 
-def _size(found: "CaseReport | Probe | Bisection") -> tuple[str, str]:
+def size(found: "CaseReport | Probe | Bisection") -> tuple[str, str]:
     """The ratio and its interval; or, with a sign, the difference, where there is no ratio."""
     if found.ratio:
         return _ratio(found.ratio), " to ".join(map(_ratio, found.interval or ()))
@@ -43,32 +49,89 @@ def _size(found: "CaseReport | Probe | Bisection") -> tuple[str, str]:
     return f"{found.difference:+.4g}", " to ".join(f"{end:+.4g}" for end in found.difference_interval or ())
 
 
-def _note(case: CaseReport) -> str:
+def _note(case: CaseReport, report: Report) -> str:
     notes = ["higher is better"] if case.higher_is_better and case.difference is not None else []
     if case.difference is not None and not case.ratio:
         notes.append("a value is zero or negative, so the difference stands in place of a ratio")
+    if case.accepted:
+        notes.append(f"accepted: {case.accepted}")
+    if case.threshold not in (None, report.threshold):
+        notes.append(f"its own threshold is {100 * (case.threshold or 0):g}%")
+    if case.first_seed is not None:
+        notes.append(f"the interval is over {case.pairs} seeds, from {case.first_seed} on")
+        if case.verdict == "inconclusive" and case.difference_interval and case.losses[1] > 0:
+            notes.append(f"a loss of {bound_text(case.losses[1])} could hide in it")
+    if case.gave_up:
+        notes.append(
+            "{} runs at base and {} at head never reached the goal, and count as the limit".format(
+                *case.gave_up
+            )
+        )
     return "; ".join(filter(None, [*notes, case.note]))
+
+
+def _output_note(case: CaseReport) -> str:
+    lead = {DIFFERS: "the output differs", None: "its output"}.get(
+        case.output, f"the output is {case.output}"
+    )
+    return case.output_note and f"{lead}: {case.output_note}"
+
+
+def _output(case: CaseReport) -> str:
+    """How much was compared is left out for a call, which is only ever one."""
+    found = Output(case.output, case.output_count, case.output_unit)
+    return f"{case.output} ({found.amount})" if found.count and found.unit != "call" else case.output or ""
+
+
+def _is_quiet(case: CaseReport) -> bool:
+    return case.verdict in _QUIET and case.output not in (DIFFERS, UNREPEATABLE)
+
+
+def _with_headers(report: Report, cases: Sequence[CaseReport]) -> tuple[list[str], list[list[str]]]:
+    """The column of outputs is left out if no case has one."""
+    kept = [name != "output" or any(case.output for case in report.cases) for name in _HEADERS]
+    headers, *rows = (list(itertools.compress(row, kept)) for row in (_HEADERS, *map(_cells, cases)))
+    return headers, rows
+
+
+def _lines_to_paste(report: Report) -> list[str]:
+    """Each leaves room for the noise of the next check."""
+    cases, sizes = report.regressions, dict[str, float]()
+    for case in cases:
+        loss, most = (1 + share for share in case.losses)
+        benchmark, bracket, _ = case.name.partition("(")
+        whole = len(cases) > _MOST_LINES and bracket
+        pattern = "^" + re.sub(r"[][.^$*+?{}()|\\]", r"\\\g<0>", benchmark + bracket if whole else case.name)
+        pattern += "" if whole else "$"
+        sizes[pattern] = max(sizes.get(pattern, 1.0), min(max(1.1 * loss, most), 1.5 * loss, 1e100))
+    return [one_line(acceptances.line_for(pattern, most)) for pattern, most in sizes.items()]
 
 
 def _cells(case: CaseReport) -> list[str]:
     return [
-        case.verdict,
+        case.verdict + ", accepted" * bool(case.accepted),
+        _output(case),
         case.name,
-        _amount(case.base, case.unit),
-        _amount(case.head, case.unit),
-        *_size(case),
+        amount(case.base, case.unit),
+        amount(case.head, case.unit),
+        *size(case),
         str(case.pairs or ""),
         f"{case.calls:,}" if case.calls else "",
     ]
 
 
 def _ordered(report: Report) -> list[CaseReport]:
-    return sorted(report.cases, key=lambda case: (VERDICTS.index(case.verdict), -case.losses[0]))
+    return sorted(
+        report.cases, key=lambda case: (_is_quiet(case), VERDICTS.index(case.verdict), -case.losses[0])
+    )
 
 
 def _tally(report: Report) -> str:
-    counts = Counter(case.verdict for case in report.cases)
-    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict]) or "no cases"
+    counts = Counter((VERDICTS.index(case.verdict), case.output == DIFFERS) for case in report.cases)
+    parts = (
+        f"{n} {VERDICTS[at]}{' with another output' * differs}" for (at, differs), n in sorted(counts.items())
+    )
+    tally = ", ".join(parts) or "no cases"
     cut_short = ", interrupted" if report.interrupted else ""
     return f"{tally} (threshold {100 * report.threshold:g}%, {report.seconds:.0f} s{cut_short})"
 
@@ -84,79 +147,43 @@ def _side(side: Revision) -> str:
     )
 
 
-def _profile(times: Sequence[FunctionTime], unit: str) -> list[list[str]]:
+def profile_rows(times: Sequence[FunctionTime], unit: str) -> list[list[str]]:
     unit = unit or "seconds"  # a printed number has none, and its profile is of the script's running time
-    return [[time.function, _amount(time.base, unit), _amount(time.head, unit)] for time in times]
+    return [[time.function, amount(time.base, unit), amount(time.head, unit)] for time in times]
 
 
 def as_text(report: Report) -> str:
     cases = [case for case in _ordered(report) if case.verdict != "skipped"]
     lines = [one_line(f"{_side(report.head)} against {_side(report.base)}"), ""]
-    lines += [table(_HEADERS, map(_cells, cases), text_columns=2), ""] if cases else []
+    headers, rows = _with_headers(report, cases)
+    lines += [table(headers, rows, text_columns=headers.index("case") + 1), ""] if cases else []
     for case in cases:
         if case.profile:
             lines += [one_line(f"Where {case.name} changed, under the profiler:")]
-            lines += [table(["function", "base", "head"], _profile(case.profile, case.unit)), ""]
+            lines += [table(["function", "base", "head"], profile_rows(case.profile, case.unit)), ""]
     notes: dict[str, list[str]] = {}
     for case in cases:
-        notes.setdefault(_note(case), []).append(case.name)
+        for note in _output_note(case), _note(case, report):
+            notes.setdefault(note, []).append(case.name)
     for note, names in notes.items():
         subject = ", ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
         lines += [indented(f"{subject}: {note}")] if note else []
     reasons = Counter(case.note for case in report.cases if case.verdict == "skipped")
     lines += [one_line(f"{count} skipped: {reason}") for reason, count in reasons.items()]
     lines += [one_line(f"warning: {warning}") for warning in report.warnings]
+    if to_paste := _lines_to_paste(report):
+        lines += [_HOW_TO_ACCEPT, *(f"    {line}" for line in to_paste)]
     return "\n".join([*lines, f"{_tally(report)}: {report.outcome().reason}."])
 
 
-def _change(found: "CaseReport | Probe | Bisection") -> str:
-    size, interval = _size(found)
-    return f"{size}{'x' if found.ratio else ''} ({interval})"
-
-
-def bisection_as_text(result: "Bisection") -> str:
-    case, span = result.case, "..".join(map(result.short, result.range or ()))
-    kind, lines = "release" if result.package else "commit", []
-    if case:
-        figures = f"{_amount(case.base, case.unit)} to {_amount(case.head, case.unit)}"
-        lines += [one_line(f"{case.name}: {figures}, {_change(case)}"), ""]
-    if result.probes:
-        rows = [[result.short(p.commit), p.problem or _change(p), p.pairs or ""] for p in result.probes]
-        lines += [table([kind, f"against {result.short(result.old)}", "pairs"], rows, text_columns=2), ""]
-    if result.other_cases:
-        more = f" and {len(result.other_cases) - 3} more" if len(result.other_cases) > 3 else ""
-        lines.append(one_line(f"Also changed: {', '.join(result.other_cases[:3])}{more}."))
-    lines += map(indented, result.notes)
-    step = f"{case.verdict if case else ''}, {_change(result)}"
-    if case and case.higher_is_better:
-        lines.append("For this case, higher is better.")
-    endings = {
-        "found": f"{result.package} {result.version} made it {step} against {span.partition('..')[0]}."
-        if result.package
-        else f"{(result.commit or '')[:8]} ({result.subject}) made it {step} against its parent.",
-        "range": f"One of {span} made it {step}; the {kind}s in between do not build or run.",
-        "gradual": f"The change is gradual: no single {kind} of {span} made a large part of it.",
-        "unchanged": f"No case changed by more than the threshold over {span}.",
-        "undecided": f"Undecided: no {kind} of {span} can be named. The notes above say why.",
-        "interrupted": f"Interrupted. The range so far is {span}.",
-    }
-    lines.append(one_line(endings[result.status]))
-    if case and result.profile:
-        lines += ["", table(["where the time went", "before", "after"], _profile(result.profile, case.unit))]
-    if result.commands:
-        lines += [
-            "",
-            "It changed packages. To find the release that did it:",
-            *map(one_line, result.commands),
-        ]
-    return "\n".join(lines)
+def _fence(text: str, shortest: int = 1) -> str:
+    return "`" * max(shortest, 1 + max(map(len, re.findall("`+", text)), default=0))
 
 
 def _code(text: str) -> str:
     """A code span, in which GitHub makes nothing of HTML, links or @names."""
-    text = one_line(text)[:300].replace("|", "\\|")
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if text else ""
+    text = one_line(text)[:500].replace("|", "\\|")
+    return f"{_fence(text)} {text} {_fence(text)}" if text else ""
 
 
 def _markdown_table(headers: list[str], rows: list[list[str]], room: int) -> list[str]:
@@ -171,13 +198,20 @@ def _markdown_table(headers: list[str], rows: list[list[str]], room: int) -> lis
 
 
 def as_markdown(report: Report) -> str:
-    cases, headers, third = _ordered(report), [*_HEADERS, "note"], MAX_MARKDOWN // 3
-    changes = [[*_cells(case), _note(case)] for case in cases if case.verdict not in _QUIET]
-    rest = [[*_cells(case), _note(case)] for case in cases if case.verdict in _QUIET]
-    profiles = [[case.name, *line] for case in cases for line in _profile(case.profile, case.unit)]
+    cases, third = _ordered(report), MAX_MARKDOWN // 3
+    headers, rows = _with_headers(report, cases)
+    headers.append("note")
+    for case, row in zip(cases, rows, strict=True):
+        row.append("; ".join(filter(None, [_note(case, report), _output_note(case)])))
+    first_quiet = sum(not _is_quiet(case) for case in cases)
+    changes, rest = rows[:first_quiet], rows[first_quiet:]
+    profiles = [[case.name, *line] for case in cases for line in profile_rows(case.profile, case.unit)]
     lines = [f"### rlperf check: {report.outcome().reason}", ""]
     lines += [f"{_code(_side(report.head))} against {_code(_side(report.base))}: {_tally(report)}.", ""]
     lines += _markdown_table(headers, changes, third) if changes else []
+    if to_paste := "\n".join(_lines_to_paste(report))[: third // 4]:
+        fence = _fence(to_paste, 3)
+        lines += [_HOW_TO_ACCEPT, "", fence, to_paste, fence, ""]
     if profiles:
         lines += ["Where the time went, under the profiler:", ""]
         lines += _markdown_table(["case", "function", "base", "head"], profiles, third // 2)

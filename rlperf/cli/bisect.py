@@ -1,12 +1,13 @@
-"""Name the commit that made a benchmark slower, or faster.
+"""Name the commit that made a benchmark slower or faster, or that changed its output.
 
 examples:
   rlperf bisect v1.0 main              follows the case that changed most
   rlperf bisect HEAD~30 HEAD -b "Step.*CartPole"
+  rlperf bisect --output v1.0 main     the first commit whose output differs
   rlperf bisect HEAD~16 --higher SPS --script train.py
   rlperf bisect --dependency mlx 0.29.4 0.32.5 --script train.py      the release, in place of the commit
 
-exit status: 0 a gain, or no change; 1 a slowdown; 2 no single answer could be given
+exit status: 0 a gain, or no change; 1 a slowdown, or a changed output; 2 no single answer could be given
 """
 
 import argparse
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("new", nargs="?", metavar="NEW", help="one from after it (default: HEAD)")
     help = "name the release of a package instead, on one commit (default: HEAD)"
     add("--dependency", nargs=3, metavar=("PACKAGE", "OLD", "NEW"), help=help)
+    add("--output", action="store_true", help="name the first commit whose output differs, and time nothing")
     check.add_measuring(parser, threshold=_THRESHOLD)
 
 
@@ -32,6 +34,7 @@ def _flags(args: argparse.Namespace) -> list[str]:
     words += [
         f"--{flag}={value}" for flag in ("config", "budget", "timeout") if (value := getattr(args, flag))
     ]
+    words += ["--output"] * args.output
     if args.threshold != _THRESHOLD:
         words.append(f"--threshold={100 * args.threshold:g}%")
     if args.script:
@@ -40,17 +43,23 @@ def _flags(args: argparse.Namespace) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from rlperf.check import bisection, rendering
+    from rlperf.check import bisection, bisection_text
 
     if not args.old and not args.dependency:
         raise ValueError("name a commit from before the change, as in `rlperf bisect v1.0`")
     old, new = check.commits(args.old or "HEAD", args.new)
     if args.dependency and new:
         raise ValueError("--dependency tries releases on one commit, so give one commit or none")
+    if args.output and (args.script or args.module):
+        raise ValueError("--output compares the benchmarks' envs and calls, and a script has neither")
     with check.opened(args) as (project, settings), check.showing_progress() as (say, progress):
         if args.dependency:
-            result = bisection.bisect_releases(project, old, args.dependency, settings, say, progress)
+            result = bisection.bisect_releases(
+                project, old, args.dependency, settings, say, progress, output=args.output
+            )
         else:
-            result = bisection.bisect(project, old, new or "HEAD", settings, say, progress, _flags(args))
-    print(result.to_json() if args.json else rendering.bisection_as_text(result))
+            result = bisection.bisect(
+                project, old, new or "HEAD", settings, say, progress, _flags(args), output=args.output
+            )
+    print(result.to_json() if args.json else bisection_text.as_text(result))
     return result.exit_status

@@ -5,6 +5,7 @@ examples:
   rlperf check main --higher SPS --script train.py --steps 5000      any script, with no config
   rlperf check main...HEAD             a branch against the commit where it left main
   rlperf check HEAD~1 HEAD -b Step --profile
+  rlperf check main --same-output      for a change that is meant to alter nothing but the speed
   rlperf check --dependency mlx 0.31.2 0.32.5 -b matrix
   rlperf check main HEAD --shard 1/2 --json > 1.json; rlperf check --merge 1.json 2.json
 
@@ -80,6 +81,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also exit 2 if a case is inconclusive, fails, or is skipped only at head",
     )
+    add("--same-output", action="store_true", help="also exit 1 if a case's output differs")
     add("--profile", action="store_true", help="show where a changed case's time went")
     add(
         "--dependency",
@@ -124,6 +126,15 @@ def showing_progress() -> Iterator[tuple[Callable[[str], object], Progress]]:
             yield say, progress
 
 
+def _first_seed() -> int | None:
+    from rlperf.scripts.script import SEED_VARIABLE
+
+    text = os.environ.get(SEED_VARIABLE, "").strip()
+    if text and not (text.isdecimal() and int(text) <= 10**9):
+        raise ValueError(f"{SEED_VARIABLE} must be a whole number from 0 to 1,000,000,000, not {text!r}")
+    return int(text) if text else None
+
+
 @contextlib.contextmanager
 def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     """The repository and what to measure in it, from the flags that `bisect` shares."""
@@ -134,7 +145,14 @@ def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
 
     script = scripts.script(args)
     own = cases(script, args.higher, args.lower) if script else []
-    settings = Options(Filter(tuple(args.bench)), args.threshold, args.budget, args.timeout, cases=own)
+    settings = Options(
+        Filter(tuple(args.bench)),
+        args.threshold,
+        args.budget,
+        args.timeout,
+        cases=own,
+        first_seed=_first_seed(),
+    )
     settings.chosen.among(own)  # it raises before anything is built
     with open_project(args.config, script, scripts.extras(args)) as project:
         yield project, settings
@@ -163,7 +181,7 @@ def _measure(args: argparse.Namespace) -> "Report":
 
 
 def run(args: argparse.Namespace) -> int:
-    from rlperf.check import rendering, report
+    from rlperf.check import rendering, shards
 
     if args.json and args.markdown == "-":
         raise ValueError("--json has standard output to itself; give --markdown a file")
@@ -171,8 +189,10 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"--markdown takes a file, and {args.markdown} is a folder")
     if args.merge and (args.base or args.dependency or args.script or args.module):
         raise ValueError("--merge takes only reports, and no commits")
-    result = report.merge(args.merge) if args.merge else _measure(args)
-    result = dataclasses.replace(result, strict=result.strict or args.strict)
+    result = shards.merge(args.merge) if args.merge else _measure(args)
+    result = dataclasses.replace(
+        result, strict=result.strict or args.strict, same_output=result.same_output or args.same_output
+    )
     if args.markdown == "-":
         print(rendering.as_markdown(result))
     else:

@@ -1,11 +1,14 @@
 """What the site needs to know from git."""
 
+import functools
 import os
 import re
 from typing import Any
 
 from rlperf._machine import command_output
 from rlperf.builds.publishing import get_repo
+from rlperf.history import acceptances
+from rlperf.history.acceptances import Acceptance
 
 
 def commit_url(repo: str) -> str | None:
@@ -31,6 +34,13 @@ class Log:
         self.branches = {
             repo.get_branch_name(name): repo.get_branch_commits(name)[::-1] for name in conf.branches
         }
+        self.acceptances = functools.cache(self._acceptances)
+
+    def _acceptances(self, old: str, new: str) -> list[Acceptance]:
+        try:
+            return acceptances.between(self._repo._path, old, new).acceptances
+        except ValueError:  # a shallow clone lacks one of the two
+            return []
 
     def positions(self, branch: str, dates: dict[str, int]) -> dict[str, int]:
         """Where on a branch each of the measured commits lies. Neighbours differ by one."""

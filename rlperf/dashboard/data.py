@@ -16,11 +16,14 @@ from typing import Any
 from rlperf._blas import VARIABLE
 from rlperf.builds.publishing import detect_steps
 from rlperf.dashboard import curves
+from rlperf.dashboard.commits import Log
 from rlperf.dashboard.history import Shown
-from rlperf.history import changes
+from rlperf.history import acceptances, changes
+from rlperf.history.output_changes import ChangedOutput
 from rlperf.history.rates import DAY_TO_DAY
 from rlperf.history.series import CaseKey, Point, Run, by_series, changed_versions
-from rlperf.paired.direction import is_rate
+from rlperf.paired.cases import case_name
+from rlperf.paired.direction import higher_is_better, is_rate
 
 _ENOUGH_RUNS = 8
 
@@ -37,12 +40,11 @@ def _unpaired_margin(points: list[Point]) -> float:
     return 3.5 * one_day  # single days have heavy tails
 
 
-def _bisect_command(change: changes.Change) -> str:
-    name, params = change.case
-    pattern = re.escape(f"{name}({', '.join(params)})" if params else name).replace("\\ ", " ")
+def _bisect_command(change: changes.Change | ChangedOutput, flags: str = "") -> str:
+    pattern = re.escape(case_name(*change.case)).replace("\\ ", " ")
     # Most names hold single quotes, which double ones keep readable.
     quoted = shlex.quote(pattern) if re.search(r'[$`"!\n]|\\\\', pattern) else f'"{pattern}"'
-    return f"rlperf bisect {change.before.commit[:8]} {change.after.commit[:8]} -b {quoted}"
+    return f"rlperf bisect{flags} {change.before.commit[:8]} {change.after.commit[:8]} -b {quoted}"
 
 
 class HistoryData:
@@ -73,7 +75,7 @@ class HistoryData:
             scales = {series: self.history.scale(case, series).factor for series in tracks}
             ids = {series: n if series else 0 for n, series in enumerate(tracks, 1)}
             rows = []
-            for run, value, low, high, _, series, _, _, measured in points:
+            for run, value, low, high, _, series, _, _, measured, *_ in points:
                 # Formatted by hand, and once: a long history has most of a million points.
                 scale = scales[series]
                 row = (
@@ -91,7 +93,27 @@ class HistoryData:
         for commit, number in self.commits.items():
             yield f"commit-{number}", f"[{','.join(by_commit[commit])}]"
 
-    def _entry(self, entry: changes.Entry) -> dict[str, Any]:
+    def _accepted(self, change: changes.Change, log: Log) -> str | None:
+        """The reason, if it is a loss that a commit in its range accepts."""
+        is_higher = higher_is_better(self.benchmarks[change.case[0]])
+        if (change.relative > 0) == is_higher:
+            return None
+        lines = log.acceptances(change.before.commit, change.after.commit)
+        found = acceptances.largest_for(case_name(*change.case), lines)
+        size = 1 + abs(change.relative) if change.is_difference else math.exp(abs(change.relative))
+        return found.reason if found and round(size, 9) <= found.size else None
+
+    def _output(self, change: ChangedOutput) -> dict[str, Any]:
+        positions, (before, after) = self.shown.positions, (change.before.commit, change.after.commit)
+        is_range = positions[after] - positions[before] > 1
+        return {
+            "case": self.numbers[change.case],
+            "verdict": change.verdict,
+            "note": change.note,
+            "command": _bisect_command(change, " --output") if is_range else None,
+        }
+
+    def _entry(self, entry: changes.Entry, log: Log) -> dict[str, Any]:
         positions = self.shown.positions
         gaps: dict[str, dict[str, Any]] = {}
         for change in () if entry.since else entry.changes:
@@ -103,6 +125,7 @@ class HistoryData:
                 )
                 gaps[change.before.commit]["cases"] += 1
         spans = dict.fromkeys((change.before, change.after) for change in entry.changes)
+        spans |= dict.fromkeys((output.before, output.after) for output in entry.outputs)
         spans = {(entry.since, entry.run): None} if entry.since else spans
         return {
             "commit": self.commits[entry.run.commit],
@@ -118,9 +141,11 @@ class HistoryData:
                     c.paired,
                     c.confirmed,
                     c.is_difference,
+                    self._accepted(c, log),
                 ]
                 for c in entry.changes
             ],
+            "outputs": list(map(self._output, entry.outputs)),
         }
 
     def _events(self) -> list[dict[str, Any]]:
@@ -156,7 +181,7 @@ class HistoryData:
             ),
         }
 
-    def summary(self, subjects: dict[str, str]) -> dict[str, Any]:
+    def summary(self, log: Log) -> dict[str, Any]:
         history, numbers, last = self.history, self.numbers, self.history.runs[-1]
         params, machine = last.header.params, last.header.params["machine"]
         dates = {run.commit: run.header.date for run in self.runs}
@@ -185,7 +210,7 @@ class HistoryData:
             "variables": {
                 "BLAS" if name == VARIABLE else name: value for name, value in last.header.env_vars.items()
             },
-            "commits": [[commit, dates[commit], subjects.get(commit, "")] for commit in self.commits],
+            "commits": [[commit, dates[commit], log.subjects.get(commit, "")] for commit in self.commits],
             "runs": [[self.commits[run.commit], int(run.backfill)] for run in self.runs],
             "latest": latest,
             "curves": {
@@ -194,5 +219,7 @@ class HistoryData:
             "missing": {numbers[case]: why for case, why in history.missing.items() if case in numbers},
             **self._coverage(),
             "events": self._events(),
-            "entries": [self._entry(entry) for entry in changes.find(history, self.speeds, detect_steps)],
+            "entries": [
+                self._entry(entry, log) for entry in changes.find(history, self.speeds, detect_steps)
+            ],
         }

@@ -93,7 +93,7 @@ def build(conf: Any, range_spec: Any = None) -> None:
         data = HistoryData(shown, benchmarks, numbers)
         for name, text in data.files():
             write(f"data/{number}-{name}", text)
-        summaries.append(data.summary(commits.subjects))
+        summaries.append(data.summary(commits))
     summary = {
         "project": conf.project,
         "commitUrl": conf.show_commit_url if re.match("https?://", conf.show_commit_url) else None,

@@ -1,14 +1,16 @@
 """What changed in a history, and at which commit. docs/statistics.md gives the model and its constants."""
 
+import dataclasses
 import functools
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median, median_low
 
-from rlperf.history import steps
+from rlperf.history import output_changes, steps
+from rlperf.history.output_changes import ChangedOutput
 from rlperf.history.series import CaseKey, History, Point, Run, by_series
 
 # The smallest changes that are listed.
@@ -52,6 +54,7 @@ class Entry:
     changes: list[Change]  # the largest first
     since: Run | None = None
     sure: bool = True  # of the very commit
+    outputs: Sequence[ChangedOutput] = ()
 
 
 @dataclass(eq=False)
@@ -108,7 +111,11 @@ def _track(case: CaseKey, points: list[Point], is_speed: bool, cases: int, solve
         elif references := [point.reference for point in points if point.reference]:
             usual = median(references)
             control, values = values, [math.log(point.value / (point.reference or usual)) for point in points]
-    factor = max(steps.noise_factor(values, scales), _LEAST_NOISE if points[0].series else 0)
+    if is_over_seeds := any(point.is_over_seeds for point in points):
+        # Equal code repeats its values exactly, so the history itself shows too little of the seeds' noise.
+        halves = ((point.high - point.low) / 2 / (usual_size or point.value) for point in points)
+        scales = [max(scale, half / _STANDARD_ERRORS) for scale, half in zip(scales, halves, strict=True)]
+    factor = max(steps.noise_factor(values, scales), _LEAST_NOISE if points[0].series or is_over_seeds else 0)
     penalty = _PENALTY + math.log(_LEAST_CASES if ends_in_clear_change(points) else max(cases, _LEAST_CASES))
     levels = steps.Levels(values, [max(scale * factor, _LEAST_SCALE) for scale in scales], penalty, solve)
     return _Track(case, points, levels, usual_size, control)
@@ -207,6 +214,18 @@ def _entries(
     return [*sudden, *_creeps(gradual, order)]
 
 
+def _with_outputs(entries: list[Entry], changed: list[ChangedOutput]) -> Iterator[Entry]:
+    """A commit whose output changed has an entry, even if its speed did not."""
+    by_commit = defaultdict(list)
+    for one in changed:
+        by_commit[one.after.commit].append(one)
+    for entry in entries:
+        yield (
+            entry if entry.since else dataclasses.replace(entry, outputs=by_commit.pop(entry.run.commit, ()))
+        )
+    yield from (Entry(own[0].after, [], outputs=own) for own in by_commit.values())
+
+
 def find(history: History, speeds: Container[str], solve: steps.Solver) -> list[Entry]:
     """The entries, the newest first. `speeds` has the benchmarks whose values are times or rates."""
     comparable = [(case, points) for case, every in history.points.items() for points in _comparable(every)]
@@ -221,4 +240,5 @@ def find(history: History, speeds: Container[str], solve: steps.Solver) -> list[
     # In a noisy case, a creep looks like a step. So each creep that was found is tried on every case.
     if creeps := [entry for entry in entries if entry.since]:
         entries = _entries(tracks, sure_places, order, creeps)
-    return sorted(entries, key=lambda entry: -order[entry.run])
+    changed = [one for case, points in comparable for one in output_changes.find(case, points)]
+    return sorted(_with_outputs(entries, changed), key=lambda entry: -order[entry.run])

@@ -1,10 +1,20 @@
 """Records as a result file holds them: a benchmark has a list under each key, with an entry per case."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rlperf.history.records import Failed, Paired, Result, Skipped, Statistics, Unpaired, failure_of
+from rlperf.history.records import (
+    Failed,
+    OutputChange,
+    Paired,
+    Result,
+    Skipped,
+    Statistics,
+    Unpaired,
+    failure_of,
+)
 
 STATISTICS = tuple(f"stats_{name}" for name in Statistics._fields)
 _PAIRED_NUMBERS = ("level", "ratio", "ratio_low", "ratio_high", "pairs", "measured", "alone", "at")
@@ -12,11 +22,13 @@ _LEVEL_NUMBERS = ("alone_error", "sensitivity")
 NOTES = (
     *("reference", "skipped", "unpaired", "remark", "series", "baseline", "build", *_PAIRED_NUMBERS),
     *("promoted", "follows", "apart", "evidence", "error", "failed_at", *_LEVEL_NUMBERS),
+    *("output", "output_changes", "seeds"),
 )
-_NUMBERS = ("result", "reference", "failed_at", *STATISTICS, *_PAIRED_NUMBERS, *_LEVEL_NUMBERS)
+_NUMBERS = ("result", "reference", "failed_at", "seeds", *STATISTICS, *_PAIRED_NUMBERS, *_LEVEL_NUMBERS)
 _KEYS = {"value": "result", "reason": "unpaired", "quarantined": "apart"}  # where a field's name differs
 _PAIRED_KEYS = [_KEYS.get(name, name) for name in Paired._fields[2:-1]]
 _UNPAIRED_KEYS = [_KEYS.get(name, name) for name in Unpaired._fields[2:-1]]
+_OUTPUT = re.compile(r"unrepeatable|\d+:[0-9a-f]{8}( \d+:[0-9a-f]{8})*")
 _QUARANTINED = "another clone's series was stored first; measure this commit again"
 
 
@@ -76,6 +88,12 @@ def _checked(result: Paired) -> Paired | None:
     has_names = type(result.series) is type(result.baseline) is type(result.build) is str
     if not has_names or None in (result.level, result.ratio, result.at):
         raise ValueError("a paired result lacks its baseline or its level")
+    if result.output is not None and not _OUTPUT.fullmatch(result.output):
+        raise ValueError("an output's fingerprint cannot be read")
+    if changes := result.output_changes:
+        result = result._replace(
+            output_changes=[OutputChange(str(a), b and str(b), str(c)) for a, b, c in changes]
+        )
     if result.quarantined:
         return result._replace(value=result.level * result.ratio)
     return result if math.isfinite(result.value) else None

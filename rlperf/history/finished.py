@@ -8,11 +8,16 @@ from rlperf._heartbeat import Progress
 from rlperf.history.records import Failed, Result, Skipped, Statistics, Unpaired, now
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkSkipped
+from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.sides import Side
 from rlperf.paired.unpaired import UnpairedSamples, measure_alone
 
 ALONE_SECONDS = 3  # of measuring, after which a case that is timed alone gets no further process
 _UNPAIRED_PROCESSES = 6
+_SEEDS = (
+    12  # for a tracked value that takes the seed; always the same ones, so that equal code gives equal values
+)
+_SEED_SECONDS = 60  # after which `MIN_PAIRS` of them will do
 
 
 class Finished(NamedTuple):
@@ -36,14 +41,18 @@ def as_unpaired(found: UnpairedSamples, reason: str) -> Finished:
     if found.error:
         return without_value(found.case, found.error, found.seconds)
     last, values = found.samples[-1], [sample.value for sample in found.samples]
+    remarks = [found.state.remark]
+    if gave_up := sum(map(found.case.has_given_up, values)):
+        remarks.append(f"{gave_up} of {len(values)} runs never reached the goal, and count as the limit")
     result = Unpaired(
         statistics.median(values),
         Statistics(number=last.calls),
-        values if found.case.timed else last.readings,
+        values if found.case.timed or found.state.takes_seed else last.readings,
         reason,
         reference=rounded(statistics.fmean(found.references), 4) if found.references else None,
-        remark=found.state.remark or None,
+        remark="; ".join(filter(None, remarks)) or None,
         at=now(),
+        seeds=len(values) if found.state.takes_seed else None,
     )
     return Finished(found.case, result, found.seconds)
 
@@ -51,12 +60,19 @@ def as_unpaired(found: UnpairedSamples, reason: str) -> Finished:
 def measure_unpaired(
     side: Side, cases: Sequence[Case], reason: str, progress: Progress
 ) -> Iterator[Finished]:
-    """A tracked value is taken once, as asv would."""
-    for found in measure_alone(side, [case for case in cases if not case.timed], progress=progress):
+    """A tracked value is taken once, as asv would, unless it takes the seed."""
+
+    def has_its_seeds(found: UnpairedSamples) -> bool:
+        wanted = MIN_PAIRS if found.measuring > _SEED_SECONDS else _SEEDS
+        return not found.state.takes_seed or len(found.samples) >= wanted
+
+    for found in measure_alone(side, [case for case in cases if not case.timed], has_its_seeds, progress):
         yield as_unpaired(found, "a tracked value is stored as measured")
     timed = [case for case in cases if case.timed]
 
     def is_enough(found: UnpairedSamples) -> bool:
+        if found.state.takes_seed:
+            return has_its_seeds(found)
         return len(found.samples) >= _UNPAIRED_PROCESSES or found.measuring > ALONE_SECONDS
 
     for found in measure_alone(side, timed, is_enough, progress, reference=True):

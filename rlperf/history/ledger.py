@@ -16,6 +16,7 @@ from rlperf.history.lineages import Environment
 from rlperf.history.outlines import SeriesColumns
 from rlperf.history.records import Paired, Params, Result
 from rlperf.history.results import Build, ResultFile
+from rlperf.paired.cases import Case
 
 _KEPT_RESULTS = 12  # of each series: those of the newest commits, which may replace a lost baseline
 
@@ -25,6 +26,10 @@ class Key(NamedTuple):
     benchmark: str
     version: str
     params: Params
+
+    @classmethod
+    def of(cls, lineage: str, case: Case) -> "Key":
+        return cls(lineage, case.benchmark, case.version, case.params)
 
 
 class _Entry(NamedTuple):
@@ -109,8 +114,7 @@ class Ledger:
         }
         return any(len(self.series(key)) > 1 for key in keys)
 
-    def candidates(self, key: Key) -> list[baselines.Baseline]:
-        series = self.current_series(key)
+    def _entries(self, key: Key, series: str | None) -> list[_Entry]:
         entries = [
             _Entry(row.position, row.times[index], row.path)
             for columns, index, rows in self._groups(key)
@@ -118,8 +122,22 @@ class Ledger:
             for row in rows
         ]
         added = self._added.get(key, ())
-        entries += [_Entry(position, one.at, one) for position, one in added if one.series == series]
-        found = (self._result(key, entry.source) for entry in _newest(entries))
+        return entries + [_Entry(position, one.at, one) for position, one in added if one.series == series]
+
+    def nearest(self, key: Key, *lines: Sequence[str]) -> list[Paired | None]:
+        """For each line of commits, the result of the first that was measured in the current series."""
+        entries = sorted(self._entries(key, self.current_series(key)), key=lambda entry: entry.at)
+        sources = {entry.position: entry.source for entry in entries}
+        firsts = (
+            next(filter(None, (sources.get(self._positions.get(c, -2)) for c in line)), None)
+            for line in lines
+        )
+        found = (source and self._result(key, source) for source in firsts)
+        return [one if isinstance(one, Paired) else None for one in found]
+
+    def candidates(self, key: Key) -> list[baselines.Baseline]:
+        series = self.current_series(key)
+        found = (self._result(key, entry.source) for entry in _newest(self._entries(key, series)))
         return baselines.candidates(
             [one for one in found if isinstance(one, Paired) and one.series == series]
         )

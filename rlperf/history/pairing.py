@@ -18,6 +18,7 @@ from rlperf.history.finished import (
     without_value,
 )
 from rlperf.history.ledger import Key, Ledger
+from rlperf.history.outputs import Neighbours
 from rlperf.history.precision import Settings
 from rlperf.history.records import Paired, Result, Statistics, now
 from rlperf.history.results import Build
@@ -51,6 +52,7 @@ class Pairing:
     ledger: Ledger
     rebuild: Callable[[Build], Side | None]  # None if it can no longer be built
     say: Callable[[str], object]
+    neighbours: Neighbours
     earlier: Callable[[Case], Result | None] = lambda _: None  # a stored result to add pairs to
     settings: Callable[[Case], Settings] = lambda _: Settings()
     promote: bool = False  # `head` becomes the baseline
@@ -60,7 +62,31 @@ class Pairing:
         """After Ctrl-C, it still gives the cases that were finished."""
         self.ledger.builds[self.build.id] = self.build
         yield from measure_unpaired(self.head, [case for case in cases if not case.timed], "", self.progress)
-        left = {case: self.ledger.candidates(self._key(case)) for case in cases if case.timed}
+        for finished in self._with_outputs(self._timed([case for case in cases if case.timed])):
+            self.ledger.add(self._key(finished.case), self.build.commit, finished.result)
+            yield finished
+
+    def _with_outputs(self, measured: Iterator[Finished]) -> Iterator[Finished]:
+        """An output that has changed needs another commit's build, so it waits until all are timed."""
+        waiting: list[tuple[Finished, Paired]] = []
+        try:
+            for finished in measured:
+                if isinstance(finished.result, Paired):
+                    result = self.neighbours.with_fingerprint(finished.case, finished.result)
+                    finished = finished._replace(result=result)
+                    if not self.neighbours.is_settled(finished.case, result):
+                        waiting.append((finished, result))
+                        continue
+                yield finished
+            while waiting:
+                result = self.neighbours.compared(waiting[0][0].case, waiting[0][1], self.progress)
+                yield waiting.pop(0)[0]._replace(result=result)
+        except KeyboardInterrupt:
+            yield from (finished for finished, _ in waiting)
+            raise
+
+    def _timed(self, cases: Sequence[Case]) -> Iterator[Finished]:
+        left = {case: self.ledger.candidates(self._key(case)) for case in cases}
         while left:
             chosen = {case: candidates.pop(0) if candidates else None for case, candidates in left.items()}
             groups: dict[str, dict[Case, Baseline]] = defaultdict(dict)  # by the baseline's build
@@ -70,12 +96,11 @@ class Pairing:
                     del chosen[case]
             for part in self._alone(chosen), *map(self._paired, groups.values()):
                 for finished in part:
-                    self.ledger.add(self._key(finished.case), self.build.commit, finished.result)
                     del left[finished.case]
                     yield finished
 
     def _key(self, case: Case) -> Key:
-        return Key(self.lineage, case.benchmark, case.version, case.params)
+        return Key.of(self.lineage, case)
 
     def _result(self, baseline: Baseline, ratios: Sequence[float], calls: int, pairs: int) -> Paired:
         """From a ratio and its interval. The level's error is the same in a whole series, and is left out."""
@@ -146,7 +171,8 @@ class Pairing:
     def _from_pairs(self, trial: Trial, baseline: Baseline) -> Paired:
         pairs, earlier = trial.pairs, self.earlier(trial.case)
         builds = baseline.build, self.build.id
-        if isinstance(earlier, Paired) and (earlier.baseline, earlier.build) == builds:
+        is_new = not trial.state.takes_seed  # the same seeds again are no more evidence
+        if is_new and isinstance(earlier, Paired) and (earlier.baseline, earlier.build) == builds:
             pairs = [(earlier.level, sample) for sample in earlier.samples or ()] + pairs
         found = trial.rule.estimate(pairs)
         assert found.ratio and found.interval

@@ -46,7 +46,16 @@ class Unpaired(NamedTuple):
     reference: float | None = None  # seconds for the fixed workload, timed beside it
     remark: str | None = None
     at: int | None = None
+    seeds: int | None = None  # if it takes the seed, the number that it was measured over
     failure: Failed | None = None  # of a later run
+
+
+class OutputChange(NamedTuple):
+    """A step-by-step comparison with another measured commit. The older of the two was base."""
+
+    commit: str
+    verdict: str | None  # None if there was nothing to compare, or the older one is unrepeatable
+    note: str
 
 
 class Paired(NamedTuple):
@@ -74,6 +83,8 @@ class Paired(NamedTuple):
     quarantined: bool | None = None  # another clone's series was stored first, so this one is hidden from asv
     remark: str | None = None
     evidence: object = None  # what an earlier release stored for --append-samples; it is kept but not used
+    output: str | None = None  # its fingerprint, or "unrepeatable"
+    output_changes: Sequence[OutputChange] | None = None
     failure: Failed | None = None  # of a later run
 
 

@@ -4,13 +4,13 @@ import functools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rlperf.history import baselines, lineages, rates, results
 from rlperf.history.rates import RunLevel
-from rlperf.history.records import Measured, Paired, Params, Skipped, Unpaired, failure_of
+from rlperf.history.records import Measured, OutputChange, Paired, Params, Skipped, Unpaired, failure_of
 
 CaseKey = tuple[str, Params]  # a benchmark's name, and its parameters
 
@@ -46,6 +46,9 @@ class Point(NamedTuple):
     baseline: str | None = None
     level: RunLevel | None = None
     measured: float | None = None
+    output: str | None = None
+    output_changes: Sequence[OutputChange] | None = None
+    is_over_seeds: bool = False  # if unpaired; its interval is then that of the seeds
 
 
 @dataclass
@@ -128,13 +131,23 @@ def _point(run: Run, result: Measured, builds: Mapping[str, results.Build]) -> P
     # With few samples, asv's interval can reach below zero, which no time does.
     low, high = min(max(low, value / 10) if value > 0 else low, value), max(high, value)
     if isinstance(result, Unpaired):
-        return Point(run, value, low, high, _seconds(result.reference))
+        return Point(run, value, low, high, _seconds(result.reference), is_over_seeds=bool(result.seeds))
     level = None
     if ratio := result.alone and result.level and _seconds(result.alone / result.level):
         python = builds[result.baseline].python_version if result.baseline in builds else ""
         level = RunLevel(ratio, result.alone_error, _seconds(result.reference), result.sensitivity, python)
     return Point(
-        run, value, low, high, None, result.series, result.baseline, level, _seconds(result.measured)
+        run,
+        value,
+        low,
+        high,
+        None,
+        result.series,
+        result.baseline,
+        level,
+        _seconds(result.measured),
+        result.output,
+        result.output_changes,
     )
 
 

@@ -16,6 +16,11 @@ from rlperf.scripts.script import PEAK_MEMORY, PRINTED, Quantity, Script
 _SCRIPT_TIMEOUT = 300
 
 
+def case_name(benchmark: str, params: tuple[str, ...]) -> str:
+    """As asv's -b sees it."""
+    return f"{benchmark}({', '.join(params)})" if params else benchmark
+
+
 @dataclass(frozen=True)
 class Case:
     benchmark: str
@@ -32,11 +37,12 @@ class Case:
     cache_key: str | None = None  # of its `setup_cache`
     cache_timeout: float | None = None
     quantity: Quantity | None = None  # what it reads from a script's runs, if it is a script's
+    threshold: str | None = field(default=None, compare=False)  # as the benchmark declares it
+    gives_up_at: float | None = None  # the value of a run that never reaches its goal
 
     @property
     def name(self) -> str:
-        """As asv's -b sees it."""
-        return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
+        return case_name(self.benchmark, self.params)
 
     @property
     def is_in_suite(self) -> bool:
@@ -44,8 +50,21 @@ class Case:
         return bool(self.definition)
 
     @property
+    def may_have_output(self) -> bool:
+        """Any other case gives only its measurement, or must not be called before it is timed."""
+        return self.takes_turns
+
+    @property
+    def is_printed(self) -> bool:
+        return bool(self.quantity and self.quantity.kind == PRINTED)
+
+    @property
     def declares_version(self) -> bool:
         return not _is_source_hash(self.version)
+
+    def has_given_up(self, value: float) -> bool:
+        limit = self.gives_up_at
+        return limit is not None and (value <= limit if self.higher_is_better else value >= limit)
 
     def is_in(self, module: str) -> bool:
         """A benchmark's name starts with that of its module, less the suite's own package."""
@@ -64,6 +83,14 @@ def _definition(benchmark: Mapping[str, Any]) -> tuple[str, ...]:
     # asv numbers the values whose reprs look alike, and the numbers hold only within one list of values.
     numbered = [value for values in benchmark["params"] for value in values if re.search(r" \(\d+\)$", value)]
     return work, str(benchmark["unit"]), *numbered
+
+
+def _declared(benchmark: Mapping[str, Any]) -> dict[str, Any]:
+    threshold, limit = benchmark.get("threshold"), benchmark.get("gives_up_at")
+    return {
+        "threshold": None if threshold is None else str(threshold).strip(),
+        "gives_up_at": limit if isinstance(limit, int | float) else None,
+    }
 
 
 def script_case(name: str, quantity: Quantity, higher_is_better: bool = False) -> Case:
@@ -98,6 +125,7 @@ def _script_cases(benchmark: Mapping[str, Any], files: SuiteFiles) -> Iterator[C
             files=files,
             higher_is_better=higher_is_better(benchmark),
             timeout=benchmark.get("timeout") or case.timeout,
+            **_declared(benchmark),
         )
 
 
@@ -124,4 +152,5 @@ def cases_of(benchmark: Mapping[str, Any], files: SuiteFiles) -> Iterator[Case]:
             timeout=benchmark.get("timeout"),
             cache_key=benchmark.get("setup_cache_key"),
             cache_timeout=benchmark.get("setup_cache_timeout"),
+            **_declared(benchmark),
         )

@@ -16,11 +16,11 @@ Pair = tuple[float, float]  # base's value and head's
 Interval = tuple[float, float]
 
 
-def trimmed_mean(values: Sequence[float], alpha: float) -> tuple[float, Interval | None]:
+def trimmed_mean(values: Sequence[float], alpha: float, trim: float = TRIM) -> tuple[float, Interval | None]:
     """With Tukey and McLaughlin's interval, which misses the truth with the chance `alpha`."""
     if len(values) < MIN_PAIRS:
         return statistics.median(values), None
-    cut = int(TRIM * len(values))
+    cut = int(trim * len(values))
     kept = sorted(values)[cut : len(values) - cut]
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
     centre, winsorised_mean = statistics.fmean(kept), statistics.fmean(winsorised)
@@ -42,6 +42,16 @@ class Estimate:
         """From base and the difference, so that the three agree. Head's own median need not."""
         return float(f"{self.base + self.difference:.10g}")
 
+    def losses(self, higher_is_better: bool) -> tuple[float, float, float]:
+        """By what share head is worse: the estimate, and the least and the most that its interval allows."""
+        if self.ratio:
+            ratios = [self.ratio, *(self.interval or ())]
+            shares = [(1 / ratio if higher_is_better else ratio) - 1 for ratio in ratios]
+        else:
+            scale = (-1 if higher_is_better else 1) / max(abs(self.base), 1e-100)
+            shares = [change * scale for change in (self.difference, *(self.difference_interval or ()))]
+        return shares[0], min(shares), max(shares)
+
     def verdict(self, threshold: float, higher_is_better: bool = False) -> str:
         """The verdict "slower" means worse, whichever way the value runs."""
         if self.interval:
@@ -56,12 +66,12 @@ class Estimate:
         return "same" if -band <= least and most <= band else "inconclusive"
 
 
-def estimate(pairs: Sequence[Pair], alpha: float) -> Estimate:
+def estimate(pairs: Sequence[Pair], alpha: float, trim: float = TRIM) -> Estimate:
     """From the pairs' log ratios; or from their differences, if any value is zero or negative."""
     base = statistics.median(old for old, _ in pairs)
     if min(map(min, pairs)) <= 0:
-        return Estimate(base, *trimmed_mean([new - old for old, new in pairs], alpha))
-    centre, ends = trimmed_mean([math.log(new) - math.log(old) for old, new in pairs], alpha)
+        return Estimate(base, *trimmed_mean([new - old for old, new in pairs], alpha, trim))
+    centre, ends = trimmed_mean([math.log(new) - math.log(old) for old, new in pairs], alpha, trim)
     ratio = _exp(centre)
     if not ends:
         return Estimate(base, base * (ratio - 1), None, ratio)

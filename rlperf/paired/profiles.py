@@ -17,7 +17,7 @@ from rlperf.paired.runner import CaseState, Runner, visit
 from rlperf.paired.sides import SAMPLER, Side
 from rlperf.paired.turns import Plan, Turns
 from rlperf.scripts.process import INSIDE
-from rlperf.scripts.script import PRINTED, RUNNING_TIME, START_UP, Quantity, Run
+from rlperf.scripts.script import RUNNING_TIME, START_UP, Quantity, Run
 
 _PLAN = Plan(0.01, 100, 1.5)
 _MOST_FUNCTIONS = 5
@@ -92,7 +92,7 @@ def _of_script(side: Side, case: Case) -> dict[str, float]:
 
 def subject(case: Case) -> Case | Quantity:
     """What its profile is of. For a number that a script prints, that is the script's running time."""
-    if case.quantity and case.quantity.kind == PRINTED:
+    if case.quantity and case.is_printed:
         return Quantity(case.quantity.script, RUNNING_TIME)
     return case.quantity or case
 

@@ -12,6 +12,7 @@ from packaging.version import Version
 from rlperf._processes import WorkerError
 from rlperf.paired import errors
 from rlperf.paired.cases import Case
+from rlperf.paired.recordings import Plan, Recording, install_recorder
 from rlperf.paired.sides import Side, SideProcess, Suite
 from rlperf.paired.uniformity import Episode
 from rlperf.timing.episodes import EpisodeCounter
@@ -30,6 +31,8 @@ class CaseState:
 
     needs_own_process: bool = False
     has_run: bool = False
+    takes_seed: bool = False
+    skips_recording: bool = False  # of its output, as it is first set up
     needs_separate_set_ups: bool = False
     is_warm_after_one_call: bool = False
     episodes: list[Episode] = field(default_factory=list)  # the whole ones that pairs have played
@@ -121,14 +124,26 @@ class Runner:
         if suite not in self._processes:
             self._processes[suite] = self.side.start(suite.location)
 
-    def begin_set_up(self) -> None:
-        case, cache = self._case, self.side.cache_folder(self._suite, self._case)
-        self.process.send("open_case", case.benchmark, case.params, case.timed, cache, self.side.attributes)
+    def begin_set_up(self, seed: int) -> None:
+        case, cache, attributes = (
+            self._case,
+            self.side.cache_folder(self._suite, self._case),
+            self.side.attributes,
+        )
+        self.process.send("open_case", case.benchmark, case.params, case.timed, cache, attributes, seed)
 
     def finish_set_up(self) -> None:
         opened = self._receive()
         self.steps_env, self.episode_limit = opened["steps_env"], opened["episode_limit"]
         self.counter = EpisodeCounter()  # it knows how far into an episode the open case is
+
+    def tear_down(self, state: CaseState) -> None:
+        if self.call("close_case"):
+            state.takes_seed = state.needs_own_process = True  # a module may keep the seed that it first read
+
+    def record(self, plan: Plan) -> Recording:
+        """The open case's output."""
+        return Recording.of(self.call("record_output", str(install_recorder(self.side.temp)), *plan))
 
     def run(self, sizes: Sequence[int], with_reference: bool = False) -> Turn:
         """A batch of calls for each size."""
@@ -157,9 +172,24 @@ class _FailedAtOnce(Exception):
     """A set-up failed while the other side's was running, which may be the cause."""
 
 
-def _set_up_at_once(runners: Sequence[Runner]) -> None:
+class _RecordingFailed(Exception):
+    """The case raised as its output was recorded, and may be left broken."""
+
+
+def _record_output(runners: Sequence[Runner], case: Case, state: CaseState) -> dict[Side, Recording]:
+    """This is done while the case is fresh, and saves a set-up of its own."""
+    found = {}
+    for runner in runners if case.may_have_output and not (state.has_run or state.skips_recording) else ():
+        if case.name not in runner.side.recordings and (plan := runner.side.output_plan(case)):
+            found[runner.side] = runner.record(plan)
+            if found[runner.side].error:
+                raise _RecordingFailed
+    return found
+
+
+def _set_up_at_once(runners: Sequence[Runner], seed: int) -> None:
     for runner in runners:
-        runner.begin_set_up()
+        runner.begin_set_up(seed)
     ready = []
     for runner in runners:  # each is left to finish, since one that is cut short could keep a lock
         with contextlib.suppress(errors.BenchmarkFailed, errors.BenchmarkSkipped):
@@ -172,19 +202,20 @@ def _set_up_at_once(runners: Sequence[Runner]) -> None:
 
 
 @contextlib.contextmanager
-def _opened(runners: Sequence[Runner], case: Case, state: CaseState) -> Iterator[None]:
+def _opened(runners: Sequence[Runner], case: Case, state: CaseState, seed: int) -> Iterator[None]:
     for runner in runners:
         runner.start(case)
     at_once = len(runners) > 1 and state.sets_up_at_once and case.takes_turns  # a tracked set-up may measure
     with contextlib.ExitStack() as stack:
         try:
             if at_once:
-                _set_up_at_once(runners)
+                _set_up_at_once(runners, seed)
             for runner in runners:
-                stack.callback(runner.call, "close_case")
+                stack.callback(runner.tear_down, state)
                 if not at_once:
-                    runner.begin_set_up()
+                    runner.begin_set_up(seed)
                     runner.finish_set_up()
+            recordings = _record_output(runners, case, state)
             yield
         except errors.BenchmarkSkipped:
             raise
@@ -194,9 +225,14 @@ def _opened(runners: Sequence[Runner], case: Case, state: CaseState) -> Iterator
         for runner in runners:
             runner.process.check_isolation()
     state.has_run = True
+    for side, recording in recordings.items():
+        if not (recording.count and seed and state.takes_seed):
+            side.recordings[case.name] = recording
 
 
-def visit(runners: Sequence[Runner], case: Case, state: CaseState, measure: Callable[[], T]) -> T:
+def visit(
+    runners: Sequence[Runner], case: Case, state: CaseState, measure: Callable[[], T], seed: int = 0
+) -> T:
     """Set `case` up on each runner, call `measure`, and tear it down. Raises BenchmarkError or Unpairable.
 
     Unless the case shares processes, it gets new ones, as asv promises.
@@ -206,7 +242,7 @@ def visit(runners: Sequence[Runner], case: Case, state: CaseState, measure: Call
         close(runners)
     is_reused = any(runner.is_running for runner in runners)
     try:
-        with _opened(runners, case, state):
+        with _opened(runners, case, state, seed):
             return measure()
     except errors.BenchmarkSkipped:
         raise
@@ -214,6 +250,8 @@ def visit(runners: Sequence[Runner], case: Case, state: CaseState, measure: Call
         shares = False
         if isinstance(error, _FailedAtOnce):
             state.needs_separate_set_ups = True
+        elif isinstance(error, _RecordingFailed):
+            state.skips_recording = True
         elif is_reused and isinstance(error, errors.BenchmarkFailed | errors.NotIsolated | errors.Unpairable):
             state.needs_own_process = True  # an earlier case in the process may be to blame
         elif not isinstance(error, errors.BenchmarkFailed) or not any(
@@ -223,4 +261,4 @@ def visit(runners: Sequence[Runner], case: Case, state: CaseState, measure: Call
     finally:
         if not shares:
             close(runners)
-    return visit(runners, case, state, measure)
+    return visit(runners, case, state, measure, seed)

@@ -14,7 +14,7 @@ from rlperf.paired.estimates import Pair
 from rlperf.paired.sides import Side
 from rlperf.scripts import soundness
 from rlperf.scripts.process import NO_SPINNING, WAIT_FOR_SPINNING, ScriptProcess, take_turns
-from rlperf.scripts.script import PRINTED, Quantity, Run, ScriptError, ScriptHung
+from rlperf.scripts.script import PRINTED, START_UP, Quantity, Run, ScriptError, ScriptHung
 
 _MOST_COMPARISONS = 3  # of turns with whole runs; a disagreement in one may be noise
 _PATIENCE = 5  # times a whole run, and as many seconds: after that, a side is waiting for the other
@@ -47,14 +47,20 @@ def _result(side: Side, process: ScriptProcess) -> Run:
 
 
 def run_whole(
-    side: Side, case: Case, deadline: float = math.inf, *, watch: bool = False, sampler: str = ""
+    side: Side,
+    case: Case,
+    deadline: float = math.inf,
+    *,
+    watch: bool = False,
+    sampler: str = "",
+    seed: int = 0,
 ) -> Run:
     """Alone, with real clocks. A side's first run is guarded, and fills the caches, so it is not timed."""
     script = quantity_of(case).script
     sandbox, is_first = side.sandbox(script), script not in side.first_runs
     with (
         _blaming(side),
-        ScriptProcess(sandbox, side.timeout(case), guarded=is_first, sampler=sampler) as process,
+        ScriptProcess(sandbox, side.timeout(case), seed, guarded=is_first, sampler=sampler) as process,
     ):
         process.watches_children = watch
         process.take_turn(deadline)
@@ -93,6 +99,12 @@ def first_error(side: Side, case: Case) -> errors.BenchmarkError | None:
     return None
 
 
+def takes_seed(side: Side, case: Case) -> bool:
+    """Once the side has run it. The imports are the same for every seed."""
+    quantity = quantity_of(case)
+    return quantity.kind != START_UP and side.sandbox(quantity.script).takes_seed
+
+
 def value(side: Side, case: Case, run: Run) -> float:
     with _blaming(side):
         return quantity_of(case).of(run)
@@ -107,8 +119,8 @@ class Values(NamedTuple):
 class ScriptPairs:
     """One script's runs on base and head. A case gets those in turns, unless turns would distort it."""
 
-    def __init__(self, base: Side, head: Side) -> None:
-        self.sides = base, head
+    def __init__(self, base: Side, head: Side, first_seed: int = 0) -> None:
+        self.sides, self._first_seed = (base, head), first_seed
         self._whole: list[list[Run]] = []
         self._in_turns: list[list[Run]] = []
         self._first_side = random.randrange(2)
@@ -119,19 +131,24 @@ class ScriptPairs:
 
     def _add_whole(self, case: Case) -> None:
         step = 1 if (len(self._whole) + self._first_side) % 2 else -1
-        runs = [run_whole(side, case, self._deadline, watch=not self._whole) for side in self.sides[::step]]
+        seed = self._first_seed + len(self._whole)
+        runs = [
+            run_whole(side, case, self._deadline, watch=not self._whole, seed=seed)
+            for side in self.sides[::step]
+        ]
         self._whole.append(runs[::step])
 
     def _add_in_turns(self, case: Case) -> None:
         """Raises Unpairable if a side fails, since each has just run alone."""
         script, processes = quantity_of(case).script, {}
+        seed = self._first_seed + len(self._in_turns)
         timeout = _PATIENCE * (1 + max(run.seconds for run in self._whole[0]))
         ratio = statistics.median([new.seconds / old.seconds for old, new in self._in_turns] or [1])
         try:
             with contextlib.ExitStack() as stack:
                 for side in random.sample(self.sides, 2):
                     process = ScriptProcess(
-                        side.sandbox(script), timeout, in_turns=True, variables=self._variables
+                        side.sandbox(script), timeout, seed, in_turns=True, variables=self._variables
                     )
                     processes[side] = stack.enter_context(process)
                 take_turns({processes[self.sides[0]]: 1, processes[self.sides[1]]: ratio}, self._deadline)
@@ -199,7 +216,7 @@ class ScriptPairs:
         (base, head), runs = self.sides, (self._whole if objection else self._in_turns)[:count]
         pairs = [(value(base, case, old), value(head, case, new)) for old, new in runs]
         remarks = [f"the sides ran whole, one after the other, because {objection}"] if objection else []
-        if quantity_of(case).kind == PRINTED:
+        if case.is_printed:
             remarks += _about_printed(quantity_of(case), [run for pair in runs for run in pair])
         return Values(pairs, [old.seconds + new.seconds for old, new in runs], remarks)
 

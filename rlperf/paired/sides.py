@@ -13,9 +13,10 @@ from rlperf import _processes
 from rlperf._processes import Worker, WorkerError
 from rlperf.paired import errors
 from rlperf.paired.cases import Case, cases_of
+from rlperf.paired.recordings import Plan, Recording
 from rlperf.paired.suite_files import SuiteFiles
 from rlperf.scripts.sandbox import Place, Sandbox
-from rlperf.scripts.script import Run, Script
+from rlperf.scripts.script import SEED_VARIABLE, Run, Script
 
 _WORKER = str(Path(__file__).with_name("worker.py"))
 SAMPLER = str(Path(__file__).parents[1] / "profiling" / "sampler.py")
@@ -65,6 +66,10 @@ class Side:
     place: Place | None = None  # for scripts; None in an existing environment
     packages: dict[str, str] = field(default_factory=dict)  # the installed versions
     first_runs: dict[Script, Run | errors.BenchmarkError] = field(default_factory=dict)
+    output_plan: Callable[[Case], Plan | None] = lambda _: (
+        None
+    )  # for a recording as each case is first set up
+    recordings: dict[str, Recording] = field(default_factory=dict)  # by the case's name; all with seed 0
     _sandboxes: dict[Script, Sandbox] = field(default_factory=dict)
     _suites: dict[object, Suite] = field(default_factory=dict)
     _caches: dict[tuple[Suite, str], str | errors.BenchmarkError] = field(default_factory=dict)
@@ -170,6 +175,7 @@ class SideProcess(Worker):
         os.close(descriptor)
         variables = {
             "TMPDIR": str(side.temp),
+            SEED_VARIABLE: "0",  # until a case is opened
             "RLPERF_SIDE_LOG": self._log,  # startup.py lists there what the process and its children read
             "RLPERF_SIDE_REFERENCE": _REFERENCE,
             "RLPERF_SIDE_SUITE": json.dumps([str(location.folder), location.aliases]),

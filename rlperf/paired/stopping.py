@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rlperf.paired.estimates import MIN_PAIRS, Estimate, Pair, estimate
+from rlperf.paired.estimates import MIN_PAIRS, TRIM, Estimate, Pair, estimate
 
 LOOKS = (MIN_PAIRS, 8, 12, 18, 27, 40, 60)  # the numbers of pairs at which the interval is looked at
 
@@ -20,10 +20,11 @@ class StoppingRule:
     seconds: float  # for one case
     # Whether an estimate that is no answer will do, after so many seconds. It is asked after each pair.
     is_enough: Callable[[Estimate, float], bool] = lambda *_: False
+    trim: float = TRIM
 
     def _estimate(self, pairs: Sequence[Pair], shares: float) -> Estimate:
         """Each look has an equal share of the error rate."""
-        return estimate(pairs, shares * self.error_rate / len(LOOKS))
+        return estimate(pairs, shares * self.error_rate / len(LOOKS), self.trim)
 
     def _answer(self, pairs: Sequence[Pair]) -> Estimate | None:
         """The estimate, if this is a look and it answers the question."""

@@ -17,6 +17,7 @@ _BENCHMARK = r"(time|timeraw|track|mem|peakmem)_\w+|(Time|Timeraw|Track|Mem|Peak
 _PART_OF_A_BENCHMARK = re.compile(
     rf"{_BENCHMARK}|(?i:setup|teardown)|setup_cache|params|param_names|grid|version|unit|higher_is_better"
     "|timeout|number|repeat|rounds|warmup_time|sample_time|pretty_name|chart|axis|label|headline"
+    "|gives_up_at|compared_output"
 )
 
 

@@ -1,9 +1,9 @@
 """Round after round of fresh pairs of processes, on the cases that need more."""
 
+import dataclasses
 import math
 import random
 import time
-from collections import defaultdict
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 
@@ -13,7 +13,7 @@ from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
 from rlperf.paired.estimates import Pair
 from rlperf.paired.runner import CaseState, Runner, Sample, close, visit
-from rlperf.paired.scripts import ScriptPairs, first_error
+from rlperf.paired.scripts import ScriptPairs, first_error, takes_seed
 from rlperf.paired.sides import Side
 from rlperf.paired.stopping import LOOKS, StoppingRule
 from rlperf.paired.unpaired import measure_alone
@@ -34,6 +34,7 @@ class Trial:
     case: Case
     rule: StoppingRule
     wants_visits: bool = False
+    first_seed: int = 0  # each pair takes the next
     pairs: list[Pair] = field(default_factory=list)
     calls: int = 0  # the most that one process made on the clock
     visits: list[Sample] = field(default_factory=list)  # of base, with warm caches, for its level
@@ -55,6 +56,11 @@ class Trial:
     def is_done(self) -> bool:
         # The first pair may be the only one that plays a long episode out.
         return self.has_failed or self.rule.is_done(self.pairs, sum(self.measuring[1:]))
+
+    def note_seeds(self) -> None:
+        """Where a result depends on the seed, a far value is a seed that went badly, and must count."""
+        if self.state.takes_seed and (self.case.is_printed or not self.case.timed):
+            self.rule = dataclasses.replace(self.rule, trim=0)
 
     @property
     def next_pair_seconds(self) -> float:
@@ -81,7 +87,7 @@ def as_they_finish(
     A round gives a pair to each of the first `most_open` that are not done.
     """
     runners, waiting = [Runner(base), Runner(head)], list(trials)
-    runs: dict[Script, ScriptPairs] = defaultdict(lambda: ScriptPairs(base, head))
+    runs: dict[Script, ScriptPairs] = {}
     try:
         while chosen := waiting[:most_open]:
             random.shuffle(chosen)
@@ -94,9 +100,11 @@ def as_they_finish(
                     return
                 if quantity := trial.case.quantity:
                     close(runners)
-                    _add_script_pair(runs[quantity.script], trial, start + left)
+                    own = runs.setdefault(quantity.script, ScriptPairs(base, head, trial.first_seed))
+                    _add_script_pair(own, trial, start + left)
                 else:
                     _add_pair(runners, trial, start + left)
+                trial.note_seeds()
                 trial.seconds += (seconds := time.monotonic() - start)
                 trial.overheads.append(seconds - sum(trial.measuring[-1:]))
                 if trial.is_done:
@@ -131,12 +139,14 @@ def _add_pair(runners: list[Runner], trial: Trial, deadline: float) -> None:
         return [old, new]
 
     try:
-        old, new = visit(random.sample(runners, 2), case, state, measure)
+        old, new = visit(random.sample(runners, 2), case, state, measure, trial.first_seed + number)
     except Unpairable as error:
         trial.unpairable = str(error)
     except BenchmarkError as error:
         close(runners)
-        trial.base_error, trial.head_error = (_error_alone(runner.side, case, error) for runner in runners)
+        trial.base_error, trial.head_error = (
+            _error_alone(runner.side, case, error, trial.first_seed + number) for runner in runners
+        )
         if not trial.has_failed:
             trial.unpairable = f"each side runs it alone, but it failed beside the other ({error})"
     else:
@@ -149,6 +159,7 @@ def _add_script_pair(runs: ScriptPairs, trial: Trial, deadline: float) -> None:
     trial.base_error, trial.head_error = (first_error(side, trial.case) for side in runs.sides)
     if trial.has_failed:
         return
+    trial.state.takes_seed = any(takes_seed(side, trial.case) for side in runs.sides)
     try:
         trial.pairs, trial.measuring, trial.state.remarks = runs.values(
             trial.case, len(trial.pairs) + 1, deadline
@@ -162,9 +173,9 @@ def _add_script_pair(runs: ScriptPairs, trial: Trial, deadline: float) -> None:
     trial.visits = [Sample(old) for old, _ in trial.pairs]
 
 
-def _error_alone(side: Side, case: Case, error: BenchmarkError) -> BenchmarkError | None:
+def _error_alone(side: Side, case: Case, error: BenchmarkError, seed: int) -> BenchmarkError | None:
     """What a side does by itself, after `error` in a pair. The other side may have caused a failure."""
     if side is error.side and not isinstance(error, BenchmarkFailed):
         return error
-    (found,) = measure_alone(side, [case])
+    (found,) = measure_alone(side, [case], first_seed=seed)
     return found.error

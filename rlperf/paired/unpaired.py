@@ -29,6 +29,7 @@ class UnpairedSamples:
     references: list[float] = field(default_factory=list)  # the fixed workload's seconds, beside each sample
     seconds: float = 0.0  # spent on it
     error: BenchmarkError | None = None
+    first_seed: int = 0  # each sample takes the next
 
     @property
     def measuring(self) -> float:
@@ -44,7 +45,9 @@ class UnpairedSamples:
     def add(self, runner: Runner, measure: Callable[[], Sample]) -> None:
         start = time.monotonic()
         try:
-            self.samples.append(visit([runner], self.case, self.state, measure))
+            self.samples.append(
+                visit([runner], self.case, self.state, measure, self.first_seed + len(self.samples))
+            )
         except Unpairable as error:
             self.error = BenchmarkFailed(runner.side, str(error))
         except BenchmarkError as error:
@@ -56,8 +59,9 @@ class UnpairedSamples:
         start = time.monotonic()
         try:
             scripts.first_run(side, self.case)
+            self.state.takes_seed = scripts.takes_seed(side, self.case)
             if len(runs) == len(self.samples):
-                runs.append(scripts.run_whole(side, self.case))
+                runs.append(scripts.run_whole(side, self.case, seed=self.first_seed + len(runs)))
             run = runs[len(self.samples)]
             self.samples.append(Sample(scripts.value(side, self.case, run), seconds=run.seconds))
         except BenchmarkError as error:
@@ -82,13 +86,14 @@ def measure_alone(
     progress: Progress = silent,
     *,
     reference: bool = False,
+    first_seed: int = 0,
 ) -> Iterator[UnpairedSamples]:
     """Round after round, so that each case's samples are spread over the whole time.
 
     Only one benchmark's cases share a process, in their own order, so that no other's leftovers count.
     After Ctrl-C, it still gives the cases that have a sample.
     """
-    runner, waiting = Runner(side), [UnpairedSamples(case) for case in cases]
+    runner, waiting = Runner(side), [UnpairedSamples(case, first_seed=first_seed) for case in cases]
     runs: dict[Script, list[Run]] = defaultdict(list)
 
     def measure() -> Sample:

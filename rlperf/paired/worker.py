@@ -10,6 +10,7 @@ import copy
 import functools
 import gc
 import importlib
+import importlib.util
 import io
 import itertools
 import json
@@ -33,6 +34,7 @@ from asv_runner.benchmarks import _base
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
 _HOME = os.getcwd()
+_SEED = "RLPERF_SEED"
 _SUITE, _ALIASES = json.loads(os.environ["RLPERF_SIDE_SUITE"])
 _reference_work = runpy.run_path(os.environ["RLPERF_SIDE_REFERENCE"])["reference_work"]
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"| at 0x[0-9a-fA-F]+|, |.""", re.DOTALL)
@@ -44,10 +46,32 @@ class _State:
     def __init__(self, case: Any = None) -> None:
         self.case = case
         self.work: Any = None  # takes a number of calls; gives seconds, units, and episodes that ended
+        self.workload: Any = None  # if it is one of rlperf's classes
+        self.episode_limit: int | None = None
         self.sampler: Any = None
 
 
+class _Listed(str):
+    """The name of a variable that is only being copied with all the others."""
+
+
+class _Variables(type(os.environ)):  # type: ignore[misc]
+    """It notices that the seed is asked for."""
+
+    seed_was_read = False
+
+    def __iter__(self) -> Any:
+        return map(_Listed, super().__iter__())
+
+    def __getitem__(self, name: str) -> Any:
+        if name == _SEED and type(name) is str:
+            _Variables.seed_was_read = True
+        return super().__getitem__(name)
+
+
 _state = _State()
+_seeded_modules: set[str] = set()  # those that read the seed as they were imported
+os.environ.__class__ = _Variables
 
 
 def _stable_repr(value: Any) -> str:
@@ -104,7 +128,7 @@ def _described(benchmark: Any) -> dict[str, Any]:
     found.update({} if declared is None else {"higher_is_better": bool(declared)})
     # Unlike asv's own attributes, these are not taken from the module, where such names are common.
     sources = [source for source in benchmark._attr_sources if not isinstance(source, type(sys))]
-    for key in "precision", "budget":
+    for key in "precision", "budget", "threshold", "gives_up_at":
         if (value := _base._get_first_attr(sources, key, None)) is not None:
             found[key] = value
     return json.loads(json.dumps(found, skipkeys=True, default=repr))
@@ -132,21 +156,39 @@ def _load_cache(case: Any) -> None:
     asv_run._run(("", "", "{}", "None", os.devnull))
 
 
+def _arguments(case: Any) -> Any:
+    return case._build_params() if hasattr(case, "set_cache") else case._current_params
+
+
 def _asv_work(case: Any) -> Any:
-    timer = case._get_timer(*(case._build_params() if hasattr(case, "set_cache") else case._current_params))
+    timer = case._get_timer(*_arguments(case))
     # asv repeats the set-up before each call, and suites rely on it. A raw call needs a process of its own.
     if case._setups or type(case).__name__ == "TimerawBenchmark":
         return lambda calls: (sum(timer.timeit(1) for _ in range(calls)), calls, 0)
     return lambda calls: (timer.timeit(calls), calls, 0)
 
 
+def _benchmark(name: str, attributes: dict[str, Any], seed: int) -> Any:
+    os.environ[_SEED], _Variables.seed_was_read = str(seed), False
+    case = discovery.get_benchmark_from_name(_SUITE, name, extra_params=attributes)
+    module = getattr(case.func, "__self__", case.func).__module__
+    if _Variables.seed_was_read:
+        _seeded_modules.add(module)
+    _Variables.seed_was_read = module in _seeded_modules
+    base = getattr(sys.modules.get("rlperf.tracking.benchmark"), "_Tracked", None)
+    if base and not hasattr(base, "seed"):  # the side holds an earlier release
+        base.seed = functools.cached_property(lambda _: int(os.environ[_SEED]))
+        base.seed.__set_name__(base, "seed")
+    return case
+
+
 def open_case(
-    name: str, params: list[str], timed: bool, cache: str | None, attributes: dict[str, Any]
+    name: str, params: list[str], timed: bool, cache: str | None, attributes: dict[str, Any], seed: int
 ) -> dict[str, Any]:
     global _state
     os.chdir(cache or _HOME)
     set_cpu_affinity_from_params(attributes)
-    case = discovery.get_benchmark_from_name(_SUITE, name, extra_params=attributes)
+    case = _benchmark(name, attributes, seed)
     grid = list(itertools.product(*case.params))
     if tuple(params) not in grid:
         raise ValueError(
@@ -167,7 +209,24 @@ def open_case(
     env = getattr(workload, "env", None) if getattr(workload, "unit", None) == "step" else None
     spec = getattr(env, "spec", None) or getattr(next(iter(getattr(env, "envs", ())), None), "spec", None)
     limit = getattr(spec, "max_episode_steps", None) or getattr(env, "max_episode_steps", None)
-    return {"steps_env": env is not None, "episode_limit": limit if isinstance(limit, int) else None}
+    _state.workload, _state.episode_limit = workload, limit if isinstance(limit, int) else None
+    return {"steps_env": env is not None, "episode_limit": _state.episode_limit}
+
+
+def record_output(recorder: str, *plan: Any) -> Any:
+    """`recorder` is the folder of the parent's own code for this."""
+    if (package := os.path.basename(recorder)) not in sys.modules:
+        spec: Any = importlib.util.spec_from_file_location(package, os.path.join(recorder, "__init__.py"))
+        sys.modules[package] = importlib.util.module_from_spec(spec)
+    case, workload = _state.case, _state.workload
+
+    def call_as_asv_does() -> Any:
+        case.redo_setup()
+        return case.func(*_arguments(case))
+
+    call = call_as_asv_does if type(case).__name__ == "TimeBenchmark" else getattr(workload, "fn", None)
+    record = importlib.import_module(f"{package}.outputs.recording").record
+    return record(getattr(case.func, "__self__", None), workload, call, _state.episode_limit, *plan)
 
 
 def _may_skip(function: Any) -> Any:
@@ -255,9 +314,11 @@ def sampled_stacks() -> dict[str, Any]:
     return {"stacks": list(_state.sampler.stacks.items()), "project": folders}
 
 
-def close_case() -> None:
+def close_case() -> bool:
+    """Returns whether the case took the seed."""
     global _state
     case, _state = _state.case, _State()
     if case:
         case.do_teardown()
     gc.collect(1)
+    return _Variables.seed_was_read

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rlperf._processes import Guard
 from rlperf.scripts.sandbox import Sandbox
-from rlperf.scripts.script import Run, ScriptError, ScriptHung
+from rlperf.scripts.script import SEED_VARIABLE, Run, ScriptError, ScriptHung
 
 INSIDE, GUARD = (str(Path(__file__).with_name(name)) for name in ("inside.py", "guard.py"))
 _MAX_OUTPUT_BYTES = 256 * 2**20
@@ -47,6 +47,7 @@ class ScriptProcess:
         self,
         sandbox: Sandbox,
         timeout: float,
+        seed: int = 0,
         *,
         in_turns: bool = False,
         guarded: bool = False,
@@ -55,7 +56,7 @@ class ScriptProcess:
     ) -> None:
         self._sandbox, self._timeout, self._sampler = sandbox, timeout, sampler
         self._in_turns, self._guarded = in_turns, guarded
-        self._variables = dict(variables or {})
+        self._seed, self._variables = seed, {**(variables or {}), SEED_VARIABLE: str(seed)}
         self.own_seconds = 0.0  # as it last said
         self.has_ended = False
         self.read: list[str] = []  # the files that it opened, once it has ended
@@ -98,7 +99,7 @@ class ScriptProcess:
             variables["RLPERF_SIDE_GUARD"] = f"{self._files / 'writes'}\n{place.tree or os.devnull}"
         try:
             self._process = subprocess.Popen(
-                sandbox.command,
+                sandbox.command(self._seed),
                 cwd=sandbox.folder,
                 env=variables,
                 stdin=subprocess.DEVNULL,

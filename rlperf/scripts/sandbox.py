@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rlperf._files import mirror
 from rlperf.scripts import ignored
-from rlperf.scripts.script import Script, ScriptError
+from rlperf.scripts.script import SEED_ARGUMENT, SEED_VARIABLE, Script, ScriptError
 
 _CACHES = {".cache", "Caches"}
 
@@ -34,6 +34,7 @@ class Sandbox:
         self.ignored = ignored.Added([], set(), [])
         self.read_copies: list[str] = []  # the copies of ignored files that the first run read
         self.is_borrowed = False  # the commit lacks the script, so it runs the working tree's
+        self.takes_seed = any(SEED_ARGUMENT in word for word in script.command)
         self.written: set[str] = set()  # by the first run, outside all that is put back
         self._copy = Path(tempfile.mkdtemp(dir=place.temp), "checkout")
         shutil.copytree(
@@ -52,8 +53,7 @@ class Sandbox:
             shutil.copy2(tree / name, self._copy / name)
             self.is_borrowed = True
 
-    @property
-    def command(self) -> list[str]:
+    def command(self, seed: int) -> list[str]:
         """A full path into the working tree leads to the same place in the side's checkout."""
         tree, checkout = str(self.place.tree), str(self.place.checkout)
 
@@ -64,7 +64,8 @@ class Sandbox:
                 flag + equals + checkout + real[len(tree) :] if Path(real).is_relative_to(tree) else argument
             )
 
-        return [self.place.python, *map(redirected, self.script.command)]
+        words = (word.replace(SEED_ARGUMENT, str(seed)) for word in self.script.command)
+        return [self.place.python, *map(redirected, words)]
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[dict[str, str]]:
@@ -101,5 +102,9 @@ class Sandbox:
             )
         names = {os.path.relpath(os.path.realpath(path), self.place.checkout.resolve()) for path in read}
         self.read_copies = sorted(names & self.ignored.copied)
+        code = (self._copy / name for name in names if name.endswith(".py") and not name.startswith(".."))
+        self.takes_seed |= any(
+            file.is_file() and SEED_VARIABLE.encode() in file.read_bytes() for file in code
+        )
         lasting = (path for path in written if not Path(path).is_relative_to(self.place.temp.parent))
         self.written = set(filter(os.path.isfile, lasting))

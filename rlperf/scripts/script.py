@@ -9,6 +9,7 @@ from rlperf.scripts import numbers
 
 RUNNING_TIME, START_UP, TOTAL_TIME = "running time", "start-up", "total time"
 PEAK_MEMORY, PRINTED = "peak memory", "printed"
+SEED_VARIABLE, SEED_ARGUMENT = "RLPERF_SEED", "{seed}"
 
 _LAST_LINES = 12
 _LONGEST_LINE = 300

@@ -25,23 +25,29 @@ class _Anything(gym.Space):
 class _Hosted(gym.Env):
     """An env that Gymnasium could not batch. It draws its own actions, when asked off the clock."""
 
-    metadata = {"render_modes": [], "draws_actions": True}
+    metadata = {"render_modes": [], "draws_actions": True, "keeps_rewards": True}
 
     def __init__(self, make_env: Callable[[], Any], use_masks: bool, converts: bool) -> None:
         self.observation_space, self.action_space = _Anything(), _Anything()
         self._adapter, self._converts = adapt(make_env(), None, use_masks), converts
         self._over = False
+        self._result: Any = None  # of the last step
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if seed is not None:
             self._adapter.seed = seed
         self._adapter.read_reset(self._adapter.reset(seed=seed))
-        self._over = False
+        self._over, self._result = False, None
         return self._adapter.obs, {}
 
     def step(self, action: Any) -> Any:
-        self._over = self._adapter.read_step(self._adapter.step(action))
+        self._result = self._adapter.step(action)
+        self._over = self._adapter.read_step(self._result)
         return self._adapter.obs, 0.0, self._over, False, {}
+
+    def last_reward(self) -> Any:
+        """As the env gave it, which may be one for each agent."""
+        return self._adapter.outcome(self._result)[1] if self._result else 0.0
 
     def draw_action(self) -> Any:
         if self._over:

@@ -57,6 +57,10 @@ class Adapter:
         self.flag_per_agent |= results.has_flag_per_agent(terminated) or results.has_flag_per_agent(truncated)
         return results.episode_over(terminated, truncated)
 
+    def outcome(self, result: Any) -> tuple[Any, ...]:
+        """The observation, the reward and the two flags of the step that has just been taken."""
+        return tuple(result[:4])
+
     def see(self, obs: Any, info: Any) -> None:
         self.obs, self.info = obs, info
         self._mask, source = masks.find_mask(obs, info)
@@ -129,8 +133,10 @@ class TurnBased(_MultiAgent):
         return self._next_turn()
 
     def _next_turn(self) -> Any:
+        self._turns: list[Any] = []
         while self.env.agents:
-            obs, _, terminated, truncated, info = self.env.last()
+            obs, _, terminated, truncated, info = turn = self.env.last()
+            self._turns.append(turn)
             if not (terminated or truncated):
                 return obs, info
             self.env.step(None)  # takes a finished agent away; it is no move
@@ -139,6 +145,10 @@ class TurnBased(_MultiAgent):
     def read_step(self, result: Any) -> bool:
         self.see(*result)
         return not self.env.agents
+
+    def outcome(self, result: Any) -> tuple[Any, ...]:
+        """Each part has an entry for every agent that has finished, and one for the next to move."""
+        return tuple([turn[part] for turn in self._turns] for part in range(4))
 
     def draw(self) -> Any:
         return self._draw_for(self.env.agent_selection, self.obs, self.info)

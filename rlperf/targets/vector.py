@@ -38,6 +38,10 @@ class Vector(Adapter):
         self.see(obs, info)
         return reward, terminated, truncated
 
+    def outcome(self, result: Any) -> tuple[Any, ...]:
+        obs, reward, *flags = super().outcome(result)
+        return obs, list(self.env.call("last_reward")) if self._sub_envs_draw else reward, *flags
+
     def see(self, obs: Any, info: Any) -> None:
         earlier = self._mask
         super().see(obs, info)
@@ -140,6 +144,11 @@ class StableBaselines(Vector):
         fresh = self._reset_infos()
         self.see(obs, [fresh[n] if over else infos[n] for n, over in enumerate(done)])
         return reward, done, done
+
+    def outcome(self, result: Any) -> tuple[Any, ...]:
+        obs, reward, done, infos = result
+        truncated = np.array([bool(info.get("TimeLimit.truncated")) for info in infos])
+        return obs, reward, np.logical_and(done, ~truncated), truncated
 
     def _space_is_for_one_sub_env(self, space: Any) -> bool:
         return True

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from rlperf import _blas, _machine
 from rlperf._text import bytes_text
+from rlperf.scripts.script import SEED_VARIABLE
 from rlperf.targets import Target
 from rlperf.targets.naming import closing
 from rlperf.tracking.reference import reference_work
@@ -54,6 +55,11 @@ class _Tracked:
     timeout = 300  # a first mx.compile on the CPU runs the C++ compiler many times
 
     workload: Callable[..., Any]
+
+    @functools.cached_property
+    def seed(self) -> int:
+        """A new one for each pair, and the same on both sides. A case that reads it is judged over seeds."""
+        return int(os.environ.get(SEED_VARIABLE, 0))
 
     @classmethod
     def _declare(cls, name: str, track: Callable[..., Any], **attributes: Any) -> None:

@@ -6,7 +6,7 @@ import json
 import pytest
 from markdown_it import MarkdownIt
 
-from rlperf.check import rendering, report
+from rlperf.check import rendering, shards
 from rlperf.check.report import CaseReport, Revision
 from tests.support.repos import SAMPLES
 
@@ -14,11 +14,11 @@ SAMPLE = SAMPLES / "check-v1.json"
 
 
 def sample(**changes):
-    return dataclasses.replace(report.load(SAMPLE), **changes)
+    return dataclasses.replace(shards.load(SAMPLE), **changes)
 
 
 def test_the_released_format_opens():
-    assert report.merge([SAMPLE]).outcome() == (1, "there is a regression")
+    assert shards.merge([SAMPLE]).outcome() == (1, "there is a regression")
     assert json.loads(sample().to_json()).keys() >= json.loads(SAMPLE.read_text()).keys()
 
 
@@ -102,4 +102,4 @@ def test_shards_that_do_not_fit(tmp_path, second, message):
     paths[0].write_text(sample(shard_count=2).to_json())
     paths[1].write_text(json.dumps(json.loads(sample(shard_count=2, shards=[2]).to_json()) | second))
     with pytest.raises(ValueError, match=message):
-        report.merge(paths)
+        shards.merge(paths)

@@ -9,6 +9,7 @@ from scipy import stats
 
 from rlperf.builds import comparing
 from rlperf.check.gate import stopping_rule
+from rlperf.check.verdicts import Limits
 from rlperf.history.precision import Settings
 from rlperf.history.records import Paired, Statistics
 from rlperf.paired.estimates import TRIM, estimate, trimmed_mean
@@ -30,7 +31,7 @@ def settle(rng, rule, slowdown, spread, pair_seconds=0):
 
 
 def verdict(rng, slowdown, spread, threshold=0.05):
-    return settle(rng, stopping_rule(threshold, 40), slowdown, spread)[0].verdict(threshold)
+    return settle(rng, stopping_rule(Limits(threshold), 40), slowdown, spread)[0].verdict(threshold)
 
 
 @pytest.mark.filterwarnings("ignore:Precision loss")
@@ -67,7 +68,7 @@ def test_the_historys_intervals_hold_the_truth_although_it_stops_on_them():
 
 
 def test_clear_cases_stop_early_and_close_ones_get_more_pairs():
-    rng, rule = np.random.default_rng(0), stopping_rule(0.05, 40)
+    rng, rule = np.random.default_rng(0), stopping_rule(Limits(0.05), 40)
     clear, noisy, close = (
         np.median([settle(rng, rule, *case)[1] for _ in range(30)])
         for case in [(1, 0.01), (0, 0.03), (0.05, 0.03)]
@@ -78,7 +79,7 @@ def test_clear_cases_stop_early_and_close_ones_get_more_pairs():
 @given(count=st.integers(1, 60), factor=st.floats(1e-3, 1e3), seconds=st.sampled_from([0, 1e6]))
 def test_one_disturbed_process_sways_no_result_that_is_stopped_on(count, factor, seconds):
     pairs = [(0.15, 0.15 * factor)] + [(0.15, 0.15 * (1 + 0.001 * (n % 3 - 1))) for n in range(count - 1)]
-    for rule in RULE, stopping_rule(0.05, 1):
+    for rule in RULE, stopping_rule(Limits(0.05), 1):
         if rule.is_done(pairs, seconds):
             assert rule.estimate(pairs).ratio == pytest.approx(1, abs=0.0011)
         assert rule.estimate(pairs).verdict(0.05) in ("same", "inconclusive")

@@ -12,6 +12,7 @@ from typing import Any
 from unittest import mock
 
 from rlperf.check.gate import stopping_rule
+from rlperf.check.verdicts import Limits
 from rlperf.history.precision import Settings
 from rlperf.paired import estimates
 from rlperf.paired.estimates import Estimate
@@ -71,7 +72,7 @@ def _replays(rule: StoppingRule, ratios: list[float]) -> Iterator[tuple[Estimate
 
 
 def _row(cases: dict[str, list[float]]) -> list[str]:
-    check, same, slower = stopping_rule(0.05, _CASES), Counter[str](), Counter[str]()
+    check, same, slower = stopping_rule(Limits(0.05), _CASES), Counter[str](), Counter[str]()
     pairs, errors, missed = [], [], []
     for name, ratios in cases.items():
         for found, count in _replays(check, ratios):

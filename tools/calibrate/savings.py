@@ -8,6 +8,7 @@ from typing import Any
 from unittest import mock
 
 from rlperf.check.gate import stopping_rule
+from rlperf.check.verdicts import Limits
 from rlperf.paired import uniformity
 from rlperf.paired.runner import CaseState
 from rlperf.paired.trials import Trial, gather
@@ -40,7 +41,7 @@ def _summary(runs: list[list[Trial]]) -> str:
 
 
 def time_savers(repo: Repository, runs: int) -> Rows:
-    rule = stopping_rule(0.05, _SUITE_CASES)
+    rule = stopping_rule(Limits(0.05), _SUITE_CASES)
     for words, (patterns, turned_off) in _SAVERS.items():
         on: list[list[Trial]] = []
         off: list[list[Trial]] = []

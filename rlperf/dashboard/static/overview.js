@@ -3,8 +3,9 @@
 const MOST_ENTRIES = 40;
 const MOST_OPEN_CASES = 10;
 const MOST_GROUPS = 8;
+const MOST_OPEN_OUTPUTS = 3;
 
-const changesOf = (entry) => entry.changes.map(([number, size, low, high, paired, confirmed, isDifference]) => ({ one: allCases[number], [isDifference ? "difference" : "ratio"]: size, low, high, paired, confirmed }));
+const changesOf = (entry) => entry.changes.map(([number, size, low, high, paired, confirmed, isDifference, accepted]) => ({ one: allCases[number], [isDifference ? "difference" : "ratio"]: size, low, high, paired, confirmed, accepted }));
 
 function changeSize(change) {
   const [size, range] = sizeTexts(change, change.one.benchmark);
@@ -12,7 +13,7 @@ function changeSize(change) {
 }
 
 function changeRow(machine, change, text) {
-  const notes = [!change.paired && "unpaired", !change.confirmed && "one run so far"].filter(Boolean);
+  const notes = [!change.paired && "unpaired", !change.confirmed && "one run so far", change.accepted && "accepted"].filter(Boolean);
   return el("div", { className: "change" }, el("span", {}, caseLink(machine, change.one, text), aside(notes.join(", "))), el("span", {}, changeSize(change)));
 }
 
@@ -27,6 +28,23 @@ function changeGroup(machine, changes, open) {
   group.ontoggle = () => group.open && group.children.length === 1 && group.append(...changes.map((change) => changeRow(machine, change, change.one.detail)));
   group.ontoggle();
   return group;
+}
+
+function acceptedNotes(changes) {
+  const byReason = Map.groupBy(changes.filter((change) => change.accepted), (change) => change.accepted);
+  return [...byReason].map(([reason, { length }]) => el("p", {}, el("b", {}, length < changes.length ? `Accepted for ${plural(length, "case")}: ` : "Accepted: "), reason));
+}
+
+function outputNotes(machine, { outputs }) {
+  const rows = outputs.map(({ case: number, verdict, note }) => el("li", {}, caseLink(machine, allCases[number]), ` ${verdict === "differs" ? "" : "is "}${verdict}: ${note}.`));
+  const rest = rows.length > MOST_OPEN_OUTPUTS + 1 ? rows.splice(MOST_OPEN_OUTPUTS) : [];
+  const command = outputs.find((output) => output.command)?.command;
+  return [
+    el("ul", { className: "outputs" }, rows),
+    rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more whose output changed`), el("ul", { className: "outputs" }, rest)),
+    soft("Results from before and after a change of output may not be comparable. If an env changed on purpose, raise the version in its id."),
+    command && [el("p", {}, "Some commits before this one were not measured. To find the one that changed the output:"), el("pre", {}, el("code", {}, command))],
+  ];
 }
 
 function gapNote(machine, entry, { since, between, cases, command }) {
@@ -45,10 +63,11 @@ function entryCard(machine, entry) {
   const title = since ? ["A slow creep, from about ", commitLink(machine, since), " to ", commitLink(machine, commit)] : [commitLink(machine, commit), ` ${commit.subject}`];
   return el(
     "article",
-    { className: `entry ${changes.some((change) => isLoss(change, change.one.benchmark)) ? "with-loss" : ""}` },
+    { className: `entry ${changes.some((change) => isLoss(change, change.one.benchmark)) ? "with-loss" : ""} ${entry.outputs.length ? "with-output" : ""}` },
     el("h3", {}, title),
     soft(
       tally.map(({ 0: first, length }) => [el("b", { className: lossOrGain(first, first.one.benchmark) }, `${plural(length, "case")} ${directionText(first, first.one.benchmark)}`), " · "]),
+      entry.outputs.length > 0 && [el("b", {}, `the output of ${plural(entry.outputs.length, "case")} changed`), " · "],
       since && `over ${plural(commit.index - since.index, "measured commit")} · `,
       `${dateText(commit.date)} · `,
       entry.backfill && "backfill · ",
@@ -57,6 +76,8 @@ function entryCard(machine, entry) {
     entry.packages.length > 0 && el("p", { className: "packages" }, "Changed with it: ", entry.packages.map((one) => [el("code", {}, packageText(one)), " "])),
     shown,
     rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more, with smaller changes`), rest),
+    acceptedNotes(changes),
+    entry.outputs.length > 0 && outputNotes(machine, entry),
     entry.gaps.map((gap) => gapNote(machine, entry, gap)),
     !entry.sure && soft("The noise leaves the commit in doubt: it may be one just before or after."),
   );
@@ -86,7 +107,11 @@ function changeColumns(machine) {
     const [commit, since] = [machine.commits[entry.commit], machine.commits[entry.creepSince ?? entry.gaps[0]?.since]];
     const where = { machine: machine.label, commit: commit.hash, date: dateText(commit.date), subject: commit.subject, since: since?.hash, shape_of_change: entry.creepSince === null ? "step" : "creep" };
     const packages = entry.packages.map(packageText).join("; ");
-    return changesOf(entry).map(({ one, ratio, difference, low, high, paired }) => [one, { ...where, change: directionText({ ratio, difference }, one.benchmark), ratio, low, high, paired, packages, difference, loss: isLoss({ ratio, difference }, one.benchmark) }]);
+    const row = (change, { ratio, low, high, paired, difference, accepted }, loss, output) => ({ ...where, change, ratio, low, high, paired, packages, difference, loss, accepted, output });
+    return [
+      ...changesOf(entry).map((change) => [change.one, row(directionText(change, change.one.benchmark), change, isLoss(change, change.one.benchmark))]),
+      ...entry.outputs.map(({ case: number, verdict, note }) => [allCases[number], row("output", {}, undefined, `${verdict}: ${note}`)]),
+    ];
   });
 }
 

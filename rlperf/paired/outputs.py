@@ -1,0 +1,83 @@
+"""Comparing a case's output on two sides. Checksums settle most cases; the rest are recorded whole."""
+
+import importlib.util
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlperf._processes import Worker, WorkerError
+from rlperf.outputs.verdicts import IDENTICAL, Output
+from rlperf.paired.cases import Case
+from rlperf.paired.errors import BenchmarkError, BenchmarkSkipped
+from rlperf.paired.recordings import PACKAGE, Plan, Recording, install_recorder
+from rlperf.paired.runner import CaseState, Runner, visit
+from rlperf.paired.sides import Side
+from rlperf.paired.unpaired import run_once
+
+_WHOLE_SECONDS = 0.5  # for more episodes, from which the spread of their lengths and returns is known
+_COMPARING_SECONDS = 300
+
+
+def record(side: Side, case: Case, plan: Plan) -> Recording:
+    """In a new process, with seed 0. Raises BenchmarkError."""
+    runner, state = Runner(side), CaseState(needs_own_process=True, skips_recording=True)
+    return visit([runner], case, state, lambda: runner.record(plan))
+
+
+def first_recording(side: Side, case: Case) -> Recording:
+    """The one that the case's measuring made, if it made one with seed 0."""
+    if case.name not in side.recordings:
+        side.recordings[case.name] = record(side, case, side.output_plan(case) or Plan(_WHOLE_SECONDS))
+    return side.recordings[case.name]
+
+
+def _record_whole(side: Side, case: Case, least_rows: int, folder: str) -> tuple[list[str], set[str]]:
+    """A file; a second if the side disagrees with its first recording; the fields that look like times."""
+    paths, times, first = list[str](), [], first_recording(side, case)
+    while len(paths) < 2:
+        paths.append(os.path.join(tempfile.mkdtemp(dir=folder), "output"))
+        found = record(side, case, Plan(_WHOLE_SECONDS, least_rows, paths[-1]))
+        times.append(found.times)
+        if found.fingerprint.matches(first.fingerprint):
+            break
+    return paths, set(first.times).intersection(*times)
+
+
+def _compare_whole(base: Side, head: Side, case: Case, firsts: Sequence[Recording]) -> Output:
+    rows = max(first.fingerprint.rows for first in firsts)
+    with tempfile.TemporaryDirectory(dir=head.temp.parent) as folder:
+        (old, old_times), (new, new_times) = (
+            _record_whole(side, case, rows, folder) for side in (base, head)
+        )
+        # asv's own Python may have no NumPy, but then the sides hold rlperf, which brings it.
+        python = sys.executable if importlib.util.find_spec("numpy") else head.python
+        variables = os.environ | {"PYTHONPATH": str(install_recorder(Path(folder)).parent)}
+        with Worker(f"{PACKAGE}.outputs.comparing", python, env=variables) as worker:
+            times = sorted(old_times | new_times)
+            return Output(*worker.call("verdict", _COMPARING_SECONDS, old, new, firsts[0].unit, times))
+
+
+def compare(base: Side, head: Side, case: Case) -> Output:
+    """Where it fails, there is no verdict, and the note says why."""
+    if not case.may_have_output:
+        return Output()
+    try:
+        firsts = old, new = first_recording(base, case), first_recording(head, case)
+        if old.count and new.count and not old.fingerprint.matches(new.fingerprint):
+            return _compare_whole(base, head, case, firsts)
+    except (BenchmarkError, WorkerError) as error:
+        if (
+            isinstance(error, BenchmarkSkipped)
+            and error.side is base
+            and isinstance(run_once(head, case).error, BenchmarkSkipped)
+        ):
+            return Output()
+        return Output(note=f"it could not be compared: {error}")
+    if old.count and new.count:
+        note = f"both sides raised after that: {new.error}" if new.error else ""
+        return Output(IDENTICAL, min(old.count, new.count), new.unit, note)
+    if error_text := old.error or new.error:
+        return Output(note=f"it could not be compared: {error_text}")
+    return Output(note=f"only {'base' if old.count else 'head'} has one" if old.count or new.count else "")
