@@ -117,8 +117,7 @@ def differing(pairs: Sequence[tuple[Row, Row]], sub_envs: int, is_call: bool) ->
         if a and b and a.shape == b.shape and TEXT not in (a.dtype, b.dtype):
             if not a.data:
                 continue
-            with np.errstate(all="ignore"):
-                column = _numeric(name, rows, [*filter(None, olds)], [*filter(None, news)], sub_envs, is_call)
+            column = _numeric(name, rows, [*filter(None, olds)], [*filter(None, news)], sub_envs, is_call)
         else:
             unequal = np.array([one != other for one, other in zip(olds, news, strict=True)])
             column = Column(name, rows, olds, news, unequal.reshape(-1, 1, 1))

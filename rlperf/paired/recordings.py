@@ -8,7 +8,7 @@ from rlperf.outputs.verdicts import Fingerprint
 
 PACKAGE = "_rlperf_recorder"
 _SOURCES = ("_stack.py", "outputs/*.py", "targets/*.py", "timing/*.py")
-_SECONDS_IN_ALL, _LEAST_SECONDS = 0.5, 0.02
+_SECONDS_IN_ALL, _LEAST_SECONDS, _MOST_SECONDS = 2, 0.02, 0.15
 
 
 class Plan(NamedTuple):
@@ -19,7 +19,7 @@ class Plan(NamedTuple):
     @classmethod
     def among(cls, cases: int) -> "Plan":
         """For a recording that adds little to a run of so many cases."""
-        return cls(max(_SECONDS_IN_ALL / max(cases, 1), _LEAST_SECONDS))
+        return cls(min(max(_SECONDS_IN_ALL / max(cases, 1), _LEAST_SECONDS), _MOST_SECONDS))
 
 
 class Recording(NamedTuple):

@@ -1,0 +1,104 @@
+"""Verdicts on what plain calls return."""
+
+import dataclasses
+import os
+import time
+
+import ml_dtypes
+import mlx.core as mx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlperf.outputs.fields import flatten
+from rlperf.outputs.verdicts import Fingerprint
+from tests.support.outputs import compare
+
+A, B = np.random.default_rng(0).standard_normal((2, 300, 300), np.float32)
+VALUES = st.recursive(
+    st.one_of(st.booleans(), st.integers(), st.floats(), st.text(), st.binary()),
+    lambda parts: st.one_of(st.lists(parts), st.tuples(parts, parts), st.dictionaries(st.text(), parts)),
+    max_leaves=8,
+)
+
+
+@dataclasses.dataclass
+class Result:
+    values: object
+
+
+def verdict(old, new):
+    return compare(lambda: old, lambda: new, None).verdict
+
+
+@given(VALUES, st.integers(0, 2**62))
+def test_any_value_equals_itself_and_shows_a_change_beside_it(value, number):
+    assert verdict((value, number), (value, number)) == "identical"
+    assert verdict((value, number), (value, number + 1)) == "differs"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (A @ B, A[:, ::-1] @ B[::-1], "close"),
+        (A @ B, A @ B * 1.001, "differs"),
+        (A.astype(float) @ B, A @ B, "close"),
+        (0.1 + 0.2, 0.3, "close"),
+        (1e6, 1e6 + 1, "differs"),
+        (1e-20, 2e-20, "differs"),
+        (np.inf, 1e308, "differs"),
+        ([np.nan, -0.0], [-np.nan, 0.0], "identical"),
+        ([[1, 2], [3, 4]], np.array([[1, 2], [3, 4]], np.int8), "identical"),
+        (np.zeros(3), np.zeros((3, 1)), "differs"),
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, "identical"),
+        ({"a": 1}, {"a": 1, "b": 2}, "differs"),
+        ({1, 9, 17}, {17, 9, 1}, "identical"),
+        (Result(mx.array([1.0], mx.bfloat16)), Result(np.array([1.004], ml_dtypes.bfloat16)), "close"),
+        (Result(mx.array([1.0], mx.bfloat16)), Result(mx.array([1.1], mx.bfloat16)), "differs"),
+        (np.array([1j]), [2j], "differs"),
+        (np.array(["a", "b"]), np.array(["a", "c"]), "differs"),
+    ],
+)
+def test_rounding_is_judged_by_the_dtype(old, new, expected):
+    assert verdict(old, new) == expected
+
+
+def timed(value, key="took"):
+    def call():
+        start = time.perf_counter()
+        sum(range(1 + os.urandom(1)[0] * 50))
+        return {
+            "value": value,
+            key: (time.perf_counter() - start) * (1 if key == "took" else 1e3),
+            "at": time.time(),
+        }
+
+    return call
+
+
+@pytest.mark.parametrize("key", ["took", "elapsed_ms"])
+def test_a_time_is_no_result(key):
+    assert compare(timed(1, key), timed(1, key), None, runs=2).verdict == "identical"
+    assert (
+        compare(timed(1, key), timed(2, key), None, runs=2).note
+        == "result['value'] is 1 at base and 2 at head"
+    )
+
+
+def test_what_is_left_when_times_are_taken_out():
+    assert compare(time.perf_counter, time.perf_counter, None, runs=2).verdict is None
+    assert compare(lambda: {"time": 1.5}, lambda: {"time": 2.5}, None, runs=2).verdict == "differs"
+    assert compare(lambda: os.urandom(16), lambda: b"", None, runs=2).verdict == "unrepeatable"
+
+
+def test_other_objects_and_circles():
+    circle = [1]
+    circle.append(circle)
+    assert flatten("result", object()) == flatten("result", None) == {} and flatten("result", circle)
+
+
+def test_a_fingerprint_matches_only_if_all_of_the_shorter_one_is_in_the_longer():
+    long, short, other = map(Fingerprint.parse, ["1:0a 2:0b 4:0c", "1:0a 2:0b", "1:0a 2:0b 3:0d"])
+    assert long.matches(short) and short.matches(long) and not long.matches(other)
+    assert Fingerprint.parse(str(long)) == long
