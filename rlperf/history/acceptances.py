@@ -96,4 +96,4 @@ def largest_for(name: str, acceptances: Iterable[Acceptance]) -> Acceptance | No
 def line_for(pattern: str, size: float) -> str:
     """For a user to paste. The size is rounded up to two digits."""
     step = 10 ** (math.floor(math.log10(size)) - 1)
-    return f"{KEY}: {pattern} {math.ceil(size / step) * step:.{int(step < 1)}f}x why it is worth it"
+    return f"{KEY}: {pattern} {math.ceil(round(size / step, 6)) * step:.{int(step < 1)}f}x why it is worth it"

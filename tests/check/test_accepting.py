@@ -43,7 +43,7 @@ def test_the_pasted_line_holds_in_a_merge_and_after_a_squash_but_no_further(tmp_
 
     commit(repo, {"toy.py": "cost = lambda: 3"})
     (case,) = check(repo, "HEAD~2", *flags, status=1).values()
-    assert case["accepted"] is None and "beyond the 2.2x" in case["note"].replace("2.3x", "2.2x")
+    assert case["accepted"] is None and "beyond the 2.2x" in case["note"]
     assert check(repo, "HEAD~1", *flags, status=1)["b.track_cost"]["accepted"] is None
 
 

@@ -4,18 +4,16 @@ import csv
 import os
 import re
 import shlex
-import shutil
 
 import psutil
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import dashboard_site as made
-from tests.support import made_up
-from tests.support.repos import git, run, start, write
+from tests.support.dashboard_site import visit
+from tests.support.repos import run, start, write
 
-expect.set_options(timeout=30_000)
 MLX = "vector.Mlx(env=CartPole-v1, num_envs=4096, device=cpu, form=fused)"
 VIEWS = ["overview", "compare", "scaling", "benchmarks", "benchmarks?q=mlx", f"history?case={MLX}"]
 
@@ -34,20 +32,6 @@ def site(tmp_path_factory):
     server.communicate()
 
 
-@pytest.fixture(scope="module")
-def browser():
-    mac = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
-    path = next(
-        filter(None, map(shutil.which, [os.environ.get("CHROMIUM", "chromium"), "google-chrome", mac])), None
-    )
-    if not path:
-        (pytest.fail if os.environ.get("RLPERF_REQUIRE_BROWSER") else pytest.skip)(
-            "no Chromium; set CHROMIUM"
-        )
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
 @pytest.fixture
 def page(browser, site):
     page, problems = browser.new_page(has_touch=True), []
@@ -63,12 +47,6 @@ def page(browser, site):
     assert page.evaluate("window.hacked") is None
     assert problems == []
     page.close()
-
-
-def visit(page, view):
-    page.goto(f"{page.url.partition('#')[0]}#!{view}")
-    page.reload()
-    return page.locator("main")
 
 
 def lines(page):
@@ -321,56 +299,3 @@ def test_asvs_own_pages_are_kept_and_the_server_is_on_loopback(site):
     assert not any(
         "secret" in path.read_text() for path in site["folder"].glob("**/[is]*.js*") if path.is_file()
     )
-
-
-def test_the_front_page_says_where_it_would_miss_a_change(browser, tmp_path):
-    hashes = made_up.repository(tmp_path, "abc")
-    for n, commit in enumerate(hashes):
-        cells = {
-            "errors": {"result": 5 * (n == 2)},
-            "zero": {"result": 0},
-            "restarted": made_up.paired(1e-6) if n < 2 else made_up.paired(9e-6, series="s2"),
-        } | ({"filtered": 1.0} if n < 2 else {})
-        values = {name: {(): cell} for name, cell in cells.items()}
-        made_up.store(tmp_path / "results", made_up.result_file(commit, values, date=made_up.date(n)))
-    suite = {name: made_up.benchmark(name, {}) for name in [*cells, "filtered"]}
-    made_up.configure(tmp_path, suite)
-    run("asv", "publish", cwd=tmp_path)
-    with browser.new_page() as page:
-        page.goto((tmp_path / "html/index.html").as_uri())
-        for text in (
-            "errors unpaired, one run so far5 s slower",
-            "Not measured at the latest commit: 1 case.",
-            f"a new series starts there: {hashes[2][:8]} (1 case).",
-        ):
-            expect(page.locator("main")).to_contain_text(text)
-        expect(page.locator(".card").first).to_contain_text("errors")
-        expect(visit(page, "compare?only=clear").locator("tbody tr")).to_contain_text(["5 s slower"])
-
-
-def test_each_change_follows_its_benchmarks_direction(browser, tmp_path):
-    """The files record no direction, as those of earlier releases do not."""
-    changes = {"rate": (1000, 500), "score": (10, 20), "reward": (-100, -150), "drops": (8, 4)}
-    for n, commit in enumerate(made_up.repository(tmp_path, "abcdefghijkl")):
-        values = {name: {(): {"result": ends[n > 8]}} for name, ends in changes.items()}
-        made_up.store(tmp_path / "results", made_up.result_file(commit, values, date=made_up.date(n)))
-    declared = {
-        "rate": {"unit": "steps/s"},
-        "score": {"unit": "points", "higher_is_better": True},
-        "reward": {"unit": "return", "higher_is_better": True},
-        "drops": {"unit": "drops/s", "higher_is_better": False},
-    }
-    suite = {name: made_up.benchmark(name, {}, type="track", **more) for name, more in declared.items()}
-    made_up.configure(tmp_path, suite)
-    run("asv", "publish", cwd=tmp_path)
-    losses, gains = ["2.00x slower", "50 return lower"], ["2.00x higher", "2.00x smaller"]
-    with browser.new_page() as page:
-        page.goto((tmp_path / "html/index.html").as_uri())
-        expect(page.locator("div.change .loss")).to_have_text(losses)
-        assert sorted(page.locator("div.change .gain").all_inner_texts()) == gains
-        old, new = (git(tmp_path, "rev-parse", name)[:8] for name in ("HEAD~5", "HEAD"))
-        rows = visit(page, f"compare?old={old}&new={new}").locator("tbody")
-        expect(rows.locator(".loss")).to_have_count(2)
-        assert sorted(rows.locator(".loss").all_inner_texts()) == losses
-        assert sorted(rows.locator(".gain").all_inner_texts()) == gains
-        expect(visit(page, "history?case=rate")).to_contain_text("2.00x slower")

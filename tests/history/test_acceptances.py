@@ -19,7 +19,7 @@ NAME = "vector.Sync.track_time('CartPole-v1', 4)"
         "commit 1\n\n    Subject\n\n    accept-slowdown:  'Sync'  2.5 X  it checks more  ",
         "`Accept-Slowdown: Sync 150% it checks more`",
         f"Accept-slowdown: {NAME} 2.5\u00d7 it checks\n  more",
-        "Accept-slowdown:\n^vector\\.Sync\\.track_time\\('CartPole-v1',\n4\\)$ 2.5x it checks more\nOther text.",
+        "Accept-slowdown:\n^vector\\..*time\\('CartPole-v1',\n4\\)$ 2.5x it checks more\nOther text.",
     ],
 )
 def test_as_people_and_squashes_write_it(message):

@@ -61,5 +61,6 @@ def test_a_stored_file_with_outputs_opens_whole(tmp_path):
     file = results.read(SAMPLES / "results-v2-outputs.json")
     result = file.benchmarks["b.time_it"].cases[()]
     assert result.output and [change.verdict for change in result.output_changes] == ["differs"]
+    assert file.benchmarks["b.track_steps"].cases[()].seeds == 12
     file.write(tmp_path / "again.json")
-    assert results.read(tmp_path / "again.json") == file
+    assert (tmp_path / "again.json").read_text() == (SAMPLES / "results-v2-outputs.json").read_text()

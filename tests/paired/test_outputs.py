@@ -28,7 +28,8 @@ class Walk(gym.Env):
         return self.x, {}
     def step(self, action):
         now[0] += 1e-4 if HEAD and self.kind == "lazy" else 3e-4
-        self.x, self.t = self.x + 0.1 + action if HEAD and self.kind == "rounded" else self.x + action + 0.1, self.t + 1
+        self.x = self.x + 0.1 + action if HEAD and self.kind == "rounded" else self.x + action + 0.1
+        self.t += 1
         reward = np.random.default_rng().random() if self.kind == "random" else 1.0
         return self.x, reward, self.t == (200 if HEAD and self.kind == "lazy" else 9), False, {}
     def render(self):
@@ -63,7 +64,8 @@ class Call:
     def time_it(self, kind):
         now[0] += 1e-3
         self.calls += 1
-        return {"fresh": self.calls, "other": [1, 2 + HEAD], "none": None, "timed": (7, time.time()), "chosen": (7, HEAD, "")}[kind]
+        results = {"fresh": self.calls, "other": [1, 2 + HEAD], "timed": (7, time.time())}
+        return (7, HEAD, "") if kind == "chosen" else results.get(kind)
     def compared_output(self, result):
         return result[0] if isinstance(result, tuple) and len(result) == 3 else result
 """

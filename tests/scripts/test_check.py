@@ -51,6 +51,20 @@ def test_a_module_and_a_script_that_no_commit_has(tmp_path):
     assert "1 faster" in output and "HEAD~1 has no new.py" in output
 
 
+def test_a_script_takes_the_pairs_seed(tmp_path):
+    train = "import os, sys, model\nprint('return:', model.RATE * int({}), '\\nloss: 3')"
+    scripts = {"a.py": train.format("sys.argv[1][7:]"), "b.py": train.format("os.environ['RLPERF_SEED']")}
+    commit(tmp_path, scripts | {"model.py": "RATE = 10"})
+    write(tmp_path, {"model.py": "RATE = 5"})
+    for script in ["a.py", "--seed={seed}"], ["b.py"]:
+        flags = ["main", "-b", "printed", "--higher", "return", "--lower", "loss"]
+        loss, gain = check(
+            tmp_path, *flags, after=["--script", *script], status=1, RLPERF_SEED="100"
+        ).values()
+        assert (gain["base"], gain["ratio"], gain["first_seed"]) == (1020, 0.5, 100)
+        assert "no seed changed it" in loss["note"]
+
+
 WRITER = """
 import os, pathlib, sys, tempfile
 assert open("checkpoint.txt").read() == "mine" and open("notes.txt").read() == "kept"
