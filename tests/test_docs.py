@@ -22,7 +22,9 @@ def test_python_examples(page, tmp_path):
     if "class Sort(" in program:
         program += "case = Sort(); case.setup(1000, 'cpu'); assert case.track_time()['samples']"
     if "class SortInPlace(" in program:
-        program += "case = SortInPlace(); case.setup(); assert case.compared_output(case.prepared.fn()) == [1, 2, 3]"
+        program += (
+            "case = SortInPlace(); case.setup(); assert case.compared_output(case.prepared.fn()) == [1, 2, 3]"
+        )
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

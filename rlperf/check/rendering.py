@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rlperf._text import bytes_text, indented, one_line, seconds_text, table
+from rlperf.check.accepting import lines_to_paste
 from rlperf.check.report import VERDICTS, CaseReport, Report, Revision, bound_text
-from rlperf.history import acceptances
 from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE, Output
 from rlperf.paired.direction import is_rate
 from rlperf.paired.profiles import FunctionTime
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 MAX_MARKDOWN = 60_000  # GitHub refuses a comment of over 65,536 characters
 
-_MOST_LINES = 10  # to paste; beyond that, there is one for each benchmark
 _HOW_TO_ACCEPT = "If the loss is deliberate, put this in the message of one of its commits, with your reason:"
 _QUIET = ("same", "skipped")
 _HEADERS = ["verdict", "output", "case", "base", "head", "ratio", "interval", "pairs", "calls"]
@@ -94,19 +93,6 @@ def _with_headers(report: Report, cases: Sequence[CaseReport]) -> tuple[list[str
     return headers, rows
 
 
-def _lines_to_paste(report: Report) -> list[str]:
-    """Each leaves room for the noise of the next check."""
-    cases, sizes = report.regressions, dict[str, float]()
-    for case in cases:
-        loss, most = (1 + share for share in case.losses)
-        benchmark, bracket, _ = case.name.partition("(")
-        whole = len(cases) > _MOST_LINES and bracket
-        pattern = "^" + re.sub(r"[][.^$*+?{}()|\\]", r"\\\g<0>", benchmark + bracket if whole else case.name)
-        pattern += "" if whole else "$"
-        sizes[pattern] = max(sizes.get(pattern, 1.0), min(max(1.1 * loss, most), 1.5 * loss, 1e100))
-    return [one_line(acceptances.line_for(pattern, most)) for pattern, most in sizes.items()]
-
-
 def _cells(case: CaseReport) -> list[str]:
     return [
         case.verdict + ", accepted" * bool(case.accepted),
@@ -171,7 +157,7 @@ def as_text(report: Report) -> str:
     reasons = Counter(case.note for case in report.cases if case.verdict == "skipped")
     lines += [one_line(f"{count} skipped: {reason}") for reason, count in reasons.items()]
     lines += [one_line(f"warning: {warning}") for warning in report.warnings]
-    if to_paste := _lines_to_paste(report):
+    if to_paste := lines_to_paste(report):
         lines += [_HOW_TO_ACCEPT, *(f"    {line}" for line in to_paste)]
     return "\n".join([*lines, f"{_tally(report)}: {report.outcome().reason}."])
 
@@ -209,7 +195,7 @@ def as_markdown(report: Report) -> str:
     lines = [f"### rlperf check: {report.outcome().reason}", ""]
     lines += [f"{_code(_side(report.head))} against {_code(_side(report.base))}: {_tally(report)}.", ""]
     lines += _markdown_table(headers, changes, third) if changes else []
-    if to_paste := "\n".join(_lines_to_paste(report))[: third // 4]:
+    if to_paste := "\n".join(lines_to_paste(report))[: third // 4]:
         fence = _fence(to_paste, 3)
         lines += [_HOW_TO_ACCEPT, "", fence, to_paste, fence, ""]
     if profiles:

@@ -1,6 +1,5 @@
 """`Accept-slowdown: REGEX 2.5x the reason`: a line in a commit's message that accepts a loss up to a size."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -91,9 +90,3 @@ def between(root: Path | str, old: str, new: str) -> Found:
 
 def largest_for(name: str, acceptances: Iterable[Acceptance]) -> Acceptance | None:
     return max((one for one in acceptances if one.matches(name)), key=lambda one: one.size, default=None)
-
-
-def line_for(pattern: str, size: float) -> str:
-    """For a user to paste. The size is rounded up to two digits."""
-    step = 10 ** (math.floor(math.log10(size)) - 1)
-    return f"{KEY}: {pattern} {math.ceil(round(size / step, 6)) * step:.{int(step < 1)}f}x why it is worth it"

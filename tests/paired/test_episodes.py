@@ -97,6 +97,7 @@ EXTRAS = {
 
 class Long(Benchmark):
     version, work_unit, grid = "1", "step", {"kind": list(EXTRAS)}
+    compared_output = None
     def workload(self, kind):
         env = Counted(1e-3, 300, 0.03 * (kind == "reset" and HEAD))
         env.extra = EXTRAS[kind]
