@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rlperf._text import bytes_text, indented, one_line, seconds_text, table
 from rlperf.check.accepting import lines_to_paste
 from rlperf.check.report import VERDICTS, CaseReport, Report, Revision, bound_text
-from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE, Output
+from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE, Output
 from rlperf.paired.direction import is_rate
 from rlperf.paired.profiles import FunctionTime
 
@@ -69,17 +69,22 @@ def _note(case: CaseReport, report: Report) -> str:
     return "; ".join(filter(None, [*notes, case.note]))
 
 
+def _compared(case: CaseReport) -> str:
+    """How much of its output was. A call is only ever one."""
+    is_worth_saying = case.output_count and case.output_unit != "call"
+    return Output(case.output, case.output_count, case.output_unit).amount if is_worth_saying else ""
+
+
 def _output_note(case: CaseReport) -> str:
-    lead = {DIFFERS: "the output differs", None: "its output"}.get(
-        case.output, f"the output is {case.output}"
-    )
-    return case.output_note and f"{lead}: {case.output_note}"
+    if not (case.output and case.output_note):
+        return case.output_note and f"its output: {case.output_note}"
+    lead = "the output differs" if case.output == DIFFERS else f"the output is {case.output}"
+    return f"{lead}: {case.output_note}" + f" ({_compared(case)} compared)" * bool(_compared(case))
 
 
 def _output(case: CaseReport) -> str:
-    """How much was compared is left out for a call, which is only ever one."""
-    found = Output(case.output, case.output_count, case.output_unit)
-    return f"{case.output} ({found.amount})" if found.count and found.unit != "call" else case.output or ""
+    is_alike = case.output in (IDENTICAL, CLOSE)
+    return f"{case.output} ({_compared(case)})" if is_alike and _compared(case) else case.output or ""
 
 
 def _is_quiet(case: CaseReport) -> bool:

@@ -52,7 +52,9 @@ def _compare(old: Sequence[Row], new: Sequence[Row], unit: str, *, is_one_side: 
     if has_shifted and not jump:
         note += f", which may be rounding, but {episodes.step or 'the episodes differ beyond their spread'}"
     note += f"; {episodes.summary}" if episodes.summary and not is_one_side else ""
-    return Output(DIFFERS if jump or has_shifted else CLOSE, count, unit, note)
+    if jump or has_shifted:
+        return Output(DIFFERS, sub_envs * starts.count(False) or len(pairs), unit, note)
+    return Output(CLOSE, count, unit, note)
 
 
 def _without(rows: Sequence[Row], names: Collection[str]) -> list[Row]:

@@ -96,12 +96,14 @@ def compare(old_rows: Sequence[Row], new_rows: Sequence[Row], sub_envs: int) -> 
     lengths = [side.is_playing[chosen].sum(1) - 1 for side in (old, new)]
     returns = [side.rewards[chosen].sum(1) for side in (old, new)]
     means = [
-        f"{length.mean():,.6g} steps and returns {total.mean():,.6g}"
+        f"{length.mean():,.6g} steps and a return of {total.mean():,.6g}"
         for length, total in zip(lengths, returns, strict=True)
     ]
-    basis = f"means of {len(whole):,}" if len(whole) > 1 else "one episode" if len(whole) else "cut short"
+    lead = {0: "so far, an episode has", 1: "an episode has"}.get(
+        len(whole), f"{len(whole):,} episodes average"
+    )
     return Spread(
-        f"an episode lasts {means[0]} at base, and lasts {means[1]} at head ({basis})",
+        f"{lead} {means[0]} at base, and {means[1]} at head",
         bool(len(whole)) and (_has_shifted(*lengths) or _has_shifted(*returns)),
         _shifted_step(old, new),
     )

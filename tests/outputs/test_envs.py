@@ -71,7 +71,10 @@ def ending(t, result):
         (adding(1e-6, "observation", [1]), "at step 1 of seed 0, observation[2] is "),
         (adding(0.5, "reward", range(151, 201)), "at step 151 of seed 0, reward is "),
         (adding(np.nan, "reward", [200]), "at base and nan at head"),
-        (ending, "at step 60 of seed 0, terminated is False at base and True at head; an episode lasts 200"),
+        (
+            ending,
+            "at step 60 of seed 0, terminated is False at base and True at head; 2 episodes average 200",
+        ),
         (lambda t, _: 1 / (t - 9), "at step 9 of seed 0, the exception is absent at base and 'ZeroDiv"),
         (
             lambda _, result: result.__setitem__(0, np.zeros(4)),
@@ -92,7 +95,7 @@ def test_a_removed_check_shows_in_the_lengths_and_returns():
     with pytest.warns(UserWarning, match="already returned terminated"):
         found = compare(CartPoleEnv, lambda: gym.wrappers.TimeLimit(Endless(), 200))
     assert "terminated is True at base and False at head" in found.note
-    assert "lasts 200 steps and returns 200 at head" in found.note
+    assert "200 steps and a return of 200 at head" in found.note
 
 
 def test_info_and_the_types_of_equal_values_are_no_difference():

@@ -84,11 +84,11 @@ def test_no_changed_output_reads_as_a_plain_gain(tmp_path):
     text, comment = rendering.as_text(report), rendering.as_markdown(report)
     assert "1 faster with another output" in text.splitlines()[-1] and report.outcome().status == 0
     assert (
-        "| faster | differs (" in comment and "| same | unrepeatable (" in comment.partition("<details>")[0]
+        "| faster | differs |" in comment and "| same | unrepeatable |" in comment.partition("<details>")[0]
     )
     for page in text, comment:
         assert "at step 9 of seed 0, terminated is True at base and False at head" in page
-        assert "lasts 9 steps and returns 9 at base, and lasts 200 steps and returns 200 at head" in page
+        assert "9 steps and a return of 9 at base, and 200 steps and a return of 200 at head" in page
 
 
 @pytest.mark.parametrize("commit", ["5aa4426", "94d8baf"])

@@ -77,9 +77,9 @@ function entryCard(machine, entry) {
     shown,
     rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more, with smaller changes`), rest),
     acceptedNotes(changes),
-    entry.outputs.length > 0 && outputNotes(machine, entry),
     entry.gaps.map((gap) => gapNote(machine, entry, gap)),
     !entry.sure && soft("The noise leaves the commit in doubt: it may be one just before or after."),
+    entry.outputs.length > 0 && outputNotes(machine, entry),
   );
 }
 
