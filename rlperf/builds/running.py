@@ -25,9 +25,9 @@ from rlperf.history.pairing import Pairing
 from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, is_measured, now
 from rlperf.history.results import Build
+from rlperf.outputs.plans import Plan
 from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE
 from rlperf.paired.cases import Case, cases_of
-from rlperf.paired.recordings import Plan
 from rlperf.paired.runner import Runner, Sample
 from rlperf.paired.sides import Side
 from rlperf.paired.unpaired import run_once

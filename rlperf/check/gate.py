@@ -17,10 +17,10 @@ from rlperf.check.selection import Filter, find_cases
 from rlperf.check.verdicts import Limits, case_report, with_output
 from rlperf.history import acceptances
 from rlperf.history.acceptances import Acceptance
+from rlperf.outputs.plans import Plan
 from rlperf.paired import outputs
 from rlperf.paired.cases import Case
 from rlperf.paired.profiles import largest_changes, subject
-from rlperf.paired.recordings import Plan
 from rlperf.paired.sides import Side
 from rlperf.paired.stopping import StoppingRule
 from rlperf.paired.suite_files import SuiteFiles

@@ -78,7 +78,7 @@ def in_message(message: str, commit: str) -> Found:
 
 def between(root: Path | str, old: str, new: str) -> Found:
     """In the commits that `new` has and `old` lacks, those of merged branches included."""
-    options = ["-z", "--format=%H%n%B", "--no-show-signature", "-i", "--grep=accept.slowdown"]
+    options = ["-z", "--format=%H%n%B", "--no-show-signature", "-i", "--grep=slowdown"]
     entries = (
         entry.partition("\n") for entry in git(root, "log", *options, f"{old}..{new}", "--").split("\0")
     )

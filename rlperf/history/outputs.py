@@ -11,11 +11,11 @@ from rlperf._heartbeat import Progress
 from rlperf.history.ledger import Key, Ledger
 from rlperf.history.records import OutputChange, Paired
 from rlperf.history.results import Build
+from rlperf.outputs.plans import Plan
 from rlperf.outputs.verdicts import UNREPEATABLE, Fingerprint
 from rlperf.paired import outputs
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError
-from rlperf.paired.recordings import Plan
 from rlperf.paired.sides import Side
 
 _KEPT_CHECKPOINTS = 5

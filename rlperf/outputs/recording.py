@@ -17,10 +17,10 @@ from typing import Any
 
 from rlperf.outputs import fields
 from rlperf.outputs.fields import Field, Row
+from rlperf.outputs.plans import Plan
 
 _MOST_ROWS = 16_384
 _MOST_BYTES = 64 * 2**20
-_MOST_SECONDS = 5  # after which not even the first episode is played to its end
 # By the workload's class, what its output is counted in.
 _ENV_WORKLOADS = {"Step": "step", "VectorStep": "step", "Render": "step", "Reset": "reset", "Init": "reset"}
 _CLOCKS = time.time, time.monotonic, time.perf_counter, time.process_time
@@ -94,7 +94,7 @@ def _until_error(rows: Iterator[Row], errors: list[str]) -> Iterator[Row]:
             yield Row(episode, step, {fields.ERROR: fields.text(type(error).__name__)}, row.sub_envs)
 
 
-def _consume(rows: Iterator[Row], seconds: float, least: int, keep: Callable[[Row], Any]) -> dict[str, Any]:
+def _consume(rows: Iterator[Row], plan: Plan, keep: Callable[[Row], Any]) -> dict[str, Any]:
     """It stops only at a checkpoint, whose place depends on the rows alone and not on the clock."""
     checkpoints: dict[int, int] = {}
     checksum, size, steps, number, covered, start = 0, 0, 0, 0, False, 0.0
@@ -109,8 +109,10 @@ def _consume(rows: Iterator[Row], seconds: float, least: int, keep: Callable[[Ro
         is_power_of_two, is_full = not number & (number - 1), size > _MOST_BYTES
         if is_power_of_two or row.covers_episode != covered or is_full:
             checkpoints[number], covered, spent = checksum, row.covers_episode, time.monotonic() - start
-            is_enough = covered and number >= least and (spent > seconds or number >= _MOST_ROWS)
-            if is_enough or is_full or spent > _MOST_SECONDS:
+            is_enough = (
+                covered and number >= plan.least_rows and (spent > plan.seconds or number >= _MOST_ROWS)
+            )
+            if is_enough or is_full or spent > plan.most_seconds:
                 break
     return {"checkpoints": [*(checkpoints | {number: checksum}).items()], "count": steps or number}
 
@@ -120,23 +122,19 @@ def record(
     workload: Any,
     call: Callable[[], Any] | None,
     limit: int | None,
-    seconds: float,
-    least: int,
-    path: str | None,
+    *settings: Any,
 ) -> dict[str, Any]:
-    """Checksums of the output of an env's `workload`, or else of `call`. With `path`, it is written there.
-
-    An env gives at least `least` rows and a whole episode, and more for about `seconds`.
-    """
+    """Checksums of the output of an env's `workload`, or else of `call`. `settings` make a `Plan`."""
+    plan = Plan(*settings)
     times: list[str] = []
     errors: list[str] = []
     stack, is_env = contextlib.ExitStack(), type(workload).__name__ in _ENV_WORKLOADS
     rows = _env_rows(benchmark, workload, limit, stack) if is_env else _call(call, benchmark, times)
     if getattr(benchmark, "compared_output", True) is None:
         rows = iter(())
-    with open(path or os.devnull, "wb") as file:
-        keep = functools.partial(fields.write, file) if path else id
-        found = _consume(_until_error(rows, errors), seconds, least, keep)
+    with open(plan.path or os.devnull, "wb") as file:
+        keep = functools.partial(fields.write, file) if plan.path else id
+        found = _consume(_until_error(rows, errors), plan, keep)
     try:
         stack.close()
     except Exception as error:

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlperf._processes import Worker, WorkerError
+from rlperf.outputs.plans import Plan
 from rlperf.outputs.verdicts import IDENTICAL, Output
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkSkipped
-from rlperf.paired.recordings import PACKAGE, Plan, Recording, install_recorder
+from rlperf.paired.recordings import PACKAGE, Recording, install_recorder
 from rlperf.paired.runner import CaseState, Runner, visit
 from rlperf.paired.sides import Side
 from rlperf.paired.unpaired import run_once

@@ -1,4 +1,4 @@
-"""What a side's recording of an output is asked for and gives back, and the code that makes it there."""
+"""What a side's recording of an output gives back, and the code that makes it there."""
 
 import re
 from pathlib import Path
@@ -8,18 +8,6 @@ from rlperf.outputs.verdicts import Fingerprint
 
 PACKAGE = "_rlperf_recorder"
 _SOURCES = ("_stack.py", "outputs/*.py", "targets/*.py", "timing/*.py")
-_SECONDS_IN_ALL, _LEAST_SECONDS, _MOST_SECONDS = 2, 0.02, 0.15
-
-
-class Plan(NamedTuple):
-    seconds: float  # after which it ends at its next checkpoint, once an episode is over
-    least_rows: int = 0
-    path: str | None = None  # for the values themselves, and not only their checksums
-
-    @classmethod
-    def among(cls, cases: int) -> "Plan":
-        """For a recording that adds little to a run of so many cases."""
-        return cls(min(max(_SECONDS_IN_ALL / max(cases, 1), _LEAST_SECONDS), _MOST_SECONDS))
 
 
 class Recording(NamedTuple):

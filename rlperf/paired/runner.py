@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 from packaging.version import Version
 
 from rlperf._processes import WorkerError
+from rlperf.outputs.plans import Plan
 from rlperf.paired import errors
 from rlperf.paired.cases import Case
-from rlperf.paired.recordings import Plan, Recording, install_recorder
+from rlperf.paired.recordings import Recording, install_recorder
 from rlperf.paired.sides import Side, SideProcess, Suite
 from rlperf.paired.uniformity import Episode
 from rlperf.timing.episodes import EpisodeCounter
@@ -142,7 +143,8 @@ class Runner:
             state.takes_seed = state.needs_own_process = True  # a module may keep the seed that it first read
 
     def record(self, plan: Plan) -> Recording:
-        """The open case's output."""
+        """The open case's output. That can take twice its most seconds, and must not look like a hang."""
+        plan = plan._replace(most_seconds=min(plan.most_seconds, self.side.timeout(self._case) / 4))
         return Recording.of(self.call("record_output", str(install_recorder(self.side.temp)), *plan))
 
     def run(self, sizes: Sequence[int], with_reference: bool = False) -> Turn:

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from rlperf import _processes
 from rlperf._processes import Worker, WorkerError
+from rlperf.outputs.plans import Plan
 from rlperf.paired import errors
 from rlperf.paired.cases import Case, cases_of
-from rlperf.paired.recordings import Plan, Recording
+from rlperf.paired.recordings import Recording
 from rlperf.paired.suite_files import SuiteFiles
 from rlperf.scripts.sandbox import Place, Sandbox
 from rlperf.scripts.script import SEED_VARIABLE, Run, Script
