@@ -16,7 +16,7 @@ def _escaped(name: str) -> str:
 
 def _size(case: CaseReport) -> float:
     """It leaves room for the noise of the next check: the end of the interval, within 10% to 50% more."""
-    loss, most = (1 + share for share in case.losses)
+    loss, _, most = case.estimate.times_worse(case.higher_is_better)
     return min(max(1.1 * loss, most, 1.1), 1.5 * loss, 1e100)
 
 

@@ -57,15 +57,13 @@ def _note(case: CaseReport, report: Report) -> str:
     if case.threshold not in (None, report.threshold):
         notes.append(f"its own threshold is {100 * (case.threshold or 0):g}%")
     if case.first_seed is not None:
-        notes.append(f"the interval is over {case.pairs} seeds, from {case.first_seed} on")
+        mean = "geometric mean" if case.ratio else "mean"
+        notes.append(f"the change is a {mean} over {case.pairs} seeds, from {case.first_seed} on")
         if case.verdict == "inconclusive" and case.difference_interval and case.losses[1] > 0:
             notes.append(f"a loss of {bound_text(case.losses[1])} could hide in it")
     if case.gave_up:
-        notes.append(
-            "{} runs at base and {} at head never reached the goal, and count as the limit".format(
-                *case.gave_up
-            )
-        )
+        old, new = case.gave_up
+        notes.append(f"{old} runs at base and {new} at head never reached the goal, and count as the limit")
     return "; ".join(filter(None, [*notes, case.note]))
 
 
@@ -77,7 +75,7 @@ def _compared(case: CaseReport) -> str:
 
 def _output_note(case: CaseReport) -> str:
     if not (case.output and case.output_note):
-        return case.output_note and f"its output: {case.output_note}"
+        return case.output_note
     lead = "the output differs" if case.output == DIFFERS else f"the output is {case.output}"
     return f"{lead}: {case.output_note}" + f" ({_compared(case)} compared)" * bool(_compared(case))
 
@@ -120,7 +118,8 @@ def _ordered(report: Report) -> list[CaseReport]:
 def _tally(report: Report) -> str:
     counts = Counter((VERDICTS.index(case.verdict), case.output == DIFFERS) for case in report.cases)
     parts = (
-        f"{n} {VERDICTS[at]}{' with another output' * differs}" for (at, differs), n in sorted(counts.items())
+        f"{n} {VERDICTS[at]}{' with a changed output' * differs}"
+        for (at, differs), n in sorted(counts.items())
     )
     tally = ", ".join(parts) or "no cases"
     cut_short = ", interrupted" if report.interrupted else ""
@@ -208,6 +207,6 @@ def as_markdown(report: Report) -> str:
         lines += _markdown_table(["case", "function", "base", "head"], profiles, third // 2)
     lines += [f"Warning: {_code(warning)}\n" for warning in report.warnings[:10]]
     if rest:
-        lines += [f"<details><summary>{len(rest)} other cases</summary>", ""]
+        lines += [f"<details><summary>Other cases ({len(rest)})</summary>", ""]
         lines += [*_markdown_table(headers, rest, third), "</details>", ""]
     return "\n".join(lines)

@@ -49,12 +49,15 @@ class CaseReport:
     output_note: str = ""
 
     @property
-    def losses(self) -> tuple[float, float]:
-        """By what share it is worse than base: the estimate, and the most that its interval allows."""
-        found = Estimate(
+    def estimate(self) -> Estimate:
+        return Estimate(
             self.base or 0, self.difference or 0, self.difference_interval, self.ratio, self.interval
         )
-        loss, _, most = found.losses(self.higher_is_better)
+
+    @property
+    def losses(self) -> tuple[float, float]:
+        """By what share it is worse than base: the estimate, and the most that its interval allows."""
+        loss, _, most = self.estimate.losses(self.higher_is_better)
         return loss, most
 
 

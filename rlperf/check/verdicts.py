@@ -26,15 +26,15 @@ class Limits(NamedTuple):
 
     def is_answer(self, found: Estimate) -> bool:
         """A loss also has to be clearly within the size that is accepted, or clearly beyond it."""
-        verdict, (_, least, most) = self.verdict(found), found.losses(self.higher_is_better)
-        straddles = verdict == "slower" and self.acceptance and least < self.acceptance.size - 1 < most
+        verdict, (_, least, most) = self.verdict(found), found.times_worse(self.higher_is_better)
+        straddles = verdict == "slower" and self.acceptance and least < self.acceptance.size < most
         return verdict != "inconclusive" and not straddles
 
     def accepts(self, found: Estimate) -> bool:
-        verdict, (loss, _, most) = self.verdict(found), found.losses(self.higher_is_better)
-        if not (self.acceptance and found.difference_interval and most > self.threshold):
+        verdict, (loss, _, most) = self.verdict(found), found.times_worse(self.higher_is_better)
+        if not (self.acceptance and found.difference_interval and most > 1 + self.threshold):
             return False
-        return round(1 + (loss if verdict == "slower" else most), 9) <= self.acceptance.size
+        return round(loss if verdict == "slower" else most, 9) <= self.acceptance.size
 
 
 def _failed_before(trial: Trial, base: Side) -> bool:
@@ -64,6 +64,8 @@ def _without_estimate(trial: Trial, base: Side, report: CaseReport) -> CaseRepor
     if isinstance(new, BenchmarkSkipped):
         note = f"it runs at base, but is skipped at head: {new}"
         return replace(report, verdict="removed", skipped_at_head=True, note=note)
+    if old and new and trial.pairs:  # it is no broken benchmark, and its pairs so far may show a loss
+        return replace(report, note=f"both sides failed after {len(trial.pairs)} pairs: {new}")
     if new and _failed_before(trial, base):
         return replace(report, verdict="failed", note=f"{new} (it does not run at base either)")
     if new:
@@ -87,7 +89,7 @@ def _runs_that_gave_up(trial: Trial) -> tuple[int, int] | None:
 def _about_seeds(trial: Trial) -> str:
     case, never_varies = trial.case, len(trial.pairs) > 1 and len(set(trial.pairs)) == 1
     if trial.state.takes_seed:
-        return "no seed changed it" if never_varies else ""
+        return "every seed gave the same values" if never_varies else ""
     if never_varies and (case.is_printed or not case.timed) and case.unit != "bytes":
         how = "give the script {seed}" if case.quantity else "let it take RLPERF_SEED"
         return f"it never varied, so it rests on one seed; if chance plays a part in it, {how}"
@@ -140,7 +142,7 @@ def case_report(trial: Trial, limits: Limits, base: Side) -> CaseReport:
 
 def with_output(row: CaseReport, output: Output, case: Case, base: Side) -> CaseReport:
     if output.verdict in (IDENTICAL, CLOSE) and (helper := base.replaced_helper(case)):
-        output = Output(note=f"it could not be compared, since both sides ran head's {helper}")
+        output = Output(note=f"its output could not be compared, since both sides ran head's {helper}")
     return dataclasses.replace(
         row,
         output=output.verdict,

@@ -24,6 +24,7 @@ from rlperf.history.rates import DAY_TO_DAY
 from rlperf.history.series import CaseKey, Point, Run, by_series, changed_versions
 from rlperf.paired.cases import case_name
 from rlperf.paired.direction import higher_is_better, is_rate
+from rlperf.paired.estimates import Estimate
 
 _ENOUGH_RUNS = 8
 
@@ -100,7 +101,8 @@ class HistoryData:
             return None
         lines = log.acceptances(change.before.commit, change.after.commit)
         found = acceptances.largest_for(case_name(*change.case), lines)
-        size = 1 + abs(change.relative) if change.is_difference else math.exp(abs(change.relative))
+        before, ratio = change.before.points[change.case].value, None if change.is_difference else change.size
+        size, *_ = Estimate(before, change.size, None, ratio).times_worse(is_higher)
         return found.reason if found and round(size, 9) <= found.size else None
 
     def _output(self, change: ChangedOutput) -> dict[str, Any]:

@@ -14,6 +14,7 @@ _PARTS = re.compile(
     r"(?P<pattern>.+?)\s+(?P<size>\d+(?:\.\d+)?)\s?(?P<unit>[xX\u00d7%])[,:]?\s+(?P<reason>\S.*)"
 )
 _OTHER_LINE = re.compile(r"\s*($|[*-] |[\w-]+: )")
+_BARE_NUMBER = re.compile(r"\s\d+([.,]\d+)?(\s|$)")  # a size without its x; one in the reason must not count
 _QUOTED = re.compile(r"""(["'`])(.+)\1""")
 
 
@@ -53,7 +54,7 @@ def _lines(message: str) -> Iterator[str]:
 
 
 def _parse(text: str, commit: str) -> Acceptance:
-    if not (parts := _PARTS.fullmatch(text)):
+    if not (parts := _PARTS.fullmatch(text)) or _BARE_NUMBER.search(parts["pattern"]):
         raise ValueError(f"write it as `{KEY}: REGEX 2.5x the reason`")
     size = 1 + float(parts["size"]) / 100 if parts["unit"] == "%" else float(parts["size"])
     if size <= 1:

@@ -30,6 +30,8 @@ def between(
     known += [one for one in old.output_changes or () if one.commit == new_commit]
     if known:
         return (known[0].verdict, known[0].note) if known[0].verdict in (DIFFERS, UNREPEATABLE) else None
+    if old.output and new.output == UNREPEATABLE:
+        return UNREPEATABLE, "it disagrees with itself from run to run"
     if is_unchanged(old.output, new.output):
         return None
     return NOT_COMPARED, f"rlperf check {old_commit[:8]} {new_commit[:8]} shows whether by more than rounding"

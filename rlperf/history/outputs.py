@@ -58,7 +58,7 @@ class Neighbours:
 
     def with_fingerprint(self, case: Case, result: Paired) -> Paired:
         found = self.head.recordings.get(case.name)
-        if not (found and found.count):
+        if not found or not found.source or (found.error and not found.count):
             return result
         return result._replace(output=str(Fingerprint(found.fingerprint.checkpoints[-_KEPT_CHECKPOINTS:])))
 
@@ -87,11 +87,10 @@ class Neighbours:
             return result
         changes, mark = [], result.output
         for is_later, other in enumerate(nearest):
-            build = (
-                other
-                and not is_unchanged(other.output, result.output)
-                and self.ledger.builds.get(other.build)
-            )
+            if not (other and fingerprint_of(other.output)):
+                continue
+            is_new = result.output == UNREPEATABLE or not is_unchanged(other.output, result.output)
+            build = is_new and self.ledger.builds.get(other.build)
             if build and (side := self.rebuild(build)):
                 found = outputs.compare(*((self.head, side) if is_later else (side, self.head)), case)
                 if found.verdict or not found.note:

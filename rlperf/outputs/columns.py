@@ -4,10 +4,11 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
-from rlperf.outputs.fields import TEXT, Field, Row
+from rlperf.outputs.fields import OTHER, TEXT, Field, Fields, Row
 
 _KEPT_DIGITS = (
     0.75  # the share of a dtype's digits on which two values agree, if rounding is all that differs
@@ -27,30 +28,64 @@ def _epsilon(dtype: str, values: np.ndarray) -> float:
     """0 where there is no rounding."""
     if values.dtype.kind != "f":
         return 0
+    epsilon = _BFLOAT16_EPSILON if dtype == "bfloat16" else float(np.finfo(values.dtype).eps)
+    if not (values % 1 > 0).any():  # whole numbers, which are exact unless they are huge
+        return epsilon * bool((abs(values) > 2 / epsilon).any())
     # An env that computes in float32 often returns its reward as a Python float.
-    is_widened = values.itemsize > 4 and np.array_equal(values.astype(np.float32), values, equal_nan=True)
-    is_float32 = is_widened and (values % 1 > 0).any()
-    return (
-        _BFLOAT16_EPSILON if dtype == "bfloat16" else float(np.finfo("f" if is_float32 else values.dtype).eps)
-    )
+    is_float32 = np.array_equal(values.astype(np.float32), values, equal_nan=True)
+    return max(epsilon, float(np.finfo(np.float32).eps) * is_float32)
 
 
-def _relative_errors(old: np.ndarray, new: np.ndarray, epsilon: float, axes: tuple[int, ...]) -> np.ndarray:
-    """As a share of each entry's size, or of its usual size along `axes` if that is larger."""
-    sizes = np.nan_to_num(np.maximum(abs(old), abs(new)), posinf=0).astype(float)
-    usual = np.quantile(sizes, 0.75, axes, keepdims=True)
+def _usual_sizes(sizes: np.ndarray, differs: np.ndarray, entries: int) -> np.ndarray:
+    """For each of `entries`, the upper quartile of its sizes where the sides differ.
+
+    Values that are equal are left out, or a mask's -1e9 would hide any change beside it.
+    """
+    ordered = np.sort(np.where(differs, sizes, np.inf).reshape(-1, entries), 0)
+    places = 3 * np.maximum(differs.reshape(-1, entries).sum(0) - 1, 0) // 4
+    return ordered[places, np.arange(entries)]
+
+
+def _relative_errors(
+    old: np.ndarray, new: np.ndarray, differs: np.ndarray, epsilon: float, is_call: bool
+) -> np.ndarray:
+    """As a share of each entry's size, or of its usual size if that is larger, as when it crosses 0."""
+    old, new = old.astype(float), new.astype(float)
+    sizes = np.nan_to_num(np.maximum(abs(old), abs(new)), posinf=0)
+    # A call's result has no steps over which an entry shows its usual size, so its array stands for that.
+    usual = _usual_sizes(sizes, differs, 1 if is_call else sizes.shape[2])
     residue = epsilon * min(sizes.max(), 1)  # what is left of a value that should be 0
-    errors = (abs(old.astype(float) - new) - residue) / np.maximum(sizes, usual)
-    return np.where(np.isfinite(old) & np.isfinite(new), np.fmax(errors, epsilon), np.inf)
+    errors = np.fmax((abs(old - new) - residue) / np.maximum(sizes, usual), epsilon)
+    return np.where(differs, np.where(np.isfinite(old) & np.isfinite(new), errors, np.inf), 0)
 
 
-def _shown(field: Field | None) -> str:
-    if field is None:
-        return "absent"
+def _shown(field: Field | None, other: Field | None) -> str:
+    if field is None or field.dtype == OTHER:
+        return "an object" if field else "absent"
     if field.dtype == TEXT:
-        text = field.data.decode()
-        return repr(text[:_LONGEST_TEXT] + "..." * (len(text) > _LONGEST_TEXT))
+        text, against = field.data.decode(), other.data.decode() if other and other.dtype == TEXT else ""
+        common = next((at for at, pair in enumerate(zip_longest(text, against)) if pair[0] != pair[1]), 0)
+        start = max(common - _LONGEST_TEXT // 2, 0)
+        end = start + _LONGEST_TEXT
+        return repr("..." * bool(start) + text[start:end] + "..." * (len(text) > end))
     return f"an array of shape {field.shape}" if field.shape else str(as_array([field])[0])
+
+
+def _split_like(own: Fields, other: Fields) -> Fields:
+    """An array is split into its rows where the other side holds those apart, as in a tuple."""
+    if own.keys() == other.keys():
+        return own
+    parents = {name[:at] for name in other for at, character in enumerate(name) if character == "["}
+    found: Fields = {}
+    for name, field in own.items():
+        if name in parents and field.shape and field.data:
+            size = len(field.data) // field.shape[0]
+            parts = (field.data[start : start + size] for start in range(0, len(field.data), size))
+            rows = {f"{name}[{n}]": Field(field.dtype, field.shape[1:], data) for n, data in enumerate(parts)}
+            found |= _split_like(rows, other)
+        else:
+            found[name] = field
+    return found
 
 
 @dataclass
@@ -77,7 +112,7 @@ class Column:
         if not self.largest[at, sub_env] > limit:
             return None
         old, new, name = self.old[at], self.new[at], self.name
-        values = [_shown(old), _shown(new)]
+        values = [_shown(old, new), _shown(new, old)]
         if old and new and self.has_entries:
             errors = self.errors[at, sub_env]
             entry = sub_env * len(errors) + int(np.argmax(errors if errors.dtype == bool else errors > limit))
@@ -96,25 +131,26 @@ def _numeric(
     errors = (first != second) & ((first == first) | (second == second))  # NaN equals NaN
     epsilon = max(_epsilon(old[0].dtype, first), _epsilon(new[0].dtype, second))
     if epsilon and errors.any():
-        # A call's result has no steps over which an entry shows its usual size, so its array stands for that.
-        axes = (0, 1, 2) if is_call else (0, 1)
-        errors = np.where(errors, _relative_errors(first * 1.0, second * 1.0, epsilon, axes), 0)
+        errors = _relative_errors(first, second, errors, epsilon, is_call)
     return Column(name, rows, [*old], [*new], errors, epsilon**_KEPT_DIGITS, has_entries=True)
 
 
 def differing(pairs: Sequence[tuple[Row, Row]], sub_envs: int, is_call: bool) -> Iterator[Column]:
     """The columns that are not equal, in the order of their fields."""
     groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
-    for number, (old, new) in enumerate(pairs):
-        for name in old.fields | new.fields:
-            groups[name, *(row.fields.get(name, ())[:2] for row in (old, new))].append(number)
+    aligned = [
+        (_split_like(old.fields, new.fields), _split_like(new.fields, old.fields)) for old, new in pairs
+    ]
+    for number, (old, new) in enumerate(aligned):
+        for name in old | new:
+            groups[name, *(side.get(name, ())[:2] for side in (old, new))].append(number)
     for (key, *_), rows in groups.items():
         name = str(key)
-        olds, news = ([pairs[row][side].fields.get(name) for row in rows] for side in (0, 1))
+        olds, news = ([aligned[row][side].get(name) for row in rows] for side in (0, 1))
         if olds == news:
             continue
         a, b = olds[0], news[0]
-        if a and b and a.shape == b.shape and TEXT not in (a.dtype, b.dtype):
+        if a and b and a.shape == b.shape and not {TEXT, OTHER} & {a.dtype, b.dtype}:
             if not a.data:
                 continue
             column = _numeric(name, rows, [*filter(None, olds)], [*filter(None, news)], sub_envs, is_call)

@@ -78,7 +78,7 @@ def verdict(base: list[str], head: list[str], unit: str, times: list[str]) -> Ou
     sides = [[_without(rows, varying) for rows in runs] for runs in sides]
     if not any(runs[0][0].fields for runs in sides) and varying:
         return Output()
-    found = _compare(sides[0][0], sides[1][0], unit)
+    found = _compare(sides[0][0], sides[1][0], unit).leaving_out(sorted(varying), "it looks like a time")
     own = {
         name: _compare(runs[0], runs[1], unit, is_one_side=True)
         for name, runs in zip(("base", "head"), sides, strict=True)

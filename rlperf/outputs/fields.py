@@ -5,20 +5,23 @@ It runs in a side, which may have no NumPy, and Python 3.10.
 
 import array
 import dataclasses
+import enum
 import json
+import numbers
 import sys
+import types
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import IO, Any, NamedTuple
 
-TEXT = "text"  # a dtype
+TEXT, OTHER = "text", "other"  # dtypes; the second is for an object that is not compared
 ENDED, ERROR = "the episode's end", "the exception"  # names of fields
-_MAX_DEPTH = 20  # a value may hold itself
+_MOST_PARTS, _MOST_DEPTH = 200_000, 100
 _TYPECODES = {"bool": "B", "int64": "q", "float64": "d"}
 
 
 class Field(NamedTuple):
-    dtype: str  # NumPy's name for it, or TEXT; "bfloat16" is held as float32
+    dtype: str  # NumPy's name for it, TEXT or OTHER; "bfloat16" is held as float32
     shape: tuple[int, ...]
     data: bytes
 
@@ -56,7 +59,8 @@ def _is_mlx(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("mlx.core"), "array", ()))
 
 
-def _array_fields(name: str, value: Any, depth: int) -> Fields:
+def _as_numpy(value: Any) -> tuple[Any, str]:
+    """With the name of its dtype."""
     import numpy as np
 
     dtype = getattr(value, "dtype", None)
@@ -65,55 +69,92 @@ def _array_fields(name: str, value: Any, depth: int) -> Fields:
         value = value.detach().cpu().float() if is_bfloat16 else value.detach().cpu()
     elif is_bfloat16 and _is_mlx(value):
         value = value.astype(sys.modules["mlx.core"].float32)
-    value = np.asarray(value)
-    kind = value.dtype.kind
-    if is_bfloat16:
-        return {name: Field("bfloat16", value.shape, value.astype(np.float32).tobytes())}
-    if kind == "c":
-        return _array_fields(name, np.stack([value.real, value.imag], -1), depth)
-    if kind in "biuf":
-        return {name: Field(value.dtype.str, value.shape, value.tobytes())}
-    return flatten(name, value.tolist(), depth + 1) if depth < _MAX_DEPTH else {}
+    value = np.asarray(value, np.float32 if is_bfloat16 else None)
+    value = np.stack([value.real, value.imag], -1) if value.dtype.kind == "c" else value
+    return value, "bfloat16" if is_bfloat16 else value.dtype.str
 
 
-def _parts(value: Any) -> Iterator[tuple[str, Any]]:
-    """Any other object has none: its attributes are the way that it works, and not its result."""
-    if isinstance(value, Mapping):
-        yield from sorted(((f"[{key!r}]", part) for key, part in value.items()), key=lambda item: item[0])
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        yield from ((f".{field.name}", getattr(value, field.name)) for field in dataclasses.fields(value))
-    elif isinstance(value, tuple) and hasattr(value, "_fields"):
-        yield from ((f".{key}", part) for key, part in zip(value._fields, value, strict=True))
-    elif isinstance(value, (tuple, list, deque, set, frozenset)):
-        ordered = sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value
-        yield from ((f"[{index}]", part) for index, part in enumerate(ordered))
-
-
-def flatten(name: str, value: Any, depth: int = 0) -> Fields:
-    """Copies, so that they stay as they are if the value is changed in place. None gives no field."""
+def _leaf(value: Any) -> Field | None:
     if isinstance(value, (bool, int, float)):
-        return {name: _numbers(_dtype_of(value), [value], ())}
-    if isinstance(value, str):
-        return {name: text(value)}
-    if isinstance(value, (bytes, bytearray)):
-        return {name: Field("uint8", (len(value),), bytes(value))}
-    if hasattr(type(value), "__array__") or _is_mlx(value):
-        return _array_fields(name, value, depth)
+        return _numbers(_dtype_of(value), [value], ())
     if isinstance(value, complex):
-        return {name: _numbers("float64", [value.real, value.imag], (2,))}
-    if isinstance(value, (memoryview, array.array)):
-        value = value.tolist()
-    if isinstance(value, list) and value and (kinds := set(map(type, value))) <= {bool, int, float}:
-        return {name: _numbers(_dtype_of(0.0 if float in kinds else 0), value, (len(value),))}
-    parts = [flatten(name + key, part, depth + 1) for key, part in _parts(value) if depth < _MAX_DEPTH]
-    found = {key: field for part in parts for key, field in part.items()}
-    is_regular = len({field[:2] for field in found.values()}) == 1
-    if isinstance(value, list) and is_regular and list(found) == [f"{name}[{n}]" for n in range(len(value))]:
-        first = found[f"{name}[0]"]
-        if first.dtype != TEXT:  # so that a list of rows equals the array of them
-            data = b"".join(field.data for field in found.values())
-            return {name: Field(first.dtype, (len(value), *first.shape), data)}
-    return found
+        return _numbers("float64", [value.real, value.imag], (2,))
+    if isinstance(value, (str, enum.Enum, numbers.Number, range)):
+        return text(str(value))
+    if isinstance(value, (bytes, bytearray)):
+        return Field("uint8", (len(value),), bytes(value))
+    if isinstance(value, list) and (kinds := set(map(type, value))) <= {bool, int, float}:
+        return _numbers(_dtype_of(0.0 if float in kinds else 0), value, (len(value),))
+    return None
+
+
+def _stacked(name: str, parts: Fields, count: int) -> Fields:
+    """A list of arrays of one layout as one array, which is quicker to compare."""
+    first, is_regular = parts.get(f"{name}[0]"), len({field[:2] for field in parts.values()}) == 1
+    if (
+        first
+        and first.data
+        and first.dtype != TEXT
+        and is_regular
+        and list(parts) == [f"{name}[{n}]" for n in range(count)]
+    ):
+        return {name: Field(first.dtype, (count, *first.shape), b"".join(one.data for one in parts.values()))}
+    return parts
+
+
+class _Walk:
+    def __init__(self, opens_objects: bool) -> None:
+        self._opens_objects, self._count = opens_objects, 0
+        self._path: list[int] = []  # the containers that hold the present value
+
+    def _parts(self, value: Any) -> list[tuple[str, Any]] | None:
+        """None for an object whose attributes may be the way that it works, and not its value."""
+        if isinstance(value, Mapping):
+            keys = (f"[{key.item() if hasattr(key, 'item') else key!r}]" for key in value)
+            return sorted(zip(keys, value.values(), strict=True), key=lambda item: item[0])
+        if isinstance(value, Set):
+            value = sorted(value, key=repr)
+        names = getattr(value, "_fields", None) if isinstance(value, tuple) else None
+        if dataclasses.is_dataclass(value):
+            names = [field.name for field in dataclasses.fields(value)]
+        elif isinstance(value, types.SimpleNamespace) or self._opens_objects:
+            names = names or sorted(name for name in getattr(value, "__dict__", ()) if name[0] != "_")
+        if names:
+            return [(f".{name}", getattr(value, name, None)) for name in names]
+        if isinstance(value, (tuple, list, deque, ValuesView)):
+            return [(f"[{index}]", part) for index, part in enumerate(value)]
+        return None
+
+    def fields(self, name: str, value: Any) -> Fields:
+        if value is None or id(value) in self._path:
+            return {}
+        self._count += 1
+        if self._count > _MOST_PARTS or len(self._path) > _MOST_DEPTH:
+            raise ValueError(f"it has over {_MOST_PARTS:,} parts, or is over {_MOST_DEPTH} levels deep")
+        original = value
+        if not isinstance(value, type) and (hasattr(type(value), "__array__") or _is_mlx(value)):
+            value, dtype = _as_numpy(value)
+            if value.dtype.kind in "biuf":
+                return {name: Field(dtype, value.shape, value.tobytes())}
+            value = value.tolist()
+        elif isinstance(value, (memoryview, array.array)):
+            value = value.tolist()
+        if leaf := _leaf(value):
+            return {name: leaf}
+        if not (parts := self._parts(value)):
+            return {name: Field(OTHER, (), b"") if parts is None else Field("int64", (0,), b"")}
+        self._path.append(id(original))
+        found = {key: field for step, part in parts for key, field in self.fields(name + step, part).items()}
+        self._path.pop()
+        return _stacked(name, found, len(parts)) if isinstance(value, list) else found
+
+
+def flatten(name: str, value: Any, *, opens_objects: bool = True) -> Fields:
+    """Copies, so that they stay as they are if the value is changed in place. None gives no field.
+
+    `opens_objects`: the public attributes of any object count as its value.
+    """
+    return _Walk(opens_objects).fields(name, value)
 
 
 def write(file: IO[bytes], row: Row) -> None:

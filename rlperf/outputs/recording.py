@@ -23,22 +23,22 @@ _MOST_ROWS = 16_384
 _MOST_BYTES = 64 * 2**20
 # By the workload's class, what its output is counted in.
 _ENV_WORKLOADS = {"Step": "step", "VectorStep": "step", "Render": "step", "Reset": "reset", "Init": "reset"}
+_AROUND_A_CALL = 0.001  # seconds that a call may spend outside its own stopwatch, however short it is
 _CLOCKS = time.time, time.monotonic, time.perf_counter, time.process_time
 _NAME_OF_A_TIME = re.compile(
-    "time|elapsed|duration|latency|throughput|speed"
-    "|(?<![a-z])(sec(ond)?s?|[mnu]?s|[fs]ps|hz|rate|wall)(?![a-z])",
+    "elapsed|duration|latency|throughput|timestamp|time(?![a-z])"
+    "|(?<![a-z])(times|timings?|sec(ond)?s?|[mnu]s|[fs]ps|hz|per.s)(?![a-z])",
     re.IGNORECASE,
 )
 
 
-def _call(call: Callable[[], Any] | None, benchmark: Any, times: list[str]) -> Iterator[Row]:
+def _call(call: Any, benchmark: Any, times: list[str]) -> Iterator[Row]:
     """`times` gains the names of the fields that look like a time."""
-    if not call:
-        return
     before = [clock() for clock in _CLOCKS]
     result = call()
     spans = [(start, clock()) for start, clock in zip(before, _CLOCKS, strict=True)]
-    spans.append((0, max(end - start for start, end in spans)))
+    took = max(end - start for start, end in spans)
+    spans.append((max(min(took / 2, took - _AROUND_A_CALL), 0), took))
     if inspect.iscoroutine(result):
         result.close()
     elif hasattr(benchmark, "compared_output"):
@@ -49,7 +49,8 @@ def _call(call: Callable[[], Any] | None, benchmark: Any, times: list[str]) -> I
         is_read = is_number and any(low < struct.unpack("d", field.data)[0] <= high for low, high in spans)
         return is_read or bool(_NAME_OF_A_TIME.search(name))
 
-    if found := fields.flatten("result", result):
+    found = fields.flatten("result", result, opens_objects=False)
+    if any(field.dtype != fields.OTHER for field in found.values()):
         times += [name for name, field in found.items() if is_time(name, field)]
         yield Row(0, 0, found)
 
@@ -62,9 +63,7 @@ def _env_rows(benchmark: Any, workload: Any, limit: int | None, stack: contextli
     if workload.unit == "init":
         yield from playing.resets(stack.enter_context(closing(workload.make_env())))
     elif workload.unit == "step":
-        metadata, mode = getattr(workload.env, "metadata", None) or {}, getattr(workload, "mode", None)
-        if metadata.get("draws_actions") and not metadata.get("keeps_rewards"):
-            return  # they are copies that an earlier release made, which drop the env's rewards
+        mode = getattr(workload, "mode", None)
         stack.callback(playing.rewind, workload.env, getattr(workload, "adapter", None))
         masks, autoreset = getattr(benchmark, "masks", None), mode if mode == "DISABLED" else None
         yield from playing.episodes(workload.env, limit, workload.policy, masks, autoreset)
@@ -97,9 +96,11 @@ def _until_error(rows: Iterator[Row], errors: list[str]) -> Iterator[Row]:
 def _consume(rows: Iterator[Row], plan: Plan, keep: Callable[[Row], Any]) -> dict[str, Any]:
     """It stops only at a checkpoint, whose place depends on the rows alone and not on the clock."""
     checkpoints: dict[int, int] = {}
+    objects: dict[str, None] = {}
     checksum, size, steps, number, covered, start = 0, 0, 0, 0, False, 0.0
     for number, row in enumerate(rows, 1):
         keep(row)
+        objects |= {name: None for name, field in row.fields.items() if field.dtype == fields.OTHER}
         layout = repr([(name, field.dtype, field.shape) for name, field in row.fields.items()]).encode()
         for data in layout, *(field.data for field in row.fields.values()):
             checksum, size = zlib.crc32(data, checksum), size + len(data)
@@ -114,7 +115,22 @@ def _consume(rows: Iterator[Row], plan: Plan, keep: Callable[[Row], Any]) -> dic
             )
             if is_enough or is_full or spent > plan.most_seconds:
                 break
-    return {"checkpoints": [*(checkpoints | {number: checksum}).items()], "count": steps or number}
+    return {
+        "checkpoints": [*(checkpoints | {number: checksum}).items()],
+        "count": steps or number,
+        "objects": [*objects],
+    }
+
+
+def _source(benchmark: Any, workload: Any, call: Any) -> str:
+    """Where the output comes from; nowhere if this is empty."""
+    if getattr(benchmark, "compared_output", True) is None:
+        return ""
+    if type(workload).__name__ not in _ENV_WORKLOADS:
+        return "" if not call else "compared_output" if hasattr(benchmark, "compared_output") else "call"
+    metadata = getattr(getattr(workload, "env", None), "metadata", None) or {}
+    # The copies that an earlier release makes of some kinds of env drop their rewards.
+    return "" if metadata.get("draws_actions") and not metadata.get("keeps_rewards") else "env"
 
 
 def record(
@@ -128,10 +144,12 @@ def record(
     plan = Plan(*settings)
     times: list[str] = []
     errors: list[str] = []
-    stack, is_env = contextlib.ExitStack(), type(workload).__name__ in _ENV_WORKLOADS
-    rows = _env_rows(benchmark, workload, limit, stack) if is_env else _call(call, benchmark, times)
-    if getattr(benchmark, "compared_output", True) is None:
-        rows = iter(())
+    stack, source = contextlib.ExitStack(), _source(benchmark, workload, call)
+    rows: Iterator[Row] = iter(())
+    if source:
+        rows = (
+            _env_rows(benchmark, workload, limit, stack) if source == "env" else _call(call, benchmark, times)
+        )
     with open(plan.path or os.devnull, "wb") as file:
         keep = functools.partial(fields.write, file) if plan.path else id
         found = _consume(_until_error(rows, errors), plan, keep)
@@ -140,4 +158,4 @@ def record(
     except Exception as error:
         errors.append(_described(error))
     unit = _ENV_WORKLOADS.get(type(workload).__name__, "call")
-    return found | {"unit": unit, "times": times, "error": errors[0] if errors else None}
+    return found | {"source": source, "unit": unit, "times": times, "error": errors[0] if errors else None}

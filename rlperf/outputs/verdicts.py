@@ -19,6 +19,14 @@ class Output(NamedTuple):
     def amount(self) -> str:
         return f"{self.count:,} {self.unit}{'s' * (self.count != 1)}"
 
+    def leaving_out(self, names: Sequence[str], reason: str) -> "Output":
+        """With a note that these fields were not compared."""
+        if not (names and self.verdict):
+            return self
+        more = f" (and {len(names) - 1} more)" * (len(names) > 1)
+        remark = f"{names[0]} was not compared, since {reason}{more}"
+        return self._replace(note="; ".join(filter(None, [self.note, remark])))
+
 
 class Fingerprint(NamedTuple):
     """Checksums of the first so many rows of an output. How far a recording gets depends on the clock."""

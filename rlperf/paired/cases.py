@@ -87,6 +87,9 @@ def _definition(benchmark: Mapping[str, Any]) -> tuple[str, ...]:
 
 def _declared(benchmark: Mapping[str, Any]) -> dict[str, Any]:
     threshold, limit = benchmark.get("threshold"), benchmark.get("gives_up_at")
+    code = f"{benchmark.get('code')}\n{benchmark.get('pretty_source')}"
+    if re.search(r"\.threshold\b(?!\s*=[^=])", code):  # the benchmark reads it, so it means something else
+        threshold = None
     return {
         "threshold": None if threshold is None else str(threshold).strip(),
         "gives_up_at": limit if isinstance(limit, int | float) else None,

@@ -11,6 +11,7 @@ TRIM = 0.2  # the share of pairs that is left out at each end
 MIN_PAIRS = 5  # the fewest of which one is left out at each end; fewer give no interval
 MAD_TO_SD = 1.48  # for normal noise, as is the next
 MEDIAN_ERROR = 1.25  # a median's standard error, over that of a mean
+_ACROSS_ZERO = 1000  # the factor that stands for a loss from zero, to it or past it
 
 Pair = tuple[float, float]  # base's value and head's
 Interval = tuple[float, float]
@@ -51,6 +52,15 @@ class Estimate:
             scale = (-1 if higher_is_better else 1) / max(abs(self.base), 1e-100)
             shares = [change * scale for change in (self.difference, *(self.difference_interval or ()))]
         return shares[0], min(shares), max(shares)
+
+    def times_worse(self, higher_is_better: bool) -> list[float]:
+        """As `losses`, but as factors. A value that halves is twice as bad, if it falls towards zero."""
+        shares = self.losses(higher_is_better)
+        if self.ratio:
+            return [1 + share for share in shares]
+        if self.base and (self.base > 0) == higher_is_better:
+            return [1 / max(1 - share, 1 / _ACROSS_ZERO) for share in shares]
+        return [1 + share if self.base else 1 if share <= 0 else _ACROSS_ZERO for share in shares]
 
     def verdict(self, threshold: float, higher_is_better: bool = False) -> str:
         """The verdict "slower" means worse, whichever way the value runs."""

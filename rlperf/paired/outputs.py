@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rlperf._processes import Worker, WorkerError
 from rlperf.outputs.plans import Plan
-from rlperf.outputs.verdicts import IDENTICAL, Output
+from rlperf.outputs.verdicts import DIFFERS, IDENTICAL, Output
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkSkipped
 from rlperf.paired.recordings import PACKAGE, Recording, install_recorder
@@ -60,25 +60,29 @@ def _compare_whole(base: Side, head: Side, case: Case, firsts: Sequence[Recordin
             return Output(*worker.call("verdict", _COMPARING_SECONDS, old, new, firsts[0].unit, times))
 
 
+def _from_recordings(base: Side, head: Side, case: Case) -> Output:
+    firsts = old, new = first_recording(base, case), first_recording(head, case)
+    if failure := next((one.error for one in firsts if one.error and not one.count), None):
+        return Output(note=f"its output could not be compared: {failure}")
+    if old.source != new.source or not (old.count or new.count):
+        return Output()
+    if not (old.count and new.count):
+        empty = "head" if old.count else "base"
+        return Output(DIFFERS, 1, new.unit, f"the call returns a value on one side, and none at {empty}")
+    if old.fingerprint.matches(new.fingerprint):
+        note = f"then both sides raised {new.error}" if old.error and new.error else ""
+        found = Output(IDENTICAL, min(old.count, new.count), new.unit, note)
+    else:
+        found = _compare_whole(base, head, case, firsts)
+    return found.leaving_out(new.objects, "it is an object of an unknown kind")
+
+
 def compare(base: Side, head: Side, case: Case) -> Output:
     """Where it fails, there is no verdict, and the note says why."""
-    if not case.may_have_output:
-        return Output()
     try:
-        firsts = old, new = first_recording(base, case), first_recording(head, case)
-        if old.count and new.count and not old.fingerprint.matches(new.fingerprint):
-            return _compare_whole(base, head, case, firsts)
+        return _from_recordings(base, head, case) if case.may_have_output else Output()
     except (BenchmarkError, WorkerError) as error:
-        if (
-            isinstance(error, BenchmarkSkipped)
-            and error.side is base
-            and isinstance(run_once(head, case).error, BenchmarkSkipped)
-        ):
+        base_skips = isinstance(error, BenchmarkSkipped) and error.side is base
+        if base_skips and isinstance(run_once(head, case).error, BenchmarkSkipped):
             return Output()
-        return Output(note=f"it could not be compared: {error}")
-    if old.count and new.count:
-        note = f"both sides raised after that: {new.error}" if new.error else ""
-        return Output(IDENTICAL, min(old.count, new.count), new.unit, note)
-    if error_text := old.error or new.error:
-        return Output(note=f"it could not be compared: {error_text}")
-    return Output(note=f"only {'base' if old.count else 'head'} has one" if old.count or new.count else "")
+        return Output(note=f"its output could not be compared: {error}")

@@ -14,6 +14,8 @@ class Recording(NamedTuple):
     fingerprint: Fingerprint
     count: int  # type: ignore[assignment]  # of `unit`; 0 if the case has no output
     unit: str
+    source: str  # "env", "call", "compared_output" or none
+    objects: list[str]  # the fields that hold an object which is not compared
     times: list[str]  # the fields that look like a time
     error: str | None  # what ended it
 

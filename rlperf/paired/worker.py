@@ -130,7 +130,7 @@ def _described(benchmark: Any) -> dict[str, Any]:
     sources = [source for source in benchmark._attr_sources if not isinstance(source, type(sys))]
     for key in "precision", "budget", "threshold", "gives_up_at":
         if (value := _base._get_first_attr(sources, key, None)) is not None:
-            found[key] = value
+            found[key] = value.item() if getattr(value, "shape", None) == () else value
     return json.loads(json.dumps(found, skipkeys=True, default=repr))
 
 
@@ -168,6 +168,26 @@ def _asv_work(case: Any) -> Any:
     return lambda calls: (timer.timeit(calls), calls, 0)
 
 
+class _FailedWithSeed(Exception):
+    explains_itself = True
+
+
+def _naming_the_seed(function: Any) -> Any:
+    """So that a failure which only some seeds meet can be repeated."""
+
+    @functools.wraps(function)
+    def naming(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            if not _Variables.seed_was_read:
+                raise
+            cause = traceback.format_exception_only(type(error), error)[-1].strip()
+            raise _FailedWithSeed(f"{cause} (with the seed {os.environ[_SEED]})") from error
+
+    return naming
+
+
 def _benchmark(name: str, attributes: dict[str, Any], seed: int) -> Any:
     os.environ[_SEED], _Variables.seed_was_read = str(seed), False
     case = discovery.get_benchmark_from_name(_SUITE, name, extra_params=attributes)
@@ -182,6 +202,7 @@ def _benchmark(name: str, attributes: dict[str, Any], seed: int) -> Any:
     return case
 
 
+@_naming_the_seed
 def open_case(
     name: str, params: list[str], timed: bool, cache: str | None, attributes: dict[str, Any], seed: int
 ) -> dict[str, Any]:
@@ -252,6 +273,7 @@ def _reference_now() -> float:
     return min(reference_seconds(1), reference_seconds(1))  # the first may find cold caches
 
 
+@_naming_the_seed
 @_may_skip
 def run(sizes: list[int], with_reference: bool) -> list[Any]:
     """A batch of calls for each of `sizes`; their wall time and CPU time; the fixed workload's time."""
@@ -264,6 +286,7 @@ def run(sizes: list[int], with_reference: bool) -> list[Any]:
     return [[[float(batch[0]), int(batch[1]), int(batch[2])] for batch in batches], wall, cpu, reference]
 
 
+@_naming_the_seed
 @_may_skip
 def tracked_value() -> dict[str, Any]:
     value, samples = _state.case.do_run(), []

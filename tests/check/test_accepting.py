@@ -68,7 +68,7 @@ def test_the_commit_that_changed_an_output_is_found_past_rounding_and_a_broken_o
         (["identical", "close", None], "", 0),
         (["differs", "unrepeatable"], "", 1),
         (["identical", "unrepeatable"], "", 2),
-        (["identical", None], "it could not be compared", 2),
+        (["identical", None], "its output could not be compared", 2),
         ([None], "", 2),
     ],
 )

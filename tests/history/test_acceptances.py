@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from rlperf.check import rendering
 from rlperf.check.report import CaseReport, Report, Revision
-from rlperf.history.acceptances import in_message, largest_for
+from rlperf.check.verdicts import Limits
+from rlperf.history.acceptances import Acceptance, in_message, largest_for
+from rlperf.paired.estimates import estimate
 
 NAME = "vector.Sync.track_time('CartPole-v1', 4)"
 
@@ -32,6 +34,7 @@ def test_as_people_and_squashes_write_it(message):
     ("text", "cause"),
     [
         ("Sync 2.5x", "write it as"),
+        ("Step|Sync 1.2 was 30x before", "write it as"),
         ("Sync why", "write it as"),
         ("Sync 0.5x why", "over 1x"),
         ("( 2x why", "no regular"),
@@ -40,6 +43,22 @@ def test_as_people_and_squashes_write_it(message):
 def test_a_line_that_cannot_be_read_accepts_nothing_and_says_why(text, cause):
     lines, (warning,) = in_message(f"Accept-slowdown: {text}\n\nMore text.", "a" * 40)
     assert not lines and cause in warning and warning.startswith("aaaaaaaa: ")
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "higher", "accepted"),
+    [
+        (500, 250, True, True),
+        (500, 0, True, False),
+        (-100, -200, True, True),
+        (-100, -201, True, False),
+        (-4, -1, False, False),
+        (0, 1, False, False),
+    ],
+)
+def test_a_size_means_the_same_where_there_is_no_ratio(base, head, higher, accepted):
+    limits = Limits(0.05, Acceptance(".", 2, "why", "a"), higher)
+    assert limits.accepts(estimate([(base, head)] * 5, 0.05)) == accepted
 
 
 def test_a_mention_is_no_acceptance():

@@ -47,7 +47,8 @@ def test_the_list_of_changes_names_a_changed_output_in_whichever_order_commits_a
 
     assert "result is 0.1 at base and 0.3 at head" in asv(repo, "run", f"{changed}^!", "-b", "time_it")
     random = commit(repo, toy("os.urandom(8)", 2))
-    asv(repo, "run", "-b", "time_it")
+    commit(repo, toy(7, 2))
+    asv(repo, "run", "-b", "time_it", "HEAD~2..HEAD")
     found = entries(repo)
     outputs = {key: [one["verdict"] for one in entry["outputs"]] for key, entry in found.items()}
     assert outputs == {changed: ["differs"], rounded: [], random: ["unrepeatable"]}

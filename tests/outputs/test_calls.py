@@ -1,6 +1,7 @@
 """Verdicts on what plain calls return."""
 
 import dataclasses
+import enum
 import os
 import time
 
@@ -56,6 +57,14 @@ def test_any_value_equals_itself_and_shows_a_change_beside_it(value, number):
         ({1, 9, 17}, {17, 9, 1}, "identical"),
         (Result(mx.array([1.0], mx.bfloat16)), Result(np.array([1.004], ml_dtypes.bfloat16)), "close"),
         (Result(mx.array([1.0], mx.bfloat16)), Result(mx.array([1.1], mx.bfloat16)), "differs"),
+        (np.float32([-1e9] * 6 + [0.2]), np.float32([-1e9] * 6 + [0.9]), "differs"),
+        (np.float16([251]), np.float16([252]), "differs"),
+        (((1.0, 2.0), (3.0, 4.0)), np.array([[1.0, 2.0], [3.0, 4.0]]), "identical"),
+        ((1.0, 2.0), [1.0, 2.5], "differs"),
+        ({1: [np.float32(1), 2.0], 2: []}, {np.int64(1): [1.0, 2.0], 2: np.zeros(0)}, "identical"),
+        ([1, 2], [], "differs"),
+        ((1, enum.Enum("E", "A B").A), (1, enum.Enum("E", "A B").B), "differs"),
+        ((1, [object()]), (1, [object(), object()]), "differs"),
         (np.array([1j]), [2j], "differs"),
         (np.array(["a", "b"]), np.array(["a", "c"]), "differs"),
     ],
@@ -82,20 +91,32 @@ def test_a_time_is_no_result(key):
     assert compare(timed(1, key), timed(1, key), None, runs=2).verdict == "identical"
     assert (
         compare(timed(1, key), timed(2, key), None, runs=2).note
-        == "result['value'] is 1 at base and 2 at head"
+        == "result['value'] is 1 at base and 2 at head; result['at'] was not compared, since it looks like a "
+        "time (and 1 more)"
     )
 
 
 def test_what_is_left_when_times_are_taken_out():
     assert compare(time.perf_counter, time.perf_counter, None, runs=2).verdict is None
     assert compare(lambda: {"time": 1.5}, lambda: {"time": 2.5}, None, runs=2).verdict == "differs"
+    noisy = [lambda: {"episodes": 10, "success_rate": 0.9 + np.random.default_rng().random() / 100}] * 2
+    assert compare(*noisy, None, runs=2).verdict == "unrepeatable"
     assert compare(lambda: os.urandom(16), lambda: b"", None, runs=2).verdict == "unrepeatable"
 
 
-def test_other_objects_and_circles():
-    circle = [1]
-    circle.append(circle)
-    assert flatten("result", object()) == flatten("result", None) == {} and flatten("result", circle)
+def test_a_value_that_holds_itself_or_is_endless():
+    root = Result([])
+    root.values += [Result((root, number)) for number in range(18)]
+    assert len(flatten("result", root)) == 18
+    for child in root.values:
+        child.values += tuple(root.values)
+    with pytest.raises(ValueError, match="over 200,000 parts"):
+        flatten("result", root)
+
+
+def test_long_text_is_shown_where_it_differs():
+    note = compare(lambda: "a" * 500 + "b", lambda: "a" * 500 + "c", None).note
+    assert "ab' at base" in note and len(note) < 120
 
 
 def test_a_fingerprint_matches_only_if_all_of_the_shorter_one_is_in_the_longer():

@@ -166,6 +166,20 @@ def test_two_forms_of_one_env_do_not_differ(name, uncompiled):
     assert compare(fused, portable, rows=200).verdict in ("close", "identical")
 
 
+def test_observations_that_are_objects_or_mostly_huge():
+    class Seen:
+        def __init__(self, x):
+            self.x = x
+
+    def wrapped(factor, dress):
+        return lambda: Lorenz(
+            lambda t, result: result.__setitem__(0, dress(factor * result[0][0] if t % 9 == 0 else 1e30))
+        )
+
+    for dress in Seen, np.float32:
+        assert "at step 9 of seed 0" in compare(wrapped(1, dress), wrapped(2, dress), rows=10).note
+
+
 def test_an_env_that_ignores_its_seed_is_unrepeatable():
     def noisy(_, result):
         result[1] += np.random.default_rng().random()

@@ -58,16 +58,17 @@ now = [0.0]
 time.perf_counter = timer = lambda: now[0]
 
 class Call:
-    params = ["fresh", "other", "none", "timed", "chosen"]
+    params = ["fresh", "other", "none", "timed", "chosen", "lost"]
     def setup(self, kind):
         self.calls = 0
     def time_it(self, kind):
         now[0] += 1e-3
         self.calls += 1
-        results = {"fresh": self.calls, "other": [1, 2 + HEAD], "timed": (7, time.time())}
+        results = {"fresh": self.calls, "other": [1, 2 + HEAD], "timed": (7, time.time(), self)}
+        results["lost"] = None if HEAD else 1
         return (7, HEAD, "") if kind == "chosen" else results.get(kind)
     def compared_output(self, result):
-        return result[0] if isinstance(result, tuple) and len(result) == 3 else result
+        return result[0] if isinstance(result, tuple) and result[2] == "" else result
 """
 
 
@@ -82,7 +83,7 @@ def test_no_changed_output_reads_as_a_plain_gain(tmp_path):
     }
     assert "both sides raised" in rows["fragile"].output_note and rows["same"].output_count > 9
     text, comment = rendering.as_text(report), rendering.as_markdown(report)
-    assert "1 faster with another output" in text.splitlines()[-1] and report.outcome().status == 0
+    assert "1 faster with a changed output" in text.splitlines()[-1] and report.outcome().status == 0
     assert (
         "| faster | differs |" in comment and "| same | unrepeatable |" in comment.partition("<details>")[0]
     )
@@ -106,5 +107,7 @@ def test_what_an_ordinary_benchmark_returns(tmp_path):
         "none": None,
         "timed": "identical",
         "chosen": "identical",
+        "lost": "differs",
     }
+    assert "result[2] was not compared, since it is an object" in rows["timed"].output_note
     assert rows["other"].output_note == "result[1] is 2 at base and 3 at head"

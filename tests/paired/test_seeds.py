@@ -28,6 +28,14 @@ def track_fixed():
     dict(os.environ)
     return 150 - 49 * HEAD
 
+def track_nan():
+    return float("nan") if seed() == 3 else 1 + 9 * HEAD
+
+class Goal:
+    threshold = 0.95
+    def track_it(self):
+        return self.threshold * (1 + 0.9 * HEAD)
+
 class Tolerant:
     threshold = 0.3
     def track_within(self):
@@ -60,6 +68,15 @@ def test_an_inconclusive_case_over_seeds_passes_and_says_what_could_hide(tmp_pat
     assert (report.outcome().status, dataclasses.replace(report, strict=True).outcome().status) == (0, 2)
     text = rendering.as_text(report)
     assert "could hide" in text and "0 runs at base and 1 at head never reached" in text
+
+
+def test_a_seed_that_fails_on_both_sides_is_named_and_does_not_pass(tmp_path):
+    report, rows = check(sides(tmp_path, SUITE), "nan|fixed", first_seed=0)
+    assert report.outcome().status == 2 and "(with the seed 3)" in rows["b.track_nan"].note
+
+
+def test_a_threshold_that_the_benchmark_reads_is_not_the_checks(tmp_path):
+    assert check(sides(tmp_path, SUITE), "Goal")[0].outcome().status == 1
 
 
 def test_a_seed_that_is_read_at_import(tmp_path):

@@ -62,7 +62,7 @@ def test_a_script_takes_the_pairs_seed(tmp_path):
             tmp_path, *flags, after=["--script", *script], status=1, RLPERF_SEED="100"
         ).values()
         assert (gain["base"], gain["ratio"], gain["first_seed"]) == (1020, 0.5, 100)
-        assert "no seed changed it" in loss["note"]
+        assert "every seed gave the same" in loss["note"]
 
 
 WRITER = """
