@@ -7,7 +7,7 @@ from rlperf.tracking import Benchmark
 
 GOALS = {"CartPole-v1": 400, "Pendulum-v1": -300}  # for the mean return of as many episodes as there are envs
 NUM_ENVS = 16
-STEP_LIMIT = 200_000
+STEP_LIMIT = 500_000  # several times what a run needs, so that one which gives up is not the quicker one
 
 
 class Ppo(Benchmark):

@@ -37,6 +37,8 @@ def _compare(old: Sequence[Row], new: Sequence[Row], unit: str, *, is_one_side: 
     pairs = [(row, by_place[row[:2]]) for row in old if row[:2] in by_place]
     sub_envs = old[0].sub_envs if old[0].sub_envs == new[0].sub_envs else 1
     columns = list(differing(pairs, sub_envs, unit == "call"))
+    if unit == "call":  # its fields have no order in time, so the one that differs most is named
+        columns.sort(key=lambda column: -column.largest.max())
     olds, news = zip(*pairs, strict=True)
     starts = [not row.step for row in olds]
     jump, compared = drift.follow(columns, starts, *(spread.ends(rows, sub_envs) for rows in (olds, news)))
