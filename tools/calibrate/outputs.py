@@ -15,7 +15,8 @@ from rlperf.paired.runner import Runner
 from tools.calibrate.project import Repository
 from tools.calibrate.verdicts import Rows
 
-_ONE_IN = 8
+_ONE_IN = 16
+_ANY_CHANGE = 10  # as a threshold: each case stops at its first look, so the run is as short as it can be
 
 
 def output_cost(repo: Repository, runs: int) -> Rows:
@@ -39,7 +40,7 @@ def output_cost(repo: Repository, runs: int) -> Rows:
     ):
         sample = random.Random(0).sample(cases, len(cases) // _ONE_IN)
         chosen = Filter(tuple(f"^{re.escape(case.name)}$" for case in sample))
-        report, _ = gate.run(base, head, sample[0].files, gate.Options(chosen))
+        report, _ = gate.run(base, head, sample[0].files, gate.Options(chosen, _ANY_CHANGE))
     counts = Counter(row.output or "none" for row in report.cases if row.verdict != "skipped")
     share = sum(spent) / (report.seconds - sum(spent))
     yield (
