@@ -17,7 +17,7 @@ class Ppo(Benchmark):
     work_unit = "run"
     grid = {"env": list(GOALS), "device": ["cpu"], "form": ["fused"]}
     params, param_names = list(grid.values()), list(grid)  # for `track_steps`
-    threshold = 0.2  # one seed takes about this much longer than another
+    threshold = precision = 0.2  # seeds differ from each other by about this much
     budget = 3
     compared_output = (
         None  # any change of rounding changes a whole run, so `track_steps` judges it over seeds

@@ -5,7 +5,7 @@ import hashlib
 
 # These name or present the work, and do not change it.
 _PRESENTATION = {"version", "grid", "chart", "axis", "label", "headline", "duration", "timeout"}
-_PRESENTATION |= {"threshold", "budget", "compared_output"}
+_PRESENTATION |= {"threshold", "precision", "budget", "compared_output"}
 
 
 class _Strip(ast.NodeTransformer):
