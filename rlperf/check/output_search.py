@@ -68,10 +68,9 @@ class OutputSearch(Search):
 
     def narrow(self, line: list[str], result: Bisection) -> None:
         low, high, unusable = 0, len(line) - 1, set[int]()
-        if (line[0], line[-1]) != (result.old, result.new) and self._probe(
-            line[0], line[-1]
-        ).output != DIFFERS:
-            return  # it is a merged branch, which does not show the change by itself
+        is_merged_branch = (line[0], line[-1]) != (result.old, result.new)
+        if is_merged_branch and self._probe(line[0], line[-1]).output != DIFFERS:
+            return
         while untried := sorted(set(range(low + 1, high)) - unusable):
             middle = min(untried, key=lambda index: abs(2 * index - low - high))
             result.probes.append(probe := self._probe(line[0], line[middle]))

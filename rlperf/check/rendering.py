@@ -63,7 +63,9 @@ def _note(case: CaseReport, report: Report) -> str:
             notes.append(f"a loss of {bound_text(case.losses[1])} could hide in it")
     if case.gave_up:
         old, new = case.gave_up
-        notes.append(f"{old} runs at base and {new} at head never reached the goal, and count as the limit")
+        notes.append(
+            f"{old} runs at base and {new} at head gave up" + ", and count as the limit" * bool(old or new)
+        )
     return "; ".join(filter(None, [*notes, case.note]))
 
 

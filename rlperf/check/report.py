@@ -156,10 +156,9 @@ class Report:
         said = " and ".join(f"{_cases(rows)} {what}" for what, rows in gaps.items() if rows)
         status = 2 if self.strict and said else 0
         if self._with("same", "faster", "inconclusive", "slower"):
-            accepted = [row for row in self.cases if row.accepted]
-            reason = "no regression was found" + f" beyond what is accepted for {_cases(accepted)}" * bool(
-                accepted
-            )
+            reason = "no regression was found"
+            if accepted := [row for row in self.cases if row.accepted]:
+                reason += f" beyond what is accepted for {_cases(accepted)}"
             return Outcome(status, f"{reason}, but {said}" if said else reason)
         if self._with("new"):
             reason, status = "no case runs on both sides, so nothing was compared", 2 if self.strict else 0

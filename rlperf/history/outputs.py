@@ -78,11 +78,8 @@ class Neighbours:
             result, nearest = self.with_fingerprint(case, result), self._nearest(case)
             if any(one and one.output == UNREPEATABLE for one in nearest):  # a second run spares a build
                 again = outputs.record(self.head, case, self._plan_for(case))
-                result = (
-                    result
-                    if again.fingerprint.matches(first.fingerprint)
-                    else result._replace(output=UNREPEATABLE)
-                )
+                if not again.fingerprint.matches(first.fingerprint):
+                    result = result._replace(output=UNREPEATABLE)
         except BenchmarkError:
             return result
         changes, mark = [], result.output

@@ -126,11 +126,8 @@ class Runner:
             self._processes[suite] = self.side.start(suite.location)
 
     def begin_set_up(self, seed: int) -> None:
-        case, cache, attributes = (
-            self._case,
-            self.side.cache_folder(self._suite, self._case),
-            self.side.attributes,
-        )
+        case, attributes = self._case, self.side.attributes
+        cache = self.side.cache_folder(self._suite, case)
         self.process.send("open_case", case.benchmark, case.params, case.timed, cache, attributes, seed)
 
     def finish_set_up(self) -> None:

@@ -59,6 +59,12 @@ def test_the_commit_that_changed_an_output_is_found_past_rounding_and_a_broken_o
     assert (
         "No case's output differs" in run("rlperf", "bisect", "--output", first, hashes[0], cwd=tmp_path)[0]
     )
+    git(tmp_path, "checkout", "--detach", first)
+    git(tmp_path, "merge", "--no-ff", "--no-edit", "main")
+    assert (
+        f"{hashes[3][:8]} (Change) changed"
+        in run("rlperf", "bisect", "--output", first, cwd=tmp_path, status=1)[0]
+    )
     assert check(tmp_path, "HEAD~1", "--same-output", status=1)["b.time_it"]["verdict"] == "same"
 
 

@@ -67,7 +67,7 @@ def test_an_inconclusive_case_over_seeds_passes_and_says_what_could_hide(tmp_pat
     assert rows["b.track_collapsing"].gave_up == (0, 1) and rows["b.track_collapsing"].ratio > 1.5
     assert (report.outcome().status, dataclasses.replace(report, strict=True).outcome().status) == (0, 2)
     text = rendering.as_text(report)
-    assert "could hide" in text and "0 runs at base and 1 at head never reached" in text
+    assert "could hide" in text and "0 runs at base and 1 at head gave up" in text
 
 
 def test_a_seed_that_fails_on_both_sides_is_named_and_does_not_pass(tmp_path):
