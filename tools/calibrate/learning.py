@@ -8,6 +8,7 @@ from tools.calibrate.project import Repository, commit_all, machine
 from tools.calibrate.verdicts import Rows
 
 _ARGUMENT = "seed=seed,"
+_STEPS = r"^learning\.Ppo\.track_steps"  # they do not depend on the machine, and the times take minutes more
 
 
 def _checks(repo: Repository, arguments: str, runs: int) -> list[Any]:
@@ -20,7 +21,7 @@ def _checks(repo: Repository, arguments: str, runs: int) -> list[Any]:
     file.write_text(original)
     for run in range(runs):
         with machine(run):
-            reports.append(json.loads(repo.run("rlperf", "check", base, head, "--json", cases=["^learning"])))
+            reports.append(json.loads(repo.run("rlperf", "check", base, head, "--json", cases=[_STEPS])))
     return reports
 
 
