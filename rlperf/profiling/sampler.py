@@ -60,7 +60,9 @@ class Sampler:
     @property
     def stacks(self) -> dict[tuple[Frame, ...], float]:
         """Wall seconds by stack, outermost frame first."""
-        counts = dict(self._counts) or ({self._entry: 1} if self._entry else {})
+        # A sample has no frame if only the sampler's own code was running, as when it stops at exit.
+        counts = {stack: count for stack, count in dict(self._counts).items() if stack}
+        counts = counts or ({self._entry: 1} if self._entry else {})
         total = sum(counts.values())
         return {stack[::-1]: self.seconds * count / total for stack, count in counts.items()}
 

@@ -85,3 +85,9 @@ def test_a_deep_stack_of_long_functions_is_sampled():
         for _ in range(10):
             scope["down"](400)
     assert any(stack[-1][1] == "spin" and stack[-2][1:] == ("down", 502) for stack in sampler.stacks)
+
+
+def test_a_sample_without_a_frame_is_left_out():
+    sampler, frame = Sampler(), ("train.py", "main", 1)
+    sampler._counts, sampler.seconds = {(): 1, (frame,): 3}, 2.0
+    assert sampler.stacks == {(frame,): 2.0}
