@@ -21,6 +21,10 @@ def succeeds(folder: Path | str, *arguments: str) -> bool:
     return True
 
 
+def is_shallow(folder: Path | str) -> bool:
+    return git(folder, "rev-parse", "--is-shallow-repository") == "true"
+
+
 def listed(folder: Path, command: str, *arguments: str) -> list[str]:
     """The file names that a command prints."""
     return [name.rstrip("/") for name in git(folder, command, "-z", *arguments).split("\0") if name]

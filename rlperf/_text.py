@@ -35,6 +35,10 @@ def ratio_text(ratio: float) -> str:
     return f"{ratio:,.0f}" if ratio >= 1000 else f"{ratio:.{decimals}f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def one_line(text: str) -> str:
     """Text with newlines and terminal controls spelled out, so that it cannot break a table."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

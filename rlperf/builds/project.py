@@ -15,7 +15,7 @@ from asv.console import log
 from asv.environment import EnvironmentUnavailable
 from asv.plugins.git import Git
 
-from rlperf._git import git, succeeds
+from rlperf._git import git, is_shallow, succeeds
 from rlperf.builds.working_tree import WorkingTree
 from rlperf.dependencies.installing import InstallError
 from rlperf.paired.sides import Side
@@ -65,7 +65,7 @@ class Project(abc.ABC):
         try:
             return git(self.root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
         except ValueError:
-            shallow = git(self.root, "rev-parse", "--is-shallow-repository") == "true"
+            shallow = is_shallow(self.root)
             hint = "; this clone is shallow, so run `git fetch --unshallow`" if shallow else ""
             raise ValueError(f"git knows no commit {name!r}{hint}") from None
 

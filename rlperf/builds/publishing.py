@@ -3,15 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
+from asv import util
 from asv.benchmarks import Benchmarks
 from asv.console import log
 from asv.repo import get_repo
 from asv.step_detect import solve_potts_approx
 
-__all__ = ["Benchmarks", "get_repo", "log"]
+__all__ = ["get_repo", "log"]
 
 # The dashboard's plugin adds a function of asv's own publishing, the config and the range.
 extensions: list[Callable[[Callable[[], Any], Any, Any], Any]] = []
+
+
+def stored_suite(conf: Any) -> dict[str, Any]:
+    """The benchmarks that the results' benchmarks.json describes."""
+    try:
+        return dict(sorted(Benchmarks.load(conf).items()))
+    except util.UserError as error:
+        raise ValueError(" ".join(str(error).splitlines())) from None
 
 
 def detect_steps(values: list[float], weights: list[float], penalty: float) -> list[int]:

@@ -11,7 +11,7 @@ from asv.console import log
 from asv.environment import EnvironmentUnavailable, get_environment_class_by_name
 from asv.repo import NoSuchNameError
 
-from rlperf._git import git, succeeds
+from rlperf._git import git, is_shallow, succeeds
 from rlperf.builds import environments, indexes, pristine
 from rlperf.builds.locks import remove_unused
 from rlperf.history.results import Build
@@ -69,7 +69,7 @@ def _fetch(repo: Any, commit: str) -> None:
             for remote in git(root, "remote").splitlines():
                 succeeds(root, "fetch", "--unshallow", "--", remote)
                 succeeds(root, "fetch", "--no-tags", "--", remote, commit)  # it may be on another branch
-        if git(root, "rev-parse", "--is-shallow-repository") == "true":
+        if is_shallow(root):
             raise BaselineNotFetched(
                 f"This clone is shallow and lacks the baseline {commit[:8]}, and `git fetch --unshallow` "
                 "failed. Measuring without the baseline would cut the stored series, so use a full clone."

@@ -1,4 +1,4 @@
-"""Keep one comment on a pull request up to date with the check's verdict. It talks to GitHub through `gh`.
+"""Keep one comment on a pull request up to date with the check's verdict.
 
 The reports were made by the pull request's own code, so they are only data: the comment is rendered
 anew from them, and the pull request is found from the event, which GitHub wrote.
@@ -6,27 +6,12 @@ anew from them, and the pull request is found from the event, which GitHub wrote
 
 import json
 import os
-import subprocess
 from pathlib import Path
-from typing import Any
 
+from rlperf._github import gh, listing, ours
 from rlperf.check import rendering, shards
 
 MARKER = "<!-- rlperf check -->"
-AUTHOR = "github-actions[bot]"
-
-
-def gh(*arguments: str, body: str | None = None) -> Any:
-    data = None if body is None else json.dumps({"body": body})
-    command = ["gh", "api", *arguments, *(["--input", "-"] if data else [])]
-    done = subprocess.run(command, input=data, capture_output=True, encoding="utf-8")
-    if done.returncode:
-        raise ValueError(f"gh failed: {done.stderr.strip()}")
-    return json.loads(done.stdout)
-
-
-def listing(path: str) -> list[Any]:
-    return [item for page in gh("--paginate", "--slurp", path) for item in page]
 
 
 def post(folder: Path) -> int:
@@ -45,9 +30,7 @@ def post(folder: Path) -> int:
     pulls = [pull for pull in listing(f"{repository}/pulls") if pull["head"]["sha"] == run["head_sha"]]
     for pull in pulls:
         comments = f"{repository}/issues/{pull['number']}/comments"
-        # A deleted account's comment has no user.
-        bots = [c for c in listing(comments) if c["user"] and c["user"]["login"] == AUTHOR]
-        ours = [c for c in bots if c["body"].startswith(MARKER)]
-        edit = ["--method", "PATCH", f"{repository}/issues/comments/{ours[0]['id']}"] if ours else None
+        own = ours(listing(comments), MARKER)
+        edit = ["--method", "PATCH", f"{repository}/issues/comments/{own['id']}"] if own else None
         gh(*edit or [comments], body=body)
     return len(pulls)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from rlperf import _quantities
-from rlperf._git import git
+from rlperf._git import is_shallow
 from rlperf._heartbeat import Progress, silent
 from rlperf.builds.project import Pin, Project
 from rlperf.check import scripts
@@ -170,7 +170,7 @@ def check(
         *found.warnings,
         *report.warnings,
     ]
-    if report.regressions and git(project.root, "rev-parse", "--is-shallow-repository") == "true":
+    if report.regressions and is_shallow(project.root):
         warnings.append(
             f"this clone is shallow, so an {acceptances.KEY} line may have gone unseen; put it in the newest "
             "commit, or set fetch-depth: 0 in the workflow"

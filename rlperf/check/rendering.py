@@ -1,11 +1,11 @@
 """The check's report, for a terminal and for a pull request."""
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rlperf import _markdown
 from rlperf._text import bytes_text, indented, one_line, seconds_text, table
 from rlperf.check.accepting import lines_to_paste
 from rlperf.check.report import VERDICTS, CaseReport, Report, Revision, bound_text
@@ -16,13 +16,9 @@ from rlperf.paired.profiles import FunctionTime
 if TYPE_CHECKING:
     from rlperf.check.bisection_report import Bisection, Probe
 
-MAX_MARKDOWN = 60_000  # GitHub refuses a comment of over 65,536 characters
-
 _HOW_TO_ACCEPT = "If the loss is deliberate, put this in the message of one of its commits, with your reason:"
 _QUIET = ("same", "skipped")
 _HEADERS = ["verdict", "output", "case", "base", "head", "ratio", "interval", "pairs", "calls"]
-# What is safe outside a code span.
-_FIGURE = re.compile(r"[a-z]*(, [a-z]+| \([\d,]+ [a-z]+\))?|[\d.,e+-]+( to [\d.e+-]+| [A-Za-zµ/]+)?")
 
 
 def amount(value: float | None, unit: str) -> str:
@@ -168,29 +164,8 @@ def as_text(report: Report) -> str:
     return "\n".join([*lines, f"{_tally(report)}: {report.outcome().reason}."])
 
 
-def _fence(text: str, shortest: int = 1) -> str:
-    return "`" * max(shortest, 1 + max(map(len, re.findall("`+", text)), default=0))
-
-
-def _code(text: str) -> str:
-    """A code span, in which GitHub makes nothing of HTML, links or @names."""
-    text = one_line(text)[:500].replace("|", "\\|")
-    return f"{_fence(text)} {text} {_fence(text)}" if text else ""
-
-
-def _markdown_table(headers: list[str], rows: list[list[str]], room: int) -> list[str]:
-    lines = ["| " + " | ".join(headers) + " |", "|" + "---|" * len(headers)]
-    for index, cells in enumerate(rows):
-        line = "| " + " | ".join(cell if _FIGURE.fullmatch(cell) else _code(cell) for cell in cells) + " |"
-        room -= len(line) + 1
-        if room < 0:
-            return [*lines, "", f"And {len(rows) - index} more, which the JSON report lists.", ""]
-        lines.append(line)
-    return [*lines, ""]
-
-
 def as_markdown(report: Report) -> str:
-    cases, third = _ordered(report), MAX_MARKDOWN // 3
+    cases, third = _ordered(report), _markdown.MAX_LENGTH // 3
     headers, rows = _with_headers(report, cases)
     headers.append("note")
     for case, row in zip(cases, rows, strict=True):
@@ -199,16 +174,16 @@ def as_markdown(report: Report) -> str:
     changes, rest = rows[:first_quiet], rows[first_quiet:]
     profiles = [[case.name, *line] for case in cases for line in profile_rows(case.profile, case.unit)]
     lines = [f"### rlperf check: {report.outcome().reason}", ""]
-    lines += [f"{_code(_side(report.head))} against {_code(_side(report.base))}: {_tally(report)}.", ""]
-    lines += _markdown_table(headers, changes, third) if changes else []
+    head, base = (_markdown.code(_side(side)) for side in (report.head, report.base))
+    lines += [f"{head} against {base}: {_tally(report)}.", ""]
+    lines += _markdown.table(headers, changes, third) if changes else []
     if to_paste := "\n".join(lines_to_paste(report))[: third // 4]:
-        fence = _fence(to_paste, 3)
-        lines += [_HOW_TO_ACCEPT, "", fence, to_paste, fence, ""]
+        lines += [_HOW_TO_ACCEPT, "", *_markdown.block(to_paste)]
     if profiles:
         lines += ["Where the time went, under the profiler:", ""]
-        lines += _markdown_table(["case", "function", "base", "head"], profiles, third // 2)
-    lines += [f"Warning: {_code(warning)}\n" for warning in report.warnings[:10]]
+        lines += _markdown.table(["case", "function", "base", "head"], profiles, third // 2)
+    lines += [f"Warning: {_markdown.code(warning)}\n" for warning in report.warnings[:10]]
     if rest:
         lines += [f"<details><summary>Other cases ({len(rest)})</summary>", ""]
-        lines += [*_markdown_table(headers, rest, third), "</details>", ""]
+        lines += [*_markdown.table(headers, rest, third), "</details>", ""]
     return "\n".join(lines)

@@ -34,7 +34,7 @@ class Limits(NamedTuple):
         verdict, (loss, _, most) = self.verdict(found), found.times_worse(self.higher_is_better)
         if not (self.acceptance and found.difference_interval and most > 1 + self.threshold):
             return False
-        return round(loss if verdict == "slower" else most, 9) <= self.acceptance.size
+        return self.acceptance.covers(loss if verdict == "slower" else most)
 
 
 def _failed_before(trial: Trial, base: Side) -> bool:

@@ -5,23 +5,29 @@ examples:
   rlperf results measure               those of the last five commits that this machine lacks
   rlperf results measure v1.0..HEAD
   rlperf results store                 push this clone's results to the branch
+  rlperf results changes               what changed at which commit, as Markdown; or with --json
 
 exit status: 0 done; 2 a build or a benchmark failed, the time ran out, or nothing could be done
 """
 
 import argparse
 import contextlib
+import dataclasses
 import json
 import math
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from rlperf._git import git
+from rlperf._text import counted
 from rlperf.cli import options
 
 if TYPE_CHECKING:
+    from rlperf.dashboard.history import Loaded
     from rlperf.history.branch import Branch
 
 
@@ -33,7 +39,7 @@ def _count(text: str) -> int:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    pull, measure, store, plan, comment = parsers = [
+    pull, measure, store, changes, plan, comment, issue = parsers = [
         actions.add_parser(action.__name__[1:], help=action.__doc__, description=action.__doc__)
         for action in _ACTIONS
     ]
@@ -48,13 +54,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     store.add_argument(
         "folders", type=Path, nargs="*", metavar="FOLDER", help="default: this clone's results"
     )
+    changes.add_argument("--json", action="store_true", help="print JSON in place of Markdown")
     plan.add_argument("range", metavar="RANGE", help="as in HEAD~20..HEAD")
     plan.add_argument("--per-job", type=_count, default=8, metavar="N", help="default: 8 commits")
     comment.add_argument("reports", type=Path, metavar="FOLDER", help="the shards' `rlperf check --json`")
     for each in pull, store:
         each.add_argument("--remote", default="origin", help="default: origin")
         each.add_argument("--branch", default="rlperf-results", help="default: rlperf-results")
-    for each in pull, measure, store, plan:
+    for each in pull, measure, store, changes, plan, issue:
         each.add_argument("--config", type=Path, metavar="FILE", help="default: asv.conf.json")
 
 
@@ -95,7 +102,7 @@ def _pull(args: argparse.Namespace) -> None:
     if changed is None:
         print(f"Nothing is stored yet: there is no branch {branch}.")
     else:
-        print(f"Pulled {branch} into {folder}: {_counted(changed, 'result file')} changed.")
+        print(f"Pulled {branch} into {folder}: {counted(changed, 'result file')} changed.")
 
 
 def _measure(args: argparse.Namespace) -> None:
@@ -112,9 +119,9 @@ def _measure(args: argparse.Namespace) -> None:
     passed_on = [f"--config={path}", *(f"--bench={pattern}" for pattern in args.bench)]
     outcome = measuring.measure(commits, machine_dir, passed_on, args.output, args.budget or math.inf)
     if outcome.measured:
-        print(f"Measured {_counted(len(outcome.measured), 'commit')} on {machine_dir.name}.", flush=True)
+        print(f"Measured {counted(len(outcome.measured), 'commit')} on {machine_dir.name}.", flush=True)
     elif len(outcome.done_before) == len(commits):
-        looked_at = _counted(len(commits if names else recent), "commit")
+        looked_at = counted(len(commits if names else recent), "commit")
         print(f"Nothing was left to measure on {machine_dir.name}, in {looked_at}.")
     troubles = {"asv failed on": outcome.failed, "the time ran out for": outcome.out_of_time}
     if lines := [f"{what} {' '.join(c[:8] for c in found)}" for what, found in troubles.items() if found]:
@@ -138,6 +145,37 @@ def _store(args: argparse.Namespace) -> None:
     print(f"Stored on {branch} as {commit[:8]}." if commit else "There is nothing new to store.")
 
 
+def _histories(args: argparse.Namespace, **settings: object) -> "Loaded":
+    from rlperf.builds.environments import read_config
+    from rlperf.dashboard import history
+
+    path, config = read_config(args.config)
+    # The config's paths start from its folder, and asv prints its progress on stdout.
+    with contextlib.chdir(path.parent), contextlib.redirect_stdout(sys.stderr):
+        loaded = history.load(SimpleNamespace(**config | settings))
+    for name in loaded.unread:
+        _warn(f"{name} is left out, as damaged or foreign")
+    if loaded.off_branch:
+        _warn(f"the branch lacks {counted(loaded.off_branch, 'measured commit')}, whose results are left out")
+    return loaded
+
+
+def _changes(args: argparse.Namespace) -> None:
+    """print the dashboard's list of changes"""
+    from rlperf.dashboard import change_list, markdown
+
+    loaded = _histories(args)
+    lists = [change_list.of(shown, loaded) for shown in loaded.histories]
+    if not any(found.compared for found in lists):
+        raise ValueError(
+            "no case has two results that can be compared; run `rlperf results pull`, or measure two commits"
+        )
+    if args.json:
+        print(json.dumps(change_list.FORMAT | {"histories": lists}, indent=2, default=dataclasses.asdict))
+    else:
+        print(markdown.report(lists, loaded.suite), end="")
+
+
 def _plan(args: argparse.Namespace) -> None:
     """for workflows: split a range's unmeasured commits over jobs, as a JSON list"""
     from rlperf.history import measuring
@@ -150,14 +188,22 @@ def _comment(args: argparse.Namespace) -> None:
     """for workflows: put a check's verdict in the pull request's comment"""
     from rlperf.check import comment
 
-    print(f"Commented on {_counted(comment.post(args.reports), 'pull request')}.")
+    print(f"Commented on {counted(comment.post(args.reports), 'pull request')}.")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def _issue(args: argparse.Namespace) -> None:
+    """for workflows: keep one GitHub issue up to date with the losses that nobody accepted"""
+    from rlperf.dashboard import issue
+
+    if not (repository := os.environ.get("GITHUB_REPOSITORY")):
+        raise ValueError("this runs only in a GitHub workflow; `rlperf results changes` lists the losses")
+    loaded = _histories(args, branches=["HEAD"])
+    if loaded.log.is_shallow:
+        raise ValueError("a shallow clone cannot tell which losses are new; check out with `fetch-depth: 0`")
+    print(issue.update(repository, loaded))
 
 
-_ACTIONS = (_pull, _measure, _store, _plan, _comment)
+_ACTIONS = (_pull, _measure, _store, _changes, _plan, _comment, _issue)
 
 
 def run(args: argparse.Namespace) -> int:

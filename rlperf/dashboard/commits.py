@@ -3,8 +3,9 @@
 import functools
 import os
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
+from rlperf._git import git, is_shallow
 from rlperf._machine import command_output
 from rlperf.builds.publishing import get_repo
 from rlperf.history import acceptances
@@ -20,16 +21,20 @@ def commit_url(repo: str) -> str | None:
     return f"https://{match[1]}/{match[2]}/commit/" if match else None
 
 
+class Tag(NamedTuple):
+    name: str
+    position: int
+
+
 class Log:
     """The configured branches' commits, along first parents, as in asv."""
 
     def __init__(self, conf: Any, range_spec: Any) -> None:
         self._repo = repo = get_repo(conf)
-        lines = command_output("git", "-C", repo._path, "log", "--all", "--format=%H %s")
+        self._git = functools.partial(git, repo._path)
+        lines = self._git("log", "--all", "--no-show-signature", "--format=%H %s")
         self.subjects = dict(line.partition(" ")[::2] for line in lines.split("\n"))
-        self._shallow = (
-            command_output("git", "-C", repo._path, "rev-parse", "--is-shallow-repository") == "true"
-        )
+        self.is_shallow = is_shallow(repo._path)
         self._range = repo.get_hashes_from_range(range_spec) if isinstance(range_spec, str) else range_spec
         self.branches = {
             repo.get_branch_name(name): repo.get_branch_commits(name)[::-1] for name in conf.branches
@@ -42,11 +47,21 @@ class Log:
         except ValueError:  # a shallow clone lacks one of the two
             return []
 
+    def tags(self, branch: str) -> list[Tag]:
+        """Those on its first parents, the oldest first."""
+        positions = {commit: position for position, commit in enumerate(self.branches[branch])}
+        # An annotated tag is an object of its own, and the last field is its commit.
+        fields = "--format=%(refname:lstrip=2) %(objectname) %(*objectname)"
+        lines = self._git("for-each-ref", "--sort=version:refname", fields, "refs/tags").splitlines()
+        named = ((name, objects[-1]) for name, *objects in map(str.split, lines))
+        found = (Tag(name, positions[commit]) for name, commit in named if commit in positions)
+        return sorted(found, key=lambda tag: tag.position)
+
     def positions(self, branch: str, dates: dict[str, int]) -> dict[str, int]:
         """Where on a branch each of the measured commits lies. Neighbours differ by one."""
         commits = self.branches[branch]
         found = {commit: position for position, commit in enumerate(commits)}
-        if self._shallow and commits:
+        if self.is_shallow and commits:
             # A commit that git lacks is beyond the edge if it is older, and was amended away if not.
             edge = self._repo.get_date(commits[0])
             older = [commit for commit, date in dates.items() if commit not in self.subjects and date < edge]

@@ -1,210 +1,173 @@
-"""One history as the pages read it.
+"""One history as the pages read it. Cases and commits are named by their numbers.
 
-Commits, runs and cases are named by their positions. A point is [run, value, low, high, series], where the
-figures are those at the machine's full speed, and series 0 is unpaired.
+Figures are many, so each of their fields is written once, with a list of its values.
 """
 
-import math
-import re
-import shlex
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import pairwise
-from statistics import median
+import bisect
+import json
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 from rlperf._blas import VARIABLE
-from rlperf.builds.publishing import detect_steps
-from rlperf.dashboard import curves
-from rlperf.dashboard.commits import Log
-from rlperf.dashboard.history import Shown
-from rlperf.history import acceptances, changes
-from rlperf.history.output_changes import ChangedOutput
-from rlperf.history.rates import DAY_TO_DAY
-from rlperf.history.series import CaseKey, Point, Run, by_series, changed_versions
-from rlperf.paired.cases import case_name
-from rlperf.paired.direction import higher_is_better, is_rate
-from rlperf.paired.estimates import Estimate
+from rlperf.dashboard import change_list, headlines
+from rlperf.dashboard.figures import CaseFigures, Figure, Figures
+from rlperf.dashboard.history import Loaded, Shown
+from rlperf.history.records import Failed, Skipped
+from rlperf.history.series import CaseKey, Run, by_series, changed_versions
 
-_ENOUGH_RUNS = 8
+_FIELDS = ("case", "commit", "backfill", "series", "value", "low", "high", "noise_low", "noise_high")
+_IN_A_SPARKLINE = 40  # the most points
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.5g}")
+def _columns(numbers: Sequence[float]) -> str:
+    """JSON for figures whose fields follow each other in `numbers`. This is far quicker than `json`."""
+    template = ",".join(["%.6g"] * (len(numbers) // len(_FIELDS)))
+    columns = (f'"{name}":[{template % tuple(numbers[n :: len(_FIELDS)])}]' for n, name in enumerate(_FIELDS))
+    return f"{{{','.join(columns)}}}"
 
 
-def _unpaired_margin(points: list[Point]) -> float:
-    """What the day's speed adds to an unpaired time: half a 99% interval, as a logarithm."""
-    logs = [math.log(point.value) for point in points if not point.series and point.value > 0]
-    gaps = [abs(b - a) for a, b in pairwise(logs)]
-    one_day = median(gaps) / 0.95 if len(gaps) >= _ENOUGH_RUNS else DAY_TO_DAY
-    return 3.5 * one_day  # single days have heavy tails
-
-
-def _bisect_command(change: changes.Change | ChangedOutput, flags: str = "") -> str:
-    pattern = re.escape(case_name(*change.case)).replace("\\ ", " ")
-    # Most names hold single quotes, which double ones keep readable.
-    quoted = shlex.quote(pattern) if re.search(r'[$`"!\n]|\\\\', pattern) else f'"{pattern}"'
-    return f"rlperf bisect{flags} {change.before.commit[:8]} {change.after.commit[:8]} -b {quoted}"
+def _file(fields: dict[str, Any], **figures: Sequence[float]) -> str:
+    parts = {name: json.dumps(value) for name, value in fields.items()}
+    parts |= {name: _columns(numbers) for name, numbers in figures.items()}
+    return "{" + ",".join(f'"{name}":{text}' for name, text in parts.items()) + "}"
 
 
 class HistoryData:
-    def __init__(self, shown: Shown, benchmarks: dict[str, Any], numbers: dict[CaseKey, int]) -> None:
-        self.shown, self.benchmarks, self.numbers = shown, benchmarks, numbers
-        self.history = history = shown.history
-        history.points = {case: points for case, points in history.points.items() if case in numbers}
-        self.runs = {run: number for number, run in enumerate(history.runs)}
-        self.commits = {commit: n for n, commit in enumerate(dict.fromkeys(run.commit for run in self.runs))}
-        self.current = {case: history.current(case) for case in history.points}
-        units = {name: str(benchmark.get("unit")) for name, benchmark in benchmarks.items()}
-        self.speeds = {name for name, unit in units.items() if unit == "seconds" or is_rate(unit)}
+    def __init__(self, shown: Shown, loaded: Loaded, numbers: dict[CaseKey, int]) -> None:
+        self._shown, self._loaded, self._numbers = shown, loaded, numbers
+        self._history, self._commits, self._figures = shown.history, shown.commits, Figures(shown.history)
 
-    def _margins(self, case: CaseKey) -> list[float]:
-        """What the machine's speed adds to the error of an unpaired time, and of a paired one."""
-        paired = self.history.scale(case, self.history.current_series(case)).margin
-        return [round(_unpaired_margin(self.history.points[case]), 4), round(paired, 4)]
+    def _of(self, case: CaseKey) -> CaseFigures:
+        return self._figures.of(case, self._loaded.suite[case[0]])
 
-    def _point(self, case: CaseKey, point: Point) -> list[float]:
-        figures = map(_rounded, self.history.true_value(case, point))
-        return [self.runs[point.run], *figures, int(bool(point.series))]
+    def _row(self, case: CaseKey, figure: Figure) -> tuple[float, ...]:
+        return self._numbers[case], self._commits[figure.run.commit], figure.run.backfill, *figure[1:]
 
-    def files(self) -> Iterator[tuple[str, str]]:
-        """JSON for each case and for each commit, so that a page loads only what it shows."""
-        by_commit = defaultdict(list)
-        for case, points in self.history.points.items():
-            number, tracks = self.numbers[case], by_series(points)
-            scales = {series: self.history.scale(case, series).factor for series in tracks}
-            ids = {series: n if series else 0 for n, series in enumerate(tracks, 1)}
-            rows = []
-            for run, value, low, high, _, series, _, _, measured, *_ in points:
-                # Formatted by hand, and once: a long history has most of a million points.
-                scale = scales[series]
-                row = (
-                    f"{self.runs[run]},{value * scale:.5g},{low * scale:.5g},{high * scale:.5g},{ids[series]}"
-                )
-                rows.append(f"[{row},{measured:.4g}]" if measured else f"[{row}]")
-                by_commit[run.commit].append(f"[{number},{row}]")
-            pairs = (pair for track in tracks.values() for pair in pairwise(track))
-            replaced = [self.runs[new.run] for old, new in pairs if old.baseline != new.baseline]
-            current = ids.get(self.history.current_series(case), 0)
-            yield (
-                f"case-{number}",
-                f'{{"current":{current},"baselines":{replaced},"points":[{",".join(rows)}]}}',
-            )
-        for commit, number in self.commits.items():
-            yield f"commit-{number}", f"[{','.join(by_commit[commit])}]"
+    def _table(self, figures: Iterable[tuple[CaseKey, Figure]]) -> Any:
+        return json.loads(_columns([number for one in figures for number in self._row(*one)]))
 
-    def _accepted(self, change: changes.Change, log: Log) -> str | None:
-        """The reason, if it is a loss that a commit in its range accepts."""
-        is_higher = higher_is_better(self.benchmarks[change.case[0]])
-        if (change.relative > 0) == is_higher:
-            return None
-        lines = log.acceptances(change.before.commit, change.after.commit)
-        found = acceptances.largest_for(case_name(*change.case), lines)
-        before, ratio = change.before.points[change.case].value, None if change.is_difference else change.size
-        size, *_ = Estimate(before, change.size, None, ratio).times_worse(is_higher)
-        return found.reason if found and round(size, 9) <= found.size else None
+    def _missing(self, found: Iterable[tuple[CaseKey, Failed | Skipped]]) -> list[dict[str, Any]]:
+        cases = defaultdict(list)
+        for case, why in found:
+            key = (True, why.cause) if isinstance(why, Failed) else (False, why.reason)
+            cases[key].append(self._numbers[case])
+        return [{"failed": failed, "reason": reason, "cases": own} for (failed, reason), own in cases.items()]
 
-    def _output(self, change: ChangedOutput) -> dict[str, Any]:
-        positions, (before, after) = self.shown.positions, (change.before.commit, change.after.commit)
-        is_range = positions[after] - positions[before] > 1
+    def _about_case(self, case: CaseKey, figures: CaseFigures) -> dict[str, Any]:
+        tracks, runs = by_series(self._history.points[case]).values(), self._history.runs
+        pairs = (pair for track in tracks for pair in pairwise(track))
         return {
-            "case": self.numbers[change.case],
-            "verdict": change.verdict,
-            "note": change.note,
-            "command": _bisect_command(change, " --output") if is_range else None,
+            "current_series": figures.current_series,
+            "new_baselines": [self._commits[b.run.commit] for a, b in pairs if a.baseline != b.baseline],
+            "failures": [
+                {"commit": self._commits[run.commit], "cause": why.cause}
+                for run in runs
+                if isinstance(why := run.missing.get(case), Failed)
+            ],
         }
 
-    def _entry(self, entry: changes.Entry, log: Log) -> dict[str, Any]:
-        positions = self.shown.positions
-        gaps: dict[str, dict[str, Any]] = {}
-        for change in () if entry.since else entry.changes:
-            if (between := positions[change.after.commit] - positions[change.before.commit] - 1) > 0:
-                gap = {"since": self.commits[change.before.commit], "command": _bisect_command(change)}
-                known = positions[change.before.commit] >= 0
-                gaps.setdefault(
-                    change.before.commit, gap | {"between": between if known else None, "cases": 0}
-                )
-                gaps[change.before.commit]["cases"] += 1
-        spans = dict.fromkeys((change.before, change.after) for change in entry.changes)
-        spans |= dict.fromkeys((output.before, output.after) for output in entry.outputs)
-        spans = {(entry.since, entry.run): None} if entry.since else spans
+    def _about_commit(self, runs: list[Run]) -> dict[str, Any]:
+        first = runs[0]
         return {
-            "commit": self.commits[entry.run.commit],
-            "creepSince": entry.since and self.commits[entry.since.commit],
-            "sure": entry.sure,
-            "backfill": entry.run.backfill,
-            "gaps": list(gaps.values()),
-            "packages": list(dict.fromkeys(found for span in spans for found in changed_versions(*span))),
-            "changes": [
-                [
-                    self.numbers[c.case],
-                    *map(_rounded, (c.size, c.low, c.high)),
-                    c.paired,
-                    c.confirmed,
-                    c.is_difference,
-                    self._accepted(c, log),
-                ]
-                for c in entry.changes
-            ],
-            "outputs": list(map(self._output, entry.outputs)),
+            "versions": first.versions,
+            "lists_all": first.lists_all,
+            "system": first.system,
+            "os": first.header.params.get("os"),
+            "missing": self._missing(one for run in reversed(runs) for one in run.missing.items()),
+        }
+
+    def publish(self, write: Callable[[str, str], None]) -> dict[str, Any]:
+        """Write JSON for each case and each commit, so that a page loads only what it shows.
+
+        Returns what every page needs.
+        """
+        shown, links = ({commit: array("d") for commit in self._commits} for _ in range(2))
+        latest = {}
+        for case in self._history.points:
+            figures = self._of(case)
+            latest[case], rows = figures.latest, [self._row(case, one) for one in figures.shown]
+            for figure, row in zip(figures.shown, rows, strict=True):
+                shown[figure.run.commit].extend(row)
+            for figure in figures.links:
+                links[figure.run.commit].extend(self._row(case, figure))
+            about = self._about_case(case, figures)
+            write(f"case-{self._numbers[case]}", _file(about, figures=list(chain.from_iterable(rows))))
+        runs = defaultdict(list)
+        for run in self._history.runs:
+            runs[run.commit].append(run)
+        for commit, number in self._commits.items():
+            about = self._about_commit(runs[commit])
+            write(f"commit-{number}", _file(about, figures=shown[commit], links=links[commit]))
+        return self._summary(latest)
+
+    def _tags(self) -> list[dict[str, Any]]:
+        """Each with the last measured commit at or before it, and how many commits lie between the two."""
+        positions = [self._shown.positions[commit] for commit in self._commits]
+        tags = self._loaded.log.tags(self._shown.branch)
+        has_versions = any(any(map(str.isdigit, tag.name)) for tag in tags)
+        return [
+            {
+                "name": name,
+                "commit": number,
+                "behind": position - positions[number],
+                "is_release": any(map(str.isdigit, name)) or not has_versions,
+            }
+            for name, position in tags
+            if (number := bisect.bisect(positions, position) - 1) >= 0
+        ]
+
+    def _trend(self, case: CaseKey, base: int) -> dict[str, Any]:
+        """A sparkline, and the figure that the latest is compared with: that at `base`, or the nearest."""
+        if case not in self._history.points:
+            return {"case": self._numbers[case]}
+        shown, links, latest, _ = self._of(case)
+
+        def number(figure: Figure) -> int:
+            return self._commits[figure.run.commit]
+
+        own = sorted((one for one in (*shown, *links) if one.series == latest.series), key=number)
+        since = next((one for one in reversed(own) if number(one) <= base), own[0])
+        drawn = [one for one in shown if one.series == latest.series]
+        return {
+            "case": self._numbers[case],
+            "since": self._table([(case, since)]),
+            "sparkline": self._table((case, one) for one in drawn[-_IN_A_SPARKLINE:]),
         }
 
     def _events(self) -> list[dict[str, Any]]:
         """Where a package or the system changed. A backfill's pins are not its commit's."""
         firsts: dict[str, Run] = {}
-        for run in self.runs:
+        for run in self._history.runs:
             if not run.backfill:
                 firsts.setdefault(run.commit, run)
-        found = ((new, changed_versions(old, new)) for old, new in pairwise(firsts.values()))
         return [
-            {"commit": self.commits[run.commit], "packages": changed} for run, changed in found if changed
+            {"commit": self._commits[new.commit], "packages": [change_list.Package(*one) for one in found]}
+            for old, new in pairwise(firsts.values())
+            if (found := changed_versions(old, new))
         ]
 
-    def _breaks(self) -> list[tuple[int, int]]:
-        """Each commit at which cases that have earlier results are compared with none, and how many."""
-        counts: Counter[int] = Counter()
-        for points in self.history.points.values():
-            tracks = by_series(points).values()
-            if starts := {track[0].run.commit for track in tracks} - {points[0].run.commit}:
-                linked = {point.run.commit for track in tracks for point in track[1:]}
-                counts.update(self.commits[commit] for commit in starts - linked)
-        return sorted(counts.items())
-
-    def _coverage(self) -> dict[str, Any]:
-        """What the list of changes can speak for."""
-        every, newest = self.history.points, self.history.runs[-1].commit
+    def _summary(self, latest: dict[CaseKey, Figure]) -> dict[str, Any]:
+        history, suite, last, tags = self._history, self._loaded.suite, self._history.runs[-1], self._tags()
+        params, subjects = last.header.params, self._loaded.log.subjects
+        dates = {run.commit: run.header.date for run in history.runs}
+        # The front page compares with the last release before the newest commit, or else the first commit.
+        earlier = [tag for tag in tags if tag["is_release"] and tag["commit"] < len(dates) - 1]
+        base = earlier[-1]["commit"] if earlier else 0
+        times = {case: figure.value for case, figure in latest.items()}
+        in_table = headlines.env_cases(suite, times, history.missing)
         return {
-            "compared": sum(len(points) > len(by_series(points)) for points in every.values()),
-            "breaks": self._breaks(),
-            "stale": sum(
-                points[-1].run.commit != newest and case not in self.history.missing
-                for case, points in every.items()
-            ),
-        }
-
-    def summary(self, log: Log) -> dict[str, Any]:
-        history, numbers, last = self.history, self.numbers, self.history.runs[-1]
-        params, machine = last.header.params, last.header.params["machine"]
-        dates = {run.commit: run.header.date for run in self.runs}
-        latest = {
-            numbers[case]: [
-                *self._point(case, points[-1]),
-                self._margins(case) if case[0] in self.speeds else [0, 0],
-                points[-1].run.remarks.get(case),
-            ]
-            for case, points in self.current.items()
-        }
-        chosen = curves.choose(history, self.current, self.benchmarks)
-        return {
-            "machine": {key: params.get(key) for key in ("machine", "cpu", "num_cpu", "ram")},
-            "branch": self.shown.branch,
+            "name": params["machine"],
+            "hardware": {key: params.get(key) for key in ("cpu", "num_cpu", "ram")},
+            "branch": self._shown.branch,
             # Longer addresses of this history, the released kind among them.
             "aliases": list(
                 dict.fromkeys(
-                    f"{machine}/{run.environment}{tail}"
-                    for run in self.runs
-                    for tail in (f"@{self.shown.branch}", f"/{run.header.params.get('os')}")
+                    f"{params['machine']}/{run.environment}{tail}"
+                    for run in history.runs
+                    for tail in (f"@{self._shown.branch}", f"/{run.header.params.get('os')}")
                 )
             ),
             "system": last.system,
@@ -212,16 +175,21 @@ class HistoryData:
             "variables": {
                 "BLAS" if name == VARIABLE else name: value for name, value in last.header.env_vars.items()
             },
-            "commits": [[commit, dates[commit], log.subjects.get(commit, "")] for commit in self.commits],
-            "runs": [[self.commits[run.commit], int(run.backfill)] for run in self.runs],
-            "latest": latest,
-            "curves": {
-                numbers[case]: [*self._point(case, one.point), one.joined] for case, one in chosen.items()
-            },
-            "missing": {numbers[case]: why for case, why in history.missing.items() if case in numbers},
-            **self._coverage(),
-            "events": self._events(),
-            "entries": [
-                self._entry(entry, log) for entry in changes.find(history, self.speeds, detect_steps)
+            "commits": [
+                {"hash": commit, "date": dates[commit], "subject": subjects.get(commit, "")}
+                for commit in self._commits
             ],
+            "tags": tags,
+            "last_release": earlier[-1]["name"] if earlier else None,
+            "latest": self._table(latest.items()),
+            "remarks": {
+                self._numbers[case]: figure.run.remarks[case]
+                for case, figure in latest.items()
+                if case in figure.run.remarks
+            },
+            "missing": self._missing((case, run.missing[case]) for case, run in history.missing.items()),
+            "envs": [one._asdict() | self._trend(one.case, base) for one in in_table],
+            "headlines": [self._trend(one, base) for one in headlines.other_cases(suite, times, in_table)],
+            "events": self._events(),
+            "change_list": change_list.of(self._shown, self._loaded),
         }

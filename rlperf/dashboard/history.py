@@ -1,10 +1,13 @@
-"""The histories that the site shows."""
+"""The histories that the dashboard shows."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlperf.builds.publishing import stored_suite
 from rlperf.dashboard.commits import Log
+from rlperf.dashboard.suite import Suite, describe
 from rlperf.history import results, series
 
 
@@ -14,23 +17,41 @@ class Shown:
     branch: str
     positions: dict[str, int]
 
+    @functools.cached_property
+    def commits(self) -> dict[str, int]:
+        """The measured ones, numbered from the oldest."""
+        return {commit: n for n, commit in enumerate(dict.fromkeys(run.commit for run in self.history.runs))}
+
 
 @dataclass
 class Loaded:
+    suite: Suite
+    log: Log
     histories: list[Shown]  # the one with the newest commit first
     unread: list[str]  # files
     off_branch: int  # measured commits that no branch has
 
 
-def load(results_dir: Path, benchmarks: dict[str, Any], project: str, log: Log) -> Loaded:
+def _of_todays_cases(run: series.Run, cases: set[series.CaseKey]) -> series.Run:
+    for found in run.points, run.missing:
+        for case in found.keys() - cases:
+            del found[case]
+    return run
+
+
+def load(conf: Any, range_spec: Any = None) -> Loaded:
+    """`conf` has asv's settings."""
+    benchmarks, log, results_dir = stored_suite(conf), Log(conf, range_spec), Path(conf.results_dir)
+    suite = describe(benchmarks, Path(conf.benchmark_dir))
+    cases = {case for benchmark in suite.values() for case, _ in benchmark.cases()}
     runs, unread = [], []
     for path in results.paths(results_dir):
         try:
             file = results.read(path)
-        except ValueError:  # asv has named it already, with the fix
+        except ValueError:
             file = None
         if file and file.header.params.get("machine") == path.parent.name:
-            runs.append(series.summarise(file, benchmarks, project))
+            runs.append(_of_todays_cases(series.summarise(file, benchmarks, conf.project), cases))
         else:
             unread.append(path.relative_to(results_dir).as_posix())
 
@@ -42,4 +63,4 @@ def load(results_dir: Path, benchmarks: dict[str, Any], project: str, log: Log) 
         fresh.sort(key=lambda one: (-positions[one.runs[-1].commit], -len(one.runs)))
         shown += [Shown(one, branch, positions) for one in fresh]
         seen.update(run for one in fresh for run in one.runs)
-    return Loaded(shown, unread, len(dates.keys() - {run.commit for run in seen}))
+    return Loaded(suite, log, shown, unread, len(dates.keys() - {run.commit for run in seen}))

@@ -28,6 +28,9 @@ class Acceptance(NamedTuple):
         """As -b does."""
         return self.pattern == name or bool(re.search(self.pattern, name))
 
+    def covers(self, times_worse: float) -> bool:
+        return round(times_worse, 9) <= self.size
+
 
 class Found(NamedTuple):
     acceptances: list[Acceptance]

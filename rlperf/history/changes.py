@@ -7,7 +7,9 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from statistics import median, median_low
+from typing import NamedTuple
 
 from rlperf.history import output_changes, steps
 from rlperf.history.output_changes import ChangedOutput
@@ -20,7 +22,7 @@ UNPAIRED_MARGIN = 1.10
 # The scale of the noise, until a history is long enough to show its own.
 _PER_HALF_WIDTH = 0.22  # of a paired point's 99% interval
 _UNPAIRED_SPEED = 0.08  # for a time or a rate
-_UNPAIRED_OTHER = 0.01
+UNPAIRED_OTHER = 0.01
 _LEAST_SCALE = 0.001
 _LEAST_NOISE = 0.75  # of what the intervals of paired points imply
 
@@ -43,7 +45,9 @@ class Change:
     is_difference: bool  # a value is zero or negative
     relative: float  # the size as a logarithm, or as a share of the values' usual size
     paired: bool
-    confirmed: bool  # by a later point
+    runs_before: int  # those that show the old level
+    runs_after: int
+    is_undone: bool = False  # later changes bring the case back to within its margin, or further
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,13 @@ class Entry:
     outputs: Sequence[ChangedOutput] = ()
 
 
+class Findings(NamedTuple):
+    entries: list[Entry]  # the newest first
+    # For each case that has results to compare, the largest `Change.relative` at its newest commit
+    # that could go unlisted.
+    unlisted: dict[CaseKey, float]
+
+
 @dataclass(eq=False)
 class _Track:
     """Points of one case that may be compared with each other."""
@@ -66,6 +77,7 @@ class _Track:
     levels: steps.Levels
     usual_size: float | None  # by which the values were divided, if they have no logarithm
     control: list[float] | None  # the values as measured, if `levels` has them over the reference time
+    margin: float  # the smallest `Change.relative` that is listed
 
     def commit(self, index: int) -> str:
         return self.points[index].run.commit
@@ -93,9 +105,16 @@ def ends_in_clear_change(points: list[Point]) -> bool:
     )
 
 
-def _track(case: CaseKey, points: list[Point], is_speed: bool, cases: int, solve: steps.Solver) -> _Track:
+def _track(
+    case: CaseKey,
+    points: list[Point],
+    is_speed: bool,
+    threshold: float | None,
+    cases: int,
+    solve: steps.Solver,
+) -> _Track:
     usual_size = control = None
-    scales = [_UNPAIRED_SPEED if is_speed else _UNPAIRED_OTHER] * len(points)
+    scales = [_UNPAIRED_SPEED if is_speed else UNPAIRED_OTHER] * len(points)
     if min(point.value for point in points) <= 0:
         usual_size = median([abs(point.value) for point in points if point.value] or [1.0])
         values = [point.value / usual_size for point in points]
@@ -118,7 +137,8 @@ def _track(case: CaseKey, points: list[Point], is_speed: bool, cases: int, solve
     factor = max(steps.noise_factor(values, scales), _LEAST_NOISE if points[0].series or is_over_seeds else 0)
     penalty = _PENALTY + math.log(_LEAST_CASES if ends_in_clear_change(points) else max(cases, _LEAST_CASES))
     levels = steps.Levels(values, [max(scale * factor, _LEAST_SCALE) for scale in scales], penalty, solve)
-    return _Track(case, points, levels, usual_size, control)
+    margin = 1 + threshold if threshold else PAIRED_MARGIN if points[0].series else UNPAIRED_MARGIN
+    return _Track(case, points, levels, usual_size, control, math.log(margin))
 
 
 def _align(tracks: list[_Track]) -> set[tuple[_Track, int]]:
@@ -154,19 +174,31 @@ def control_agrees(track: _Track, shift: steps.Shift) -> bool:
     """An unpaired change has to show both against the reference time and as measured."""
     if track.control is None:
         return True
-    start = max(edge for edge in track.levels.edges if edge <= shift.before)
-    end = min(edge for edge in track.levels.edges if edge > shift.after)
+    start, end = track.levels.span(shift)
     size = median(track.control[shift.after : end]) - median(track.control[start : shift.before + 1])
     return size / shift.size > 0.5
 
 
-def _change(track: _Track, shift: steps.Shift) -> Change:
+def _change(track: _Track, shift: steps.Shift, later: Sequence[steps.Shift]) -> Change:
     before, after, unit = track.points[shift.before], track.points[shift.after], track.usual_size
     ends = (shift.size + sign * _STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
     size, low, high = (end * unit if unit else math.exp(end) for end in ends)
-    confirmed = after is not track.points[-1] or shift.after - shift.before > 1
-    runs, paired = (before.run, after.run), bool(after.series)
-    return Change(track.case, *runs, size, low, high, bool(unit), shift.size, paired, confirmed)
+    start, end = track.levels.span(shift)
+    remains = accumulate((one.size for one in later), initial=shift.size)
+    return Change(
+        track.case,
+        before.run,
+        after.run,
+        size,
+        low,
+        high,
+        is_difference=bool(unit),
+        relative=shift.size,
+        paired=bool(after.series),
+        runs_before=shift.after - start,  # those on a ramp support both of its ends
+        runs_after=end - shift.before - 1,
+        is_undone=any(left * math.copysign(1, shift.size) < track.margin for left in remains),
+    )
 
 
 def _largest_first(changes: list[Change]) -> list[Change]:
@@ -198,14 +230,13 @@ def _entries(
     for track in tracks:
         nearest = functools.partial(bisect_left, track.points, key=lambda point: order[point.run])
         known = [(nearest(order[creep.since]), nearest(order[creep.run])) for creep in creeps if creep.since]
-        margin = math.log(PAIRED_MARGIN if track.points[0].series else UNPAIRED_MARGIN)
-        for shift in track.levels.shifts(margin, known):
-            if not control_agrees(track, shift):
-                continue
+        shifts = [one for one in track.levels.shifts(track.margin, known) if control_agrees(track, one)]
+        for number, shift in enumerate(shifts, 1):
+            change = _change(track, shift, shifts[number:])
             if shift.after - shift.before > 1:
-                gradual.append(_change(track, shift))
+                gradual.append(change)
             else:
-                by_commit[track.commit(shift.after)].append(_change(track, shift))
+                by_commit[track.commit(shift.after)].append(change)
                 sure |= {track.commit(shift.after)} if (track, shift.after) in sure_places else set()
     sudden = (
         Entry(changes[0].after, _largest_first(changes), sure=commit in sure)
@@ -226,19 +257,24 @@ def _with_outputs(entries: list[Entry], changed: list[ChangedOutput]) -> Iterato
     yield from (Entry(own[0].after, [], outputs=own) for own in by_commit.values())
 
 
-def find(history: History, speeds: Container[str], solve: steps.Solver) -> list[Entry]:
-    """The entries, the newest first. `speeds` has the benchmarks whose values are times or rates."""
+def find(
+    history: History, speeds: Container[str], solve: steps.Solver, thresholds: Mapping[str, float | None]
+) -> Findings:
+    """`speeds` has the benchmarks whose values are times or rates, and `thresholds` those that set one."""
     comparable = [(case, points) for case, every in history.points.items() for points in _comparable(every)]
     tracks = [
-        _track(case, points, case[0] in speeds, len(comparable), solve)
+        _track(case, points, case[0] in speeds, thresholds.get(case[0]), len(comparable), solve)
         for case, points in comparable
         if len(points) > 1
     ]
+    order = {run: index for index, run in enumerate(history.runs)}
+    newest_last = sorted(tracks, key=lambda track: order[track.points[-1].run])
+    unlisted = {track.case: max(track.levels.least_last_step(), track.margin) for track in newest_last}
     tracks = [track for track in tracks if track.levels.steps]
-    sure_places, order = _align(tracks), {run: index for index, run in enumerate(history.runs)}
+    sure_places = _align(tracks)
     entries = _entries(tracks, sure_places, order, [])
     # In a noisy case, a creep looks like a step. So each creep that was found is tried on every case.
     if creeps := [entry for entry in entries if entry.since]:
         entries = _entries(tracks, sure_places, order, creeps)
     changed = [one for case, points in comparable for one in output_changes.find(case, points)]
-    return sorted(_with_outputs(entries, changed), key=lambda entry: -order[entry.run])
+    return Findings(sorted(_with_outputs(entries, changed), key=lambda entry: -order[entry.run]), unlisted)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlperf._files import write_atomically
-from rlperf._git import git
+from rlperf._git import git, is_shallow
 from rlperf._processes import Guard
 from rlperf.history import results
 from rlperf.history.records import failure_of
@@ -31,7 +31,7 @@ class Outcome:
 
 def code_commits(span: str, limit: int, results_dir: Path) -> list[str]:
     """Newest first, without those that only add results."""
-    if git(".", "rev-parse", "--is-shallow-repository") == "true":
+    if is_shallow("."):
         raise ValueError("baselines are built from older commits, so run `git fetch --unshallow` first")
     root = Path(git(".", "rev-parse", "--show-toplevel"))
     folder = results_dir.resolve()

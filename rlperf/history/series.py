@@ -1,6 +1,5 @@
 """Result files, regrouped into one history for each machine and lineage of environments."""
 
-import functools
 import math
 import re
 from collections import defaultdict
@@ -8,9 +7,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rlperf.history import baselines, lineages, rates, results
+from rlperf.history import baselines, lineages, results
 from rlperf.history.rates import RunLevel
-from rlperf.history.records import Measured, OutputChange, Paired, Params, Skipped, Unpaired, failure_of
+from rlperf.history.records import (
+    Failed,
+    Measured,
+    OutputChange,
+    Paired,
+    Params,
+    Skipped,
+    Unpaired,
+    failure_of,
+)
 
 CaseKey = tuple[str, Params]  # a benchmark's name, and its parameters
 
@@ -27,7 +35,7 @@ class Run:
     backfill: bool
     started: int
     points: dict[CaseKey, "Point"] = field(default_factory=dict)
-    missing: dict[CaseKey, str] = field(default_factory=dict)  # why a case's latest run gave no number
+    missing: dict[CaseKey, Failed | Skipped] = field(default_factory=dict)  # the cases that gave no number
     remarks: dict[CaseKey, str] = field(default_factory=dict)
     ended_series: dict[CaseKey, list[str]] = field(default_factory=dict)
 
@@ -45,7 +53,6 @@ class Point(NamedTuple):
     series: str | None = None  # None if unpaired
     baseline: str | None = None
     level: RunLevel | None = None
-    measured: float | None = None
     output: str | None = None
     output_changes: Sequence[OutputChange] | None = None
     is_over_seeds: bool = False  # if unpaired; its interval is then that of the seeds
@@ -57,42 +64,11 @@ class History:
 
     runs: list[Run]  # oldest commit first; of one commit, the preferred file first
     points: dict[CaseKey, list[Point]]  # in that order; one for each commit and series
-    missing: dict[CaseKey, str]  # why the last try gave no number
-    _scales: dict[tuple[CaseKey, str], rates.Scale] = field(default_factory=dict)
+    missing: dict[CaseKey, Run]  # a case's last try, if that gave no number
 
     def current_series(self, case: CaseKey) -> str | None:
         ended = (series for run in self.runs for series in run.ended_series.get(case, ()))
         return baselines.current_series((point.series for point in self.points[case] if point.series), ended)
-
-    @functools.cached_property
-    def _references(self) -> dict[str, float]:
-        return rates.best_references(p.level for points in self.points.values() for p in points if p.level)
-
-    def scale(self, case: CaseKey, series: str | None) -> rates.Scale:
-        """What turns that series' stored values into true times. Every rate that is shown comes from it."""
-        if series is None:
-            return rates.Scale(1, 0)
-        if (case, series) not in self._scales:
-            levels = [point.level for point in self.points[case] if point.series == series and point.level]
-            self._scales[case, series] = rates.scale(levels, self._references)
-        return self._scales[case, series]
-
-    def true_value(self, case: CaseKey, point: Point) -> tuple[float, float, float]:
-        """With its 99% interval, which holds the errors of both the point's ratio and its series' level."""
-        factor, margin = self.scale(case, point.series)
-        if not margin or point.value <= 0:
-            return point.value, point.low, point.high
-        below, above = (math.hypot(math.log(end / point.value), margin) for end in (point.low, point.high))
-        value = factor * point.value
-        return value, value / math.exp(below), value * math.exp(above)
-
-    def current(self, case: CaseKey) -> list[Point]:
-        """The points that count today: those of the current series, unless later ones are unpaired."""
-        points, chosen = self.points[case], self.current_series(case)
-        counted = [point for point in points if point.series in (chosen, None)] or points
-        newest = [point.series for point in counted[-2:] if point.run.commit == counted[-1].run.commit]
-        series = chosen if chosen in newest else newest[-1]
-        return [point for point in counted if point.series == series]
 
 
 def by_series(points: Iterable[Point]) -> dict[str | None, list[Point]]:
@@ -145,7 +121,6 @@ def _point(run: Run, result: Measured, builds: Mapping[str, results.Build]) -> P
         result.series,
         result.baseline,
         level,
-        _seconds(result.measured),
         result.output,
         result.output_changes,
     )
@@ -173,8 +148,8 @@ def summarise(file: results.ResultFile, suite: Mapping[str, Mapping[str, Any]], 
         if todays.get("version") != version or file.benchmarks[name].unit not in (None, todays.get("unit")):
             continue
         case = name, params
-        if failure_of(result) or isinstance(result, Skipped):
-            run.missing[case] = f"skipped: {result.reason}" if isinstance(result, Skipped) else "failed"
+        if missing := result if isinstance(result, Skipped) else failure_of(result):
+            run.missing[case] = missing
         if isinstance(result, Measured):
             run.points[case] = _point(run, result, file.builds)
             if remark := result.remark or getattr(result, "reason", None):
@@ -208,8 +183,8 @@ def _history(runs: list[Run]) -> History:
                 continue
             points.append(point)
             history.missing.pop(case, None)
-        for case, reason in run.missing.items():
+        for case in run.missing:
             last = history.points[case][-1].run if case in history.points else None
             if last is None or last is run or last.commit != run.commit:
-                history.missing[case] = reason
+                history.missing[case] = run
     return history

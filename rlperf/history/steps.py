@@ -110,6 +110,15 @@ class Levels:
         start, edge, end = self.edges[index - 1 : index + 2]
         return self._shift(start, edge - 1, edge, end)
 
+    def span(self, shift: Shift) -> tuple[int, int]:
+        """Where its old level starts and its new one ends."""
+        start = max(edge for edge in self.edges if edge <= shift.before)
+        return start, min(edge for edge in self.edges if edge > shift.after)
+
+    def least_last_step(self) -> float:
+        """The size from which a step to the last value would earn its penalty."""
+        return self._scales[-1] * math.sqrt(_DEGREES * math.expm1(2 * self._penalty / (_DEGREES + 1)))
+
     def _ramp(self, edges: list[int], known: Collection[tuple[int, int]]) -> tuple[float, Shift]:
         """The best straight line from the first of these levels to the last, and the cost that it saves."""
         start, end = edges[0], edges[-1]

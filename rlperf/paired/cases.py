@@ -85,15 +85,19 @@ def _definition(benchmark: Mapping[str, Any]) -> tuple[str, ...]:
     return work, str(benchmark["unit"]), *numbered
 
 
-def _declared(benchmark: Mapping[str, Any]) -> dict[str, Any]:
-    threshold, limit = benchmark.get("threshold"), benchmark.get("gives_up_at")
-    code = f"{benchmark.get('code')}\n{benchmark.get('pretty_source')}"
-    if re.search(r"\.threshold\b(?!\s*=[^=])", code):  # the benchmark reads it, so it means something else
-        threshold = None
-    return {
-        "threshold": None if threshold is None else str(threshold).strip(),
-        "gives_up_at": limit if isinstance(limit, int | float) else None,
-    }
+def source_of(benchmark: Mapping[str, Any]) -> str:
+    return f"{benchmark.get('code')}\n{benchmark.get('pretty_source')}"
+
+
+def declared_threshold(benchmark: Mapping[str, Any]) -> str | None:
+    """If the benchmark reads its `threshold`, that means something else."""
+    is_read = re.search(r"\.threshold\b(?!\s*=[^=])", source_of(benchmark))
+    return None if is_read or benchmark.get("threshold") is None else str(benchmark["threshold"]).strip()
+
+
+def declared_limit(benchmark: Mapping[str, Any]) -> float | None:
+    limit = benchmark.get("gives_up_at")
+    return limit if isinstance(limit, int | float) else None
 
 
 def script_case(name: str, quantity: Quantity, higher_is_better: bool = False) -> Case:
@@ -128,7 +132,8 @@ def _script_cases(benchmark: Mapping[str, Any], files: SuiteFiles) -> Iterator[C
             files=files,
             higher_is_better=higher_is_better(benchmark),
             timeout=benchmark.get("timeout") or case.timeout,
-            **_declared(benchmark),
+            threshold=declared_threshold(benchmark),
+            gives_up_at=declared_limit(benchmark),
         )
 
 
@@ -155,5 +160,6 @@ def cases_of(benchmark: Mapping[str, Any], files: SuiteFiles) -> Iterator[Case]:
             timeout=benchmark.get("timeout"),
             cache_key=benchmark.get("setup_cache_key"),
             cache_timeout=benchmark.get("setup_cache_timeout"),
-            **_declared(benchmark),
+            threshold=declared_threshold(benchmark),
+            gives_up_at=declared_limit(benchmark),
         )

@@ -1,6 +1,7 @@
 """One commit's copy of the benchmarks' folder, and how it differs from another's."""
 
 import ast
+import contextlib
 import functools
 import hashlib
 import os
@@ -8,9 +9,10 @@ import re
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 _BENCHMARK = r"(time|timeraw|track|mem|peakmem)_\w+|(Time|Timeraw|Track|Mem|PeakMem)[A-Z_]\w+|workload"
 # What asv or rlperf reads from a benchmark. Any other name may be code or data that is being measured.
@@ -83,6 +85,16 @@ def _parsed(source: str | bytes) -> ast.Module | None:
 def without_comments(source: str) -> str:
     """Text that is equal for two pieces of code which differ only in comments, docstrings and layout."""
     return ast.dump(module) if (module := _parsed(source)) else source
+
+
+def constants(path: Path, names: Container[str]) -> dict[str, Any]:
+    """The literals that a file gives to those names. It is read, and not run."""
+    found = {}
+    with contextlib.suppress(OSError, SyntaxError, TypeError, ValueError):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Assign) and (name := ast.unparse(node.targets[0])) in names:
+                found[name] = ast.literal_eval(node.value)
+    return found
 
 
 def defines_benchmarks(path: Path) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import json5
 from packaging.utils import canonicalize_name as canonical
 
+from rlperf._machine import command_output
 from rlperf.builds.installing import OWN_DEPENDENCIES
 from rlperf.dependencies import declared
 from rlperf.dependencies.installing import Extras
@@ -20,10 +21,20 @@ REQUIREMENTS = "benchmarks/rlperf-requirements.txt"
 _FOR_ENVS = ("gymnasium", "numpy", "psutil")
 
 
+def _declared_name(root: Path) -> str:
+    pyproject = declared.toml(declared.in_folder(root), Path(declared.PYPROJECT))
+    return str(pyproject.get("project", {}).get("name", ""))
+
+
+def project_name(root: Path) -> str:
+    """As the project declares it, or else as its remote is called. A folder may be called anything."""
+    remote = command_output("git", "-C", str(root), "remote", "get-url", "origin")
+    return _declared_name(root) or re.split("[/:]", re.sub(r"/?(\.git)?/*$", "", remote))[-1] or root.name
+
+
 def wanted_pins(root: Path, found: dict[str, str], supplied: set[str]) -> dict[str, str]:
     """Without the project itself, what its own declaration supplies, and what exists for one system only."""
-    own = declared.toml(declared.in_folder(root), Path(declared.PYPROJECT)).get("project", {}).get("name", "")
-    left_out = {*supplied, canonical(own), "rlperf"}
+    left_out = {*supplied, canonical(_declared_name(root)), "rlperf"}
     return {
         name: version
         for name, version in found.items()
@@ -82,7 +93,7 @@ def new_config(
     build, installs = _commands(declaration, extras, has_envs)
     config = {
         "version": 1,
-        "project": root.name,
+        "project": project_name(root),
         "repo": ".",
         "branches": ["HEAD"],
         "environment_type": "virtualenv",

@@ -20,6 +20,7 @@ from rlperf.builds.environments import source_url
 from rlperf.builds.installing import OWN_DEPENDENCIES
 from rlperf.dependencies import declared
 from rlperf.dependencies.installing import Extras, brought
+from rlperf.paired.suite_files import constants
 from rlperf.scaffold.config import REQUIREMENTS, missing_pins, new_config, wanted_pins, with_pins
 from rlperf.scaffold.script_probe import imported_packages
 from rlperf.scaffold.workflows import workflows
@@ -141,15 +142,8 @@ def _benchmarks(target: str, kwargs: dict[str, Any], found: dict[str, Any], char
 
 def _tracked(root: Path) -> dict[str, dict[str, Any]]:
     """What each benchmark file that is there measures: an env and its keywords, or a command."""
-    tracked = {}
-    for path in sorted(root.glob("benchmarks/rlperf_*.py")):
-        values = {}
-        with contextlib.suppress(SyntaxError, ValueError):
-            for node in ast.walk(ast.parse(path.read_bytes())):
-                if isinstance(node, ast.Assign) and (name := ast.unparse(node.targets[0])) in _SUBJECTS:
-                    values[name] = ast.literal_eval(node.value)
-        tracked[f"benchmarks/{path.name}"] = values
-    return tracked
+    paths = sorted(root.glob("benchmarks/rlperf_*.py"))
+    return {f"benchmarks/{path.name}": constants(path, _SUBJECTS) for path in paths}
 
 
 def _file_for(subject: dict[str, Any], title: str, tracked: dict[str, dict[str, Any]]) -> str:

@@ -5,7 +5,7 @@ import re
 from importlib import resources
 from string import Template
 
-_WORKFLOWS = ("benchmark", "backfill", "store", "deploy", "check", "comment")
+_WORKFLOWS = ("benchmark", "backfill", "store", "deploy", "issue", "check", "comment")
 _SHARED_PARTS = {"install": "install-steps", "pull": "pull-steps", "publish": "publish-jobs"}
 
 

@@ -173,7 +173,9 @@ if __name__ == "__main__":
         for variant in args.only:
             with VARIANTS[variant]:
                 speeds = {name for name, _ in made_up.points}
-                counts[variant, scenario].update(scored(changes.find(made_up, speeds, detect_steps)))
+                counts[variant, scenario].update(
+                    scored(changes.find(made_up, speeds, detect_steps, {}).entries)
+                )
     names = ["Variant", *(scenario.__name__ for scenario in SCENARIOS)]
     print(f"| {' | '.join(names)} |\n|{'---|' * len(names)}")
     for variant in args.only:

@@ -1,48 +1,81 @@
 // From the address to the page.
 
-const VIEWS = new Map(Object.entries({ overview, compare, scaling, benchmarks, history: caseHistory }));
+import { address, currentAddress, rememberPlace, returnTo } from "rlperf/address.js";
+import { discardCharts } from "rlperf/chart.js";
+import { el, heading, link, notice } from "rlperf/dom.js";
+import { Problem, findMachine, site } from "rlperf/model.js";
+import benchmarks from "rlperf/pages/benchmarks.js";
+import compare from "rlperf/pages/compare.js";
+import caseHistory from "rlperf/pages/history.js";
+import overview from "rlperf/pages/overview.js";
+import scaling from "rlperf/pages/scaling.js";
+import { explainTerms } from "rlperf/terms.js";
+
+const PAGES = new Map(Object.entries({ overview, compare, scaling, benchmarks, history: caseHistory }));
 const TABS = { overview: "Overview", compare: "Compare", scaling: "Scaling", benchmarks: "Benchmarks" };
+const [main, loading] = [document.querySelector("main"), document.querySelector("#loading")];
 
 async function contentOf(state) {
   try {
-    if (!VIEWS.has(state.view)) throw new Problem(`There is no page “${state.view}”.`);
+    if (!PAGES.has(state.view)) throw new Problem(`There is no page “${state.view}”.`);
     if (!site.machines.length) return [heading("No results"), notice("There are no results yet. Run asv run, then asv publish.")];
     state.machine = state.options.machine ? findMachine(state.options.machine) : site.machines[0];
-    return await VIEWS.get(state.view)(state);
+    return await PAGES.get(state.view)(state);
   } catch (error) {
     if (!(error instanceof Problem)) reportError(error);
     return [heading("This page cannot be shown"), el("p", { className: "notice", role: "alert" }, error.message), el("p", {}, link("#!overview", "Go to the front page"))];
   }
 }
 
-let renders = 0;
+// A menu that left the page would forget what has been typed into it. So the one in use stays, and all around it is replaced.
+function replaceAround(menu, twin) {
+  if (menu.innerHTML !== twin.innerHTML) menu.replaceChildren(...twin.cloneNode(true).children);
+  Object.assign(menu, { value: twin.value, onchange: twin.onchange });
+  for (let [kept, fresh] = [menu, twin]; kept.parentNode !== main; [kept, fresh] = [kept.parentNode, fresh.parentNode]) {
+    const siblings = [...fresh.parentNode.childNodes];
+    for (const node of [...kept.parentNode.childNodes]) if (node !== kept) node.remove();
+    kept.before(...siblings.slice(0, siblings.indexOf(fresh)));
+    kept.after(...siblings.slice(siblings.indexOf(fresh) + 1));
+  }
+}
+
+function setLoading(isLoading) {
+  [main.ariaBusy, loading.hidden] = [String(isLoading), !isLoading];
+}
+
+let [renders, shownView] = [0, null];
 async function render() {
   // Links in asv's own feed point at index.html.
   if (location.hash.length > 1 && !location.hash.startsWith("#!")) return location.replace(`asv.html${location.hash}`);
-  const [view, query] = location.hash.slice(2).split(/\?(.*)/s);
-  const state = { view: view || "overview", options: Object.assign(Object.create(null), Object.fromEntries(new URLSearchParams(query))) };
-  const turn = ++renders;
-  const content = await contentOf(state);
+  const [state, place, turn] = [currentAddress(), history.state, ++renders];
+  setLoading(true);
+  const page = el("div", {}, await contentOf(state));
   if (turn !== renders) return;
 
-  const main = document.querySelector("main");
-  const control = main.contains(document.activeElement) && document.activeElement.name;
   const tab = ([name, text]) => el("a", { href: address(name, state.options.machine && state.machine), ariaCurrent: name === state.view ? "page" : null }, text);
   document.querySelector("nav").replaceChildren(...Object.entries(TABS).map(tab), link("asv.html", "asv's pages"));
   discardCharts();
-  main.replaceChildren(el("div", {}, content));
+  const twin = state.view === shownView && [...page.querySelectorAll("select")].find((menu) => menu.name === document.activeElement.name);
+  if (twin) replaceAround(document.activeElement, twin);
+  else main.replaceChildren(page);
+  setLoading(false);
   explainTerms();
   document.title = `${main.querySelector("h2").textContent} · ${site.project}`;
-  if (turn === 1) return;
-  // A menu keeps the focus; after a link, it goes to the top of the new page.
-  const again = control && [...main.querySelectorAll("select, input")].find((one) => one.name === control);
-  (again || main.querySelector("h2")).focus({ preventScroll: true });
-  if (!again) scrollTo(0, 0);
+  if (shownView && !twin) main.querySelector("h2").focus({ preventScroll: true });
+  if (place) returnTo(place);
+  else if (!twin) scrollTo(0, 0);
+  shownView = state.view;
 }
 
-function start() {
-  document.querySelector("h1").textContent = site.project;
-  addEventListener("hashchange", render);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => document.querySelector(".chart") && render());
-  render();
-}
+let scrolling;
+const remember = () => loading.hidden && rememberPlace();
+history.scrollRestoration = "manual"; // the browser would scroll before the page is there
+addEventListener("click", remember, true);
+addEventListener("scroll", () => {
+  clearTimeout(scrolling);
+  scrolling = setTimeout(remember, 300);
+});
+addEventListener("hashchange", render);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => document.querySelector(".chart") && render());
+document.querySelector("h1").textContent = site.project;
+render();

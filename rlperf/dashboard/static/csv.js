@@ -1,5 +1,9 @@
 // Downloads for a spreadsheet: a column for each parameter, and a row's figures in one unit.
 
+import { el } from "rlperf/dom.js";
+import { dateText, figureNotes, shownEnds, shownUnit, shownValue } from "rlperf/format.js";
+import { site } from "rlperf/model.js";
+
 function csvText(rows) {
   const cell = (value) => {
     if (typeof value === "number") return Number.isFinite(value) ? +value.toPrecision(6) : "";
@@ -11,24 +15,28 @@ function csvText(rows) {
   return rows.map((row) => row.map(cell).join(",") + "\r\n").join("");
 }
 
-// `entries` gives [case, columns] pairs.
-function csvButton(name, entries) {
+// `rowsOf` gives the rows, each with its case and its other columns.
+export function csvButton(name, rowsOf) {
   const onclick = () => {
-    const found = entries();
-    const params = [...new Set(found.flatMap(([one]) => [...one.params.keys()]))];
-    const columns = [...new Set(found.flatMap(([, values]) => Object.keys(values)))];
-    const headers = ["benchmark", ...params.map((param) => (["benchmark", ...columns].includes(param) ? `${param} (parameter)` : param)), ...columns];
-    const rows = found.map(([one, values]) => [one.benchmark.name, ...params.map((param) => one.params.get(param)), ...columns.map((column) => values[column])]);
+    const found = rowsOf();
+    const params = [...new Set(found.flatMap(({ one }) => [...one.params.keys()]))];
+    const names = [...new Set(found.flatMap(({ columns }) => Object.keys(columns)))];
+    const headers = ["benchmark", ...params.map((param) => (["benchmark", ...names].includes(param) ? `${param} (parameter)` : param)), ...names];
+    const rows = found.map(({ one, columns }) => [one.benchmark.name, ...params.map((param) => one.params.get(param)), ...names.map((column) => columns[column])]);
     const href = URL.createObjectURL(new Blob(["\ufeff", csvText([headers, ...rows])], { type: "text/csv" }));
     el("a", { href, download: `${`${site.project} ${name}`.match(/[\p{L}\p{N}]+/gu).join("-").slice(0, 150)}.csv` }).click();
   };
   return el("button", { onclick }, "Download CSV");
 }
 
-function pointColumns(machine, one, point, notes = []) {
-  const { benchmark } = one;
-  const [low, high] = point ? shownBounds(point, benchmark) : [];
-  const note = point ? [...pointNotes(point), ...notes].filter(Boolean).join("; ") : (whyMissing(machine, one) ?? "not measured");
-  const where = { machine: machine.label, commit: point?.commit.hash, date: point && dateText(point.commit.date) };
-  return [one, { ...where, unit: shownUnit(benchmark), value: point && shownValue(point.value, benchmark), low, high, note }];
+export function figureRow(machine, one, figure, notes = []) {
+  const [low, high] = figure ? shownEnds([figure.low, figure.high], one) : [];
+  const note = [...(figure ? figureNotes(figure) : []), ...notes].filter(Boolean).join("; ");
+  const where = { machine: machine.label, commit: figure?.commit.hash, date: figure && dateText(figure.commit.date) };
+  return { one, columns: { ...where, unit: shownUnit(one), value: figure && shownValue(figure.value, one), low, high, note } };
+}
+
+export function latestRow(machine, one) {
+  const figure = machine.latest.get(one);
+  return figureRow(machine, one, figure, [machine.missing.get(one)?.text ?? (!figure && "not measured")]);
 }

@@ -1,5 +1,7 @@
 // Each page explains the terms that it uses.
 
+import { el } from "rlperf/dom.js";
+
 const TERMS = [
   ["fused", "the whole operation runs as one hand-written kernel."],
   ["portable", "the same operation, built from MLX's own array operations."],
@@ -8,6 +10,9 @@ const TERMS = [
   ["baseline", "the fixed commit, with its packages, that each run takes turns with."],
   ["backfill", "measured later, with newer packages than the commit's own."],
   ["creep", "a change made of many small ones."],
+  ["geometric mean", "the average of the cases' ratios. Twice as fast and twice as slow cancel out."],
+  ["bare", "called directly, with no timer or wrapper around it."],
+  ["vector step", "the steps per second of all envs together, with the fastest kind and number of envs."],
   ["BLAS", "the library that multiplies matrices."],
   ["MLX", "Apple's array library."],
   ["PPO", "proximal policy optimization, a learning algorithm."],
@@ -20,12 +25,12 @@ const TERMS = [
   ["bfloat16", "a 16-bit float with float32's range."],
 ];
 
-const termsIn = (text) => TERMS.filter(([term]) => new RegExp(`\\b${term}\\b`, "i").test(text));
+export const termsIn = (text) => TERMS.filter(([term]) => new RegExp(`\\b${term}\\b`, "i").test(text));
 
-// A view marks where they go.
-const termsPlace = () => el("dl", { className: "terms soft" });
+// A page marks where they go.
+export const termsPlace = () => el("dl", { className: "terms soft" });
 
-function explainTerms() {
+export function explainTerms() {
   const place = document.querySelector(".terms");
   if (!place) return;
   place.replaceChildren();

@@ -1,0 +1,145 @@
+// Two commits, releases or machines: the overall answer, and then case by case.
+
+import { address } from "rlperf/address.js";
+import { answer, groupTable, releasesLink, standIn } from "rlperf/answer.js";
+import { changedPackages, compareCommits } from "rlperf/comparison.js";
+import { csvButton } from "rlperf/csv.js";
+import { amount, aside, el, heading, notice, present, soft } from "rlperf/dom.js";
+import { entriesOf, outputText } from "rlperf/entries.js";
+import { figureNotes, isLoss, lossOrGain, plural, shortened, sizeTexts, storedUnit, valueText } from "rlperf/format.js";
+import { loadCommit } from "rlperf/loading.js";
+import { Problem, findMachine, findRevision, revisionOf, site } from "rlperf/model.js";
+import { PARTIAL, search } from "rlperf/search.js";
+import { termsPlace } from "rlperf/terms.js";
+import { caseLink, chooser, controls, machineChoices, packagesNote, searchBox, table } from "rlperf/widgets.js";
+
+// A commit that only another machine has measured stays in the address, and `otherwise` is shown in its place.
+function sideOf(machine, wanted, otherwise) {
+  const found = wanted && findRevision(machine, wanted);
+  if (wanted && !found && !site.machines.some((other) => findRevision(other, wanted))) throw new Problem(`There is no commit or tag “${wanted}” among those measured on ${machine.label}.`);
+  return { machine, ...(found || revisionOf(otherwise)), lacks: !found && wanted };
+}
+
+function chosenSides({ options, machine }) {
+  const other = options.other ? findMachine(options.other) : machine;
+  const now = sideOf(other, options.new, other.commits.findLast(({ hash }) => machine.byHash.has(hash)) ?? other.commits.at(-1));
+  const counterpart = other === machine ? machine.commits[Math.max(now.commit.index - 1, 0)] : machine.byHash.get(now.commit.hash);
+  return [sideOf(machine, options.old, counterpart ?? machine.commits.at(-1)), now];
+}
+
+// Adds what the list of changes knows about the commits in between: changed outputs, and the reasons for accepted losses.
+function withHistory(rows, [old, now]) {
+  const [first, last] = [old.commit.index, now.commit.index].sort((a, b) => a - b);
+  const entries = entriesOf(now.machine).filter(({ since, commit }) => since.index < last && commit.index > first);
+  const outputs = new Map(entries.flatMap(({ commit, outputs }) => outputs.map((output) => [output.one, `at ${commit.short} the output ${outputText(output)}`])));
+  const losses = Map.groupBy(entries.flatMap((entry) => entry.changes).filter((change) => isLoss(change) && !change.undone), ({ one }) => one);
+  return rows.map((row) => {
+    const reasons = (row.kind === "change" && isLoss(row) && last === now.commit.index && losses.get(row.one)?.map((change) => change.accepted)) || [];
+    const accepted = reasons.some(Boolean) && `${reasons.every(Boolean) ? "accepted" : "accepted in part"}: ${[...new Set(reasons.filter(Boolean))].join("; ")}`;
+    return { ...row, accepted: accepted || undefined, output: outputs.get(row.one) };
+  });
+}
+
+const verdictText = (row) => row.why ?? { noise: "within the noise", equal: "equal" }[row.kind] ?? sizeTexts(row)[0];
+const standsOut = (row) => row.kind === "change" || row.kind === "failed" || row.output;
+
+function cells([old, now], row) {
+  const { one, ratio, difference, low, high, kind } = row;
+  const digits = (value) => (!ratio ? `${value > 0 ? "+" : ""}${+value.toPrecision(3)}` : value < 0.1 || value >= 100 ? String(+value.toPrecision(3)) : value.toFixed(3));
+  const notes = new Set([row.old, row.now].filter(Boolean).flatMap(figureNotes));
+  const style = kind === "change" ? `figure ${lossOrGain(row)}` : kind === "failed" ? "loss" : "soft";
+  return [
+    [caseLink((row.now ? now : old).machine, one), aside([...notes, one.benchmark.higher_is_better && "higher is better"].filter(Boolean).join(", "))],
+    [el("span", { className: style }, verdictText(row)), [row.accepted, row.output].map((text) => text && el("div", { className: "soft" }, text))],
+    row.size && [amount(digits(ratio ?? difference)), " ", high > low && amount(`${digits(low)} to ${digits(high)}`, "soft")],
+    ...[row.old, row.now].map((figure) => figure && amount(valueText(figure))),
+  ];
+}
+
+function csvRow([old, now], row) {
+  const { one, ratio, difference, low, high, accepted, output } = row;
+  const sides = { old_machine: old.machine.label, old_commit: old.commit.hash, new_machine: now.machine.label, new_commit: now.commit.hash };
+  const values = { unit: storedUnit(one), old: row.old?.value, new: row.now?.value, ratio, ratio_low: ratio && low, ratio_high: ratio && high };
+  return { one, columns: { ...sides, ...values, verdict: verdictText(row), paired: !!row.paired, difference, accepted, output } };
+}
+
+function sideControls(label, side, onMachine, onCommit) {
+  const tags = side.machine.tags.map(({ name }) => [name, name]).reverse();
+  const commits = side.machine.commits.map(({ short, subject }) => [short, `${short} ${shortened(subject)}`]).reverse();
+  return controls(site.machines.length > 1 && chooser(`${label} machine`, machineChoices(), side.machine.id, onMachine), chooser(`${label} commit`, [...tags, ...commits], side.name, onCommit));
+}
+
+function caseList(state, sides, rows, to) {
+  const { options } = state;
+  const byCase = new Map(rows.map((row) => [row.one, row]));
+  const matching = () => {
+    const { found, isPartial } = search([...byCase.keys()], options.q, (one) => byCase.get(one).why);
+    const isWanted = (row) => (!options.only || standsOut(row)) && (!options.group || row.one.benchmark.group === options.group);
+    return { found: found.map((one) => byCase.get(one)).filter(isWanted), isPartial };
+  };
+  const [count, list] = [el("p", { className: "soft", role: "status" }), el("div")];
+  const show = () => {
+    const { found, isPartial } = matching();
+    const changed = found.filter((row) => row.kind === "change").length;
+    count.textContent = `${found.length < rows.length ? `${found.length.toLocaleString("en")} of ` : ""}${plural(rows.length, "case")} shown, of which ${changed} changed.${isPartial ? PARTIAL : ""}`;
+    list.replaceChildren(...present([found.length ? table("Comparison", ["Case", "Change", "Ratio", "Old", "New"], found, (row) => cells(sides, row)) : notice("No case matches.")]));
+  };
+  show();
+  const groups = [...new Set([...rows.map((row) => row.one.benchmark.group), options.group].filter(Boolean))].sort();
+  const across = sides[0].machine !== sides[1].machine;
+  return [
+    controls(
+      searchBox(state, "Filter", show),
+      groups.length > 1 && chooser("Group", [["", "All groups"], ...groups.map((group) => [group, group])], options.group ?? "", (group) => to({ group })),
+      chooser("Show", [["", "All cases"], ["clear", "Changed or failed"]], options.only ?? "", (only) => to({ only })),
+      csvButton(`compare ${sides.map(({ machine, name }) => `${across ? machine.label : ""} ${name}`).join(" ")}`, () => matching().found.map((row) => csvRow(sides, row))),
+    ),
+    count,
+    el("div", { className: "cases" }, list),
+    soft(
+      "The ratio is the new value over the old, with its 99% interval; where a value is zero or negative, the difference stands in its place. ",
+      "A rise is worse for a time or a size, and better for a case marked “higher is better”. ",
+      `A case counts as changed if its interval leaves no doubt of the direction, and the change is at least ${Math.round(100 * (site.margins.paired - 1))}% or its benchmark's own threshold.`,
+    ),
+  ];
+}
+
+export default async function compare(state) {
+  const { options, machine } = state;
+  const sides = chosenSides(state);
+  const [old, now] = sides;
+  const across = old.machine !== now.machine;
+  const loaded = await Promise.all(sides.map((side) => loadCommit(side.machine, side.commit)));
+
+  const to = (changed) => address("compare", machine, { ...options, ...changed });
+  const pair = { old: old.name, new: now.name };
+  const toMachines = (first, second) => address("compare", { id: first }, { ...options, other: first !== second && second });
+  const head = [
+    heading(across ? "Compare two machines" : "Compare two commits"),
+    sideControls("Old", old, (id) => toMachines(id, now.machine.id), (name) => to({ ...pair, old: name })),
+    sideControls("New", now, (id) => toMachines(old.machine.id, id), (name) => to({ ...pair, new: name })),
+    !across && el("p", {}, releasesLink(machine)),
+    sides.map((side) => [side.lacks && notice(`${side.lacks} was not measured on ${side.machine.label}, so ${side.name} is shown in its place.`), standIn(side.machine, side)]),
+  ];
+  if (!across && old.commit === now.commit) return [head, notice("Both sides are the same commit, so there is nothing to compare.")];
+
+  const rows = across ? compareCommits(loaded) : withHistory(compareCommits(loaded), sides);
+  const name = (side) => (across ? `${side.machine.label} at ${side.name}` : side.name);
+  const outputs = rows.filter((row) => row.output).length;
+  const groups = groupTable(machine, rows, { ...options, ...pair });
+  return [
+    head,
+    answer(
+      now.machine,
+      `${name(now)} against ${name(old)}`,
+      rows,
+      outputs > 0 && el("p", {}, el("b", {}, `The output of ${plural(outputs, "case")} changed in between.`)),
+      across && soft("Machines are not paired with each other. The intervals include how each one's speed varies from day to day.", old.commit.hash !== now.commit.hash && " The commits differ too."),
+      !across && old.commit.index > now.commit.index && soft("The old side is the later commit, so each change runs backwards in time."),
+      packagesNote("From old to new", changedPackages(loaded)),
+    ),
+    groups && el("details", { className: "groups", open: !options.group && !options.q }, el("summary", {}, "By group"), groups),
+    caseList(state, sides, rows, to),
+    termsPlace(),
+  ];
+}

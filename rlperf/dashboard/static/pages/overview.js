@@ -1,0 +1,65 @@
+// The front page: for each machine, the overall answer, the envs, and what changed.
+
+import { address } from "rlperf/address.js";
+import { answer, groupTable, releasesLink, standIn } from "rlperf/answer.js";
+import { compareCommits } from "rlperf/comparison.js";
+import { el, heading, link, listed, notice, soft } from "rlperf/dom.js";
+import { changeList } from "rlperf/entries.js";
+import { dateText, plural } from "rlperf/format.js";
+import { envTable, headlineCards } from "rlperf/headlines.js";
+import { loadCommit } from "rlperf/loading.js";
+import { caseNamed, findRevision, revisionOf, settingsOf, site } from "rlperf/model.js";
+import { termsPlace } from "rlperf/terms.js";
+import { caseLink, chooser, commitLink, controls, machineChoices } from "rlperf/widgets.js";
+
+const MOST_FAILURES = 3;
+
+function failures(machine) {
+  const all = machine.change_list.failures;
+  const item = ({ case: name, commit, cause }) => el("li", {}, caseLink(machine, caseNamed(name)), " at ", commitLink(machine, machine.byHash.get(commit)), cause && `: ${cause}`);
+  const count = link(address("benchmarks", machine, { q: "failed" }), el("span", { className: "loss" }, `${plural(all.length, "case")} failed`));
+  return all.length > 0 && el("div", { className: "notice failures" }, count, " at the last try.", el("ul", {}, all.slice(0, MOST_FAILURES).map(item)));
+}
+
+function skips(machine) {
+  const reasons = Map.groupBy([...machine.missing.values()].filter(({ failed }) => !failed), ({ text }) => text);
+  return [...reasons].map(([text, { length }]) => soft(link(address("benchmarks", machine, { q: text }), plural(length, "case")), ` ${text}.`));
+}
+
+async function machineSection(machine, options) {
+  const { cpu, num_cpu, ram } = machine.hardware;
+  const [base, newest] = [machine.last_release ? findRevision(machine, machine.last_release) : revisionOf(machine.commits[0]), machine.commits.at(-1)];
+  const since = machine.last_release ?? `the first measured commit, ${base.name}`;
+  const pair = { old: base.name, new: newest.short };
+  const rows = base.commit !== newest && compareCommits(await Promise.all([base.commit, newest].map((commit) => loadCommit(machine, commit))));
+  const links = el("p", {}, listed([link(address("compare", machine, pair), "Compare case by case"), releasesLink(machine)], " · "));
+  const groups = rows && groupTable(machine, rows, pair);
+  return el(
+    "section",
+    {},
+    heading(machine.label),
+    soft("At ", commitLink(machine, newest), `, of ${dateText(newest.date)}. ${plural(machine.commits.length, "commit")} measured.`),
+    rows ? answer(machine, `Since ${since}`, rows, standIn(machine, base), links) : notice("Only one commit has been measured, so there is nothing to compare yet."),
+    failures(machine),
+    envTable(machine, base.commit),
+    headlineCards(machine, base.commit),
+    machine.envs.length + machine.headlines.length > 0 && soft("Each figure has its 99% interval", rows && `, its change since ${since}, and a sparkline of its latest results`, "."),
+    groups && [el("h2", {}, `By group, since ${base.name}`), groups],
+    rows && [el("h2", {}, "What changed"), changeList(machine, options.all)],
+    soft(`${cpu}, ${num_cpu} cores, ${ram}. ${[machine.system, ...settingsOf(machine)].join(", ")}.`),
+    skips(machine),
+  );
+}
+
+export default async function overview({ options, machine }) {
+  const shown = options.machine ? [machine] : site.machines;
+  const choices = [["", "All machines"], ...machineChoices()];
+  return [
+    site.machines.length > 1 && controls(chooser("Machine", choices, options.machine ? machine.id : "", (id) => address("overview", { id }))),
+    await Promise.all(shown.map((one) => machineSection(one, options))),
+    termsPlace(),
+    site.off_branch > 0 && soft(`Left out: ${plural(site.off_branch, "measured commit")} not on the branch, such as one that was amended.`),
+    site.unread.length > 0 && soft(`Left out, as damaged or foreign: ${site.unread.join(", ")}.`),
+    site.install_for_charts && soft("This site has no charts. To get them, run ", el("code", {}, site.install_for_charts), " and publish again."),
+  ];
+}
