@@ -19,6 +19,7 @@ class Ppo(Benchmark):
     params, param_names = list(grid.values()), list(grid)  # for `track_steps`
     threshold = precision = 0.2  # seeds differ from each other by about this much
     budget = 3
+    headline = {}
     compared_output = (
         None  # any change of rounding changes a whole run, so `track_steps` judges it over seeds
     )
@@ -49,4 +50,4 @@ class Ppo(Benchmark):
         """The env steps until PPO reaches a set return."""
         return self.train()
 
-    vars(track_steps).update(unit="steps", gives_up_at=STEP_LIMIT)
+    vars(track_steps).update(unit="steps", gives_up_at=STEP_LIMIT, headline={})

@@ -37,7 +37,7 @@ class Change:
     runs_before: int  # those that show the old value
     runs_after: int
     accepted: str | None  # the reason
-    undone: bool  # by later changes
+    undone: str | None  # by later changes: "fully" or "partly"
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ def _change(found: changes.Change, loaded: Loaded) -> Change:
         found.runs_before,
         found.runs_after,
         accepted,
-        found.is_undone,
+        found.undone,
     )
 
 

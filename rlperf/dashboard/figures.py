@@ -77,9 +77,12 @@ class Figures:
         self._references = rates.best_references(levels)
 
     def _scale(self, points: list[Point], benchmark: Benchmark) -> rates.Scale:
-        if not (benchmark.is_speed or benchmark.is_printed):  # a script may print a rate under any name
-            return rates.Scale(1, 0)
-        return rates.scale([point.level for point in points if point.level], self._references)
+        levels = [point.level for point in points if point.level]
+        # A script may print a rate under any name. A number that repeats exactly from run to run is none.
+        repeats = len(levels) > 1 and len({level.ratio for level in levels}) == 1
+        if benchmark.is_speed or (benchmark.is_printed and not repeats):
+            return rates.scale(levels, self._references)
+        return rates.Scale(1, rates.Z_99 * max((level.error or 0 for level in levels), default=0))
 
     def of(self, case: CaseKey, benchmark: Benchmark) -> CaseFigures:
         tracks, current = by_series(self._history.points[case]), self._history.current_series(case)

@@ -16,6 +16,7 @@ from rlperf._text import counted
 from rlperf.dashboard import change_list, markdown
 from rlperf.dashboard.change_list import ChangeList
 from rlperf.dashboard.history import Loaded
+from rlperf.history.changes import FULLY
 
 _MARKER = "<!-- rlperf losses "
 _VERSION = 1
@@ -65,7 +66,7 @@ def _losses(found: ChangeList, positions: dict[str, int], reported: Reported) ->
             change
             for change in entry.changes
             if change.verdict == "slower"
-            and not (change.accepted or change.undone)
+            and not (change.accepted or change.undone == FULLY)
             and positions[entry.since] >= reported.get(_key(change.case), 0)
         ]:
             commands = entry.commands[:1] if own[0] is entry.changes[0] else []

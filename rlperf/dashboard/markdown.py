@@ -10,21 +10,22 @@ from rlperf.dashboard.suite import Suite
 
 
 def _share(factor: float) -> str:
-    return (
-        f"{100 * (factor - 1):.1f}%" if factor < 1.5 else f"{factor:.2f}x" if factor < 10 else "10x or more"
-    )
+    if factor < 1.5:
+        return f"{math.ceil(round(1000 * (factor - 1), 6)) / 10:.1f}%"
+    return f"{factor:.2f}x" if factor < 10 else "10x or more"
 
 
 def _row(change: Change, suite: Suite) -> list[str]:
     words = {"slower": "worse", "faster": "better"}
-    verdict = change.verdict if suite[change.benchmark].is_speed else words[change.verdict]
-    spelled = "{:.4g}x" if change.ratio else "{:+.4g}"
+    is_speed = suite[change.benchmark].is_speed
+    verdict = change.verdict if is_speed else words[change.verdict]
+    spelled = "{:#.4g}x" if change.ratio else "{:+.4g}"
     size, ends = change.ratio or change.difference, change.interval or change.difference_interval or ()
     notes = [
         "higher is better" * change.higher_is_better,
-        "unpaired" * (not change.paired),
+        "unpaired" * (is_speed and not change.paired),
         "it rests on one run" * (min(change.runs_before, change.runs_after) == 1),
-        "undone since" * change.undone,
+        f"{change.undone} undone since" * bool(change.undone),
         f"accepted: {change.accepted}" * bool(change.accepted),
     ]
     return [

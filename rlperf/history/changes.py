@@ -19,6 +19,8 @@ from rlperf.history.series import CaseKey, History, Point, Run, by_series
 PAIRED_MARGIN = 1.03
 UNPAIRED_MARGIN = 1.10
 
+FULLY, PARTLY = "fully", "partly"
+
 # The scale of the noise, until a history is long enough to show its own.
 _PER_HALF_WIDTH = 0.22  # of a paired point's 99% interval
 _UNPAIRED_SPEED = 0.08  # for a time or a rate
@@ -47,7 +49,7 @@ class Change:
     paired: bool
     runs_before: int  # those that show the old level
     runs_after: int
-    is_undone: bool = False  # later changes bring the case back to within its margin, or further
+    undone: str | None  # by later changes: FULLY, if they bring the case back within its margin, or PARTLY
 
 
 @dataclass(frozen=True)
@@ -184,7 +186,7 @@ def _change(track: _Track, shift: steps.Shift, later: Sequence[steps.Shift]) -> 
     ends = (shift.size + sign * _STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
     size, low, high = (end * unit if unit else math.exp(end) for end in ends)
     start, end = track.levels.span(shift)
-    remains = accumulate((one.size for one in later), initial=shift.size)
+    least_left = min(accumulate((one.size / shift.size for one in later), initial=1.0)) * abs(shift.size)
     return Change(
         track.case,
         before.run,
@@ -197,7 +199,7 @@ def _change(track: _Track, shift: steps.Shift, later: Sequence[steps.Shift]) -> 
         paired=bool(after.series),
         runs_before=shift.after - start,  # those on a ramp support both of its ends
         runs_after=end - shift.before - 1,
-        is_undone=any(left * math.copysign(1, shift.size) < track.margin for left in remains),
+        undone=FULLY if least_left < track.margin else PARTLY if least_left < abs(shift.size) else None,
     )
 
 

@@ -31,7 +31,7 @@ from rlperf.paired.visits import measure_levels
 
 _OPEN_CASES = 64  # that share a round's processes; more would spare little start-up, and lose more to a kill
 _KNOWN_SENSITIVITY = 0.15  # the largest standard error of one that is stored
-_NO_RATIO = "it took no time that the clock can see, or its value is not positive"
+_NO_RATIO = "it is unpaired, since a value of zero or less has no ratio"
 
 
 def _with_level(result: Paired, level: levels.Level) -> Paired:

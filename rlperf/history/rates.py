@@ -15,7 +15,7 @@ from rlperf.paired.sensitivity import PRIOR
 DAY_TO_DAY = 0.16  # the s.d. of a time that the machine's speed was not taken out of
 _RUN_TO_RUN = 0.03  # the s.d. between two runs' levels, beyond their own errors
 _SENSITIVITY_ERROR = 0.25  # when a level is carried from one run's speed to another
-_Z_99 = 2.6
+Z_99 = 2.6
 
 
 class RunLevel(NamedTuple):
@@ -63,9 +63,9 @@ def scale(levels: Sequence[RunLevel], references: Mapping[str, float]) -> Scale:
         own = math.hypot(error or 0, _RUN_TO_RUN, _SENSITIVITY_ERROR * shift) if reference else DAY_TO_DAY
         entries.append((math.log(ratio) + power * shift, own**-2))
     if not entries:
-        return Scale(1, _Z_99 * DAY_TO_DAY)
+        return Scale(1, Z_99 * DAY_TO_DAY)
     centre, total = _weighted_median(entries), sum(weight for _, weight in entries)
     # Runs that disagree by more than their errors widen the interval.
     excess = MAD_TO_SD * median(abs(log - centre) * math.sqrt(weight) for log, weight in entries)
     error = max(excess, 1) / math.sqrt(total) * (MEDIAN_ERROR if len(entries) > 2 else 1)
-    return Scale(math.exp(centre), _Z_99 * error)
+    return Scale(math.exp(centre), Z_99 * error)

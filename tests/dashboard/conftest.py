@@ -1,21 +1,24 @@
-import os
-import shutil
+import contextlib
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=30_000)
+from tests.support.browser import chromium, opened
+from tests.support.repos import run
 
 
 @pytest.fixture(scope="module")
 def browser():
-    mac = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
-    path = next(
-        filter(None, map(shutil.which, [os.environ.get("CHROMIUM", "chromium"), "google-chrome", mac])), None
-    )
-    if not path:
-        (pytest.fail if os.environ.get("RLPERF_REQUIRE_BROWSER") else pytest.skip)(
-            "no Chromium; set CHROMIUM"
-        )
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+    with chromium() as found:
+        yield found
+
+
+@pytest.fixture
+def publish(browser, tmp_path):
+    """Publishes the results in `tmp_path`, and opens the front page from the disk."""
+    with contextlib.ExitStack() as stack:
+
+        def published():
+            run("asv", "publish", cwd=tmp_path)
+            return stack.enter_context(opened(browser, (tmp_path / "html/index.html").as_uri()))
+
+        yield published

@@ -60,7 +60,7 @@ def opening_seconds(index):
     """The median of five, each in a tab with an empty cache, until the content has been painted."""
     chart = ".chart.drawn"
     views = {
-        "overview": ".entry",
+        "overview": ".answer",
         "scaling": chart,
         f"history?{urlencode({'case': 'stopwatch.Spin'})}": chart,
     }

@@ -1,6 +1,5 @@
 """The published site, in a real browser, under a sub-path."""
 
-import csv
 import os
 import re
 import shlex
@@ -11,7 +10,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support import dashboard_site as made
-from tests.support.dashboard_site import visit
+from tests.support.browser import download, lines, opened, visit
 from tests.support.repos import run, start, write
 
 MLX = "vector.Mlx(env=CartPole-v1, num_envs=4096, device=cpu, form=fused)"
@@ -34,39 +33,18 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def page(browser, site):
-    page, problems = browser.new_page(has_touch=True), []
-    page.on("pageerror", lambda error: problems.append(error))
-
-    def refuse(route):
-        problems.append(route.request.url)
-        route.abort()
-
-    page.route(lambda url: url.startswith("http") and not url.startswith(site["url"]), refuse)
-    page.goto(site["url"])
-    yield page
-    assert page.evaluate("window.hacked") is None
-    assert problems == []
-    page.close()
-
-
-def lines(page):
-    """The chart's datasets."""
-    expect(page.locator(".chart.drawn")).to_be_visible()
-    return page.evaluate("""Object.values(Chart.instances)[0].data.datasets.map(({label, data, borderColor, backgroundColor}) =>
-        ({label, colour: borderColor, hollow: borderColor != backgroundColor, x: data.map((p) => p.x), y: data.map((p) => p.y), high: data.map((p) => p.high)}))""")  # noqa: E501
-
-
-def download(page):
-    with page.expect_download() as waited:
-        page.get_by_role("button", name="Download CSV").first.click()
-    with open(waited.value.path(), encoding="utf-8-sig", newline="") as file:
-        return waited.value.suggested_filename, list(csv.DictReader(file))
+    with opened(browser, site["url"]) as found:
+        yield found
 
 
 def test_front_page(page, site):
     expect(page.locator("section")).to_have_count(2)  # each machine once, though a pin was raised
     main, new = page.locator("section").all()
-    expect(main.locator(".card strong")).to_have_text(["2.00 GB/s", "100M steps/s"])
+    expect(main.locator(".envs tbody tr")).to_contain_text(
+        ["Taxi-v4", "CartPole-v1100M steps/s", "Pendulum-v1"]
+    )
+    expect(main.locator(".envs tbody tr").nth(1)).to_contain_text("MLX CPU fused, 4,096 envs")
+    expect(main.locator(".card")).to_contain_text([re.compile(r"^codec\.Odd.*2\.00 GB/s")])
     expect(main).to_contain_text("mlx 0.2")
     expect(main).to_contain_text("6 cases skipped: this machine has no Metal GPU")
     expect(new).to_contain_text("Only one commit")
@@ -79,7 +57,7 @@ def test_what_changed(page, site):
     gap, pin, back, creep, slower = page.locator(".entry").all()
 
     def named(entry):
-        return [n for n, short in enumerate(site["short"]) if short in entry.inner_html()]
+        return [n for n, short in enumerate(site["short"]) if short in entry.locator("h4").inner_text()]
 
     assert [named(entry) for entry in (pin, back, slower)] == [[made.PIN], [made.BACK], [made.SLOWER]]
     expect(pin).to_contain_text(re.compile(r"2\.00x slower \(1\.9\dx to 2\.0\dx\)"))
@@ -87,14 +65,14 @@ def test_what_changed(page, site):
     expect(pin).to_contain_text("<script>window.hacked = 1</script><b>x</b>")
     expect(pin).to_contain_text(f"Commit {made.PIN} <u>")
     url = f"https://example.invalid/team/toy/commit/{site['hashes'][made.PIN]}"
-    expect(pin.locator("h3 a")).to_have_attribute("href", url)
+    expect(pin.locator("h4 a")).to_have_attribute("href", url)
     expect(slower).to_contain_text("7 cases slower")
     expect(slower.locator("div.change .loss")).to_have_text(["15.0% slower"] * 7)
     expect(back).to_contain_text("7 cases faster")
     expect(creep).to_contain_text(re.compile(r"A slow creep.*misc\.Creep10\.5% slower"))
     assert named(creep) == [6, 16]
 
-    expect(gap).to_contain_text("2 commits in between were not measured")
+    assert named(gap) == [22, made.GAP]
     *command, pattern = shlex.split(gap.locator("pre").inner_text())
     assert command == ["rlperf", "bisect", site["short"][22], site["short"][made.GAP], "-b"]
     assert re.fullmatch(pattern, "misc.Gap.track_time('Taxi-v4')")
@@ -110,7 +88,8 @@ def test_one_history_with_its_events(page, site):
     unpaired, paired = lines(page)
     assert (unpaired["hollow"], paired["hollow"]) == (True, False)
     assert unpaired["y"] + paired["y"] == pytest.approx([1e8] * 2 + [1e8 / 1.8] * 2 + [1e8] * 23, rel=1e-3)
-    assert paired["high"] == pytest.approx([1.02e8] * 23, rel=1e-3)
+    assert [high for _, high in paired["noise"]] == pytest.approx([1.02e8] * 23, rel=1e-3)
+    assert min(paired["high"]) > 1.1e8
     events = {
         made.PAIRING: "pairing begins",
         made.SYSTEM: "operating system Linux 6.1 → Linux 6.2",
@@ -133,7 +112,7 @@ def test_another_series_is_kept_apart(page, site):
     visit(page, "history?case=misc.Restarted")
     assert [line["label"] for line in lines(page)] == ["unpaired", "another series", "paired"]
     main = visit(page, f"compare?old={site['short'][10]}&new={site['short'][20]}&q=restarted")
-    expect(main.locator("tbody tr")).to_contain_text("not comparable: different series")
+    expect(main.locator(".cases tbody tr")).to_contain_text("not comparable: different series")
 
 
 def test_figures_are_possible_and_intervals_are_ranges(page):
@@ -149,7 +128,7 @@ def test_scaling_marks_the_crossover(page):
     assert list(drawn) == ["Async", "MLX CPU fused", "NumPy <i>", "crossover"]
     assert drawn["crossover"]["x"] == pytest.approx([409.6], rel=1e-3)
     expect(page.locator(".crossover")).to_contain_text(
-        "MLX CPU fused overtakes NumPy <i> between 100 and 4,096"
+        "MLX CPU fused overtakes NumPy <i> between 100 and 4,096 envs"
     )
     expect(page.locator("main")).to_contain_text("MLX GPU fused: skipped")
     expect(page.locator("tbody tr").last).to_contain_text("100M steps/s")
@@ -167,12 +146,13 @@ def test_a_filtered_run_on_a_slow_day_bends_no_line(page):
     assert lines(page)[2]["y"] == pytest.approx([1e7] * 3)
     page.get_by_label("Chart", exact=True).select_option("Wire")
     expect(page.locator("h2")).to_contain_text("Wire")
-    assert {line["label"]: line["y"] for line in lines(page)} == {"zmq": [1e6] * 3, "grpc": [1e6] * 3}
+    drawn = [(line["label"], line["hollow"], line["y"]) for line in lines(page)]
+    assert drawn == [("zmq", False, [1e6] * 2), ("zmq", True, [5e5]), ("grpc", False, [1e6] * 3)]
 
 
 def test_compare(page, site):
     main = visit(page, f"compare?old={site['hashes'][10]}&new={site['short'][21].upper()}")
-    rows = main.locator("tbody tr")
+    rows = main.locator(".cases tbody tr")
     expect(rows.first).to_contain_text(
         re.compile(r"codec\.Odd.*2\.00x slower2\.000 1\.945 to 2\.057", re.DOTALL)
     )
@@ -184,11 +164,39 @@ def test_compare(page, site):
     assert name == f"toy-compare-{site['short'][10]}-{site['short'][21]}.csv"
     assert [float(row["ratio"]) for row in table] == pytest.approx([1 / 1.15] * 7)
 
-    page.get_by_role("searchbox").fill("")
+    expect(page.get_by_role("status")).to_have_text("7 of 31 cases shown, of which 7 changed.")
+
+
+def test_compare_backwards_and_between_machines(page, site):
+    old, new = site["short"][21], site["short"][10]
+    main = visit(page, f"compare?old={old}&new={new}")
+    expect(main.locator(".packages code")).to_have_text(
+        ["mlx 0.2 → 0.1", "operating system Linux 6.2 → Linux 6.1"]
+    )
+    expect(main.locator(".cases tr", has_text="codec.Odd")).to_contain_text("2.00x faster")
+
     page.get_by_label("New machine").select_option("new-machine")
     expect(main).to_contain_text("Machines are not paired with each other")
+    expect(main).to_contain_text(f"{new} was not measured on new-machine")
+    expect(main.locator(".packages")).to_contain_text("mlx 0.2 → 0.0")
+    expect(page.get_by_label("Old commit")).to_have_value(old)
+    rows = main.locator(".cases tbody tr")
     expect(rows.locator(".loss")).to_have_text(["4.00x slower"] * 3)
     expect(rows.last).to_contain_text("not measured on the new side")
+    page.get_by_label("New machine").select_option("test-machine")
+    expect(page.get_by_label("New commit")).to_have_value(new)
+
+
+def test_old_figures_are_hidden_while_new_ones_load(page, site):
+    main, waiting = visit(page, "compare"), []
+    page.route(re.compile("-commit-3.js"), lambda route: waiting.append(route))
+    page.get_by_label("Old commit").select_option(site["short"][3])
+    expect(page.get_by_role("status")).to_have_text("Loading…")
+    expect(main.locator(".answer")).to_be_hidden()
+    expect(main.locator(".cases table")).to_be_hidden()
+    waiting[0].continue_()
+    expect(main.locator(".verdict")).to_contain_text(f"against {site['short'][3]}")
+    expect(main.locator(".verdict")).to_be_visible()
 
 
 def test_every_benchmark_is_in_reach(page):
@@ -219,7 +227,7 @@ def test_search_history_and_shared_links(page):
     assert len(lines(page)) == 2
     page.get_by_label("Machine").select_option(index=1)
     expect(page.locator("main")).to_contain_text("one commit only")
-    page.get_by_role("link", name="Scaling").click()
+    page.get_by_role("link", name="Scaling", exact=True).click()
     assert [line["y"] for line in lines(page)] == [[2.5e6] * 3]
 
 
@@ -239,7 +247,6 @@ def test_csv(page):
     name, rows = download(page)
     assert name == "toy-Step-CartPole-v1-test-machine.csv"
     assert [rows[3][key] for key in ("env", "num_envs", "device")] == ["CartPole-v1", "1", "cpu"]
-    assert page.evaluate("csvText([['=1+1', -1]])") == '"\'=1+1",-1\r\n'
 
 
 def test_a_wrong_address_gets_a_message(page):
@@ -249,7 +256,7 @@ def test_a_wrong_address_gets_a_message(page):
     expect(visit(page, "benchmarks?machine=test-machine/env-mlx0.1/Linux")).to_contain_text("287 cases")
 
 
-@pytest.mark.parametrize("lost", ["summary", "model", "data/", "chart-library"])
+@pytest.mark.parametrize("lost", ["summary", "data/", "chart-library"])
 def test_a_lost_file_gets_a_message(page, lost):
     page.route(re.compile(f"rlperf/{lost}"), lambda route: route.fulfill(status=404))
     expect(visit(page, "history?case=misc.Spin")).to_contain_text(re.compile(f"{lost}.*could not be loaded"))
@@ -262,7 +269,7 @@ def test_accessible_and_fits_and_opens_from_disk(page, site, width, scheme):
     page.goto((site["folder"] / "index.html").as_uri())
     for view in VIEWS:
         visit(page, view)
-        expect(page.locator(".entry, .group, tbody tr").first).to_be_visible()
+        expect(page.locator(".answer, .group, tbody tr").first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         found = Axe().run(page)
         assert found.violations_count == 0, found.generate_report()

@@ -1,8 +1,9 @@
-"""What the dashboard makes of result files: histories, changes and curves."""
+"""What the dashboard makes of result files: histories, changes and figures."""
 
 import dataclasses
 import math
 import random
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlperf.builds.publishing import detect_steps
-from rlperf.dashboard import commits, curves
+from rlperf.dashboard import commits, suite
+from rlperf.dashboard.figures import Figures
 from rlperf.dashboard.history import load
 from rlperf.history import changes, series
 from tests.support import made_up
@@ -31,7 +33,7 @@ def measured(n, cells, blas="a", started=None, pins=None, **notes):
 
 def entries(runs, timed=("b",)):
     (history,) = series.histories(runs, POSITIONS)
-    return changes.find(history, timed, detect_steps)
+    return changes.find(history, timed, detect_steps, {}).entries
 
 
 def found(runs, **options):
@@ -85,7 +87,7 @@ def test_a_series_that_was_quarantined_is_not_current():
     runs = [measured(n, [other if n == 3 else made_up.paired(1e-6)]) for n in range(4)]
     (history,) = series.histories(runs, POSITIONS)
     assert [point.value for point in history.points["b", ("0",)]] == pytest.approx([1e-6] * 3 + [5e-6])
-    assert len(history.current(("b", ("0",)))) == 3 and not entries(runs)
+    assert figures(runs)[0].latest.run.commit == "2" and not entries(runs)
 
 
 def test_small_steps_are_found_and_noise_is_not():
@@ -173,14 +175,30 @@ def test_any_values_give_ordered_changes(values, paired):
             assert int(change.before.commit) < int(change.after.commit)
 
 
-def curve(runs):
+@settings(max_examples=40)
+@given(st.integers(1, 12), st.sampled_from([0.003, 0.01, 0.1]), st.sampled_from([1, -1]), st.integers(0, 99))
+def test_a_step_well_beyond_what_could_hide_is_listed(length, noise, sign, seed):
+    def findings(factor):
+        (history,) = series.histories(paired_runs([[1]] * length + [[factor]], noise, seed), POSITIONS)
+        return changes.find(history, "b", detect_steps, {})
+
+    (size,) = findings(1).unlisted.values()
+    assert size >= math.log(changes.PAIRED_MARGIN)
+    assert findings(math.exp(sign * 1.5 * size)).entries[0].run.commit == str(length)
+
+
+def figures(runs):
     (history,) = series.histories(runs, POSITIONS)
-    suite = {"b": made_up.benchmark("b", {"n": [0, 1, 2]}, chart="c", axis="n")}
-    chosen = curves.choose(history, {case: history.current(case) for case in history.points}, suite)
-    return [
-        one.point.value * history.scale(case, one.point.series).factor if one.joined else None
-        for case, one in sorted(chosen.items())
-    ]
+    (benchmark,) = suite.describe({"b": made_up.benchmark("b", {})}, Path()).values()
+    return [Figures(history).of(case, benchmark) for case in sorted(history.points)]
+
+
+def test_a_commit_in_two_series_has_one_figure():
+    older = [measured(n, [made_up.paired(1e-6)], lineage="x") for n in range(3)]
+    cell = made_up.paired(5e-6, level=5e-6, series="s2") | {"follows": ["s1"]}
+    (found,) = figures(older + [measured(n, [cell], started=9 + n, lineage="x") for n in (2, 3)])
+    assert [one.value for one in found.shown] == pytest.approx([1e-6, 1e-6, 5e-6, 5e-6])
+    assert [(one.run.commit, one.series) for one in found.links] == [("2", 1)]
 
 
 def timed_alone(seconds, level=1.0, reference=1e-4, sensitivity=1, error=0.01):
@@ -193,14 +211,13 @@ def test_a_line_is_given_at_one_speed_of_the_machine():
     # Two cases were added on a day when the machine was slow. One waits for a device, and did not notice.
     late = [timed_alone(2.0, 2.0, reference=2e-4), timed_alone(1.0, reference=2e-4, sensitivity=0)]
     runs = [measured(n, [usual]) for n in range(4)] + [measured(4, [timed_alone(2.0, reference=2e-4), *late])]
-    assert curve(runs) == pytest.approx([1, 1, 1])
-    assert curve([measured(0, [{"result": 2.0, "reference": 2e-4}, 1.0, 1.0])]) == [None, 1, 1]
+    assert [one.latest.value for one in figures(runs)] == pytest.approx([1, 1, 1])
 
 
 def test_later_runs_refine_a_rate_and_its_interval():
     def scale(cells):
-        (history,) = series.histories([measured(n, [cell]) for n, cell in enumerate(cells)], POSITIONS)
-        return history.scale(next(iter(history.points)), "s1")
+        figure = figures([measured(n, [cell]) for n, cell in enumerate(cells)])[0].latest
+        return SimpleNamespace(factor=figure.value / 2, margin=math.log(figure.high / figure.value))
 
     released, true = made_up.paired(2.0, level=2.0), timed_alone(1.0, 2.0)
     first, second, tenth = (scale([released] + [true] * count) for count in (0, 1, 9))
@@ -214,9 +231,8 @@ def test_later_runs_refine_a_rate_and_its_interval():
 def test_a_rates_interval_holds_the_errors_of_its_ratio_and_its_level():
     def bounds(width, error):
         cell = timed_alone(1.0, 2.0, error=error) | made_up.paired(4.0, width, level=2.0)
-        (history,) = series.histories([measured(0, [cell | {"alone": 1.0}])], POSITIONS)
-        ((case, (point,)),) = history.points.items()
-        return history.true_value(case, point)
+        figure = figures([measured(0, [cell | {"alone": 1.0}])])[0].latest
+        return figure.value, figure.low, figure.high
 
     assert bounds(0.5, 0.001) == pytest.approx((2, 2 / 1.5, 3), rel=0.01)
     assert bounds(0.001, 0.2) == pytest.approx((2, 2 / 1.69, 2 * 1.69), rel=0.01)
@@ -238,8 +254,9 @@ def test_two_branches_are_two_histories(tmp_path):
     hashes.append(git(tmp_path, "rev-parse", "HEAD"))
     for commit in hashes:
         made_up.store(tmp_path / "results", made_up.result_file(commit, {"b": {(): 1.0}}))
-    conf = SimpleNamespace(repo=str(tmp_path), project="toy", dvcs="git", branches=["main", "stable"])
-    loaded = load(tmp_path / "results", {"b": {"version": "1"}}, "toy", commits.Log(conf, None))
+    made_up.configure(tmp_path, {"b": made_up.benchmark("b", {})})
+    folders = {"repo": str(tmp_path), "results_dir": tmp_path / "results", "benchmark_dir": tmp_path}
+    loaded = load(SimpleNamespace(project="toy", dvcs="git", branches=["main", "stable"], **folders))
     shown = {one.branch: [run.commit for run in one.history.runs] for one in loaded.histories}
     assert shown == {"main": hashes[:4], "stable": hashes[:2] + hashes[4:]}
 
@@ -255,7 +272,7 @@ def test_a_clear_change_at_the_newest_commit_is_listed_in_a_large_suite():
     usual = made_up.paired(1e-6, 0.022)
     newest = [made_up.paired(1.055e-6, 0.022), made_up.paired(0.96e-6, 0.022), *[usual] * 598]
     (entry,) = entries([*(measured(n, [usual] * 600) for n in range(6)), measured(6, newest)])
-    assert [(change.case[1], change.confirmed) for change in entry.changes] == [(("0",), False)]
+    assert [(change.case[1], change.runs_after) for change in entry.changes] == [(("0",), 1)]
 
 
 @pytest.mark.parametrize(

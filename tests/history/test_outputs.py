@@ -1,12 +1,11 @@
 """Outputs, seeds and accepted slowdowns in a history, through real asv."""
 
 import json
-import re
 
 import pytest
 
 from rlperf.history import results
-from tests.support.repos import SAMPLES, commit, git
+from tests.support.repos import SAMPLES, commit, git, run
 from tests.support.toy_projects import asv, config, file_of
 
 SUITE = """
@@ -27,10 +26,8 @@ def toy(value, cost=1, offset=0):
 
 
 def entries(repo):
-    asv(repo, "publish")
-    script = (repo / "html/rlperf/summary.js").read_text()
-    (machine,) = json.loads(json.loads(re.search(r"JSON.parse\((.*)\)\];", script)[1]))["machines"]
-    return {machine["commits"][entry["commit"]][0]: entry for entry in machine["entries"]}
+    (history,) = json.loads(run("rlperf", "results", "changes", "--json", cwd=repo)[0])["histories"]
+    return {entry["commit"]: entry for entry in history["entries"]}
 
 
 @pytest.mark.slow
@@ -43,7 +40,7 @@ def test_the_list_of_changes_names_a_changed_output_in_whichever_order_commits_a
     rounded = commit(repo, toy("0.1 + 0.2", 2, 100), "Check more\n\nAccept-slowdown: time_it 2.1x safety")
     asv(repo, "run")
     (entry,) = entries(repo).values()
-    assert "bisect --output" in entry["outputs"][0]["command"]
+    assert "bisect --output" in entry["commands"][-1]
 
     assert "result is 0.1 at base and 0.3 at head" in asv(repo, "run", f"{changed}^!", "-b", "time_it")
     random = commit(repo, toy("os.urandom(8)", 2))
@@ -52,7 +49,9 @@ def test_the_list_of_changes_names_a_changed_output_in_whichever_order_commits_a
     found = entries(repo)
     outputs = {key: [one["verdict"] for one in entry["outputs"]] for key, entry in found.items()}
     assert outputs == {changed: ["differs"], rounded: [], random: ["unrepeatable"]}
-    assert not found[changed]["changes"] and [row[-1] for row in found[rounded]["changes"]] == ["safety"]
+    assert not found[changed]["changes"] and [one["accepted"] for one in found[rounded]["changes"]] == [
+        "safety"
+    ]
     assert "The output changed" in asv(repo, "compare", git(repo, "rev-parse", f"{changed}~"), changed)
     steps = file_of(repo, rounded).benchmarks["b.track_steps"].cases[()]
     assert steps.seeds == len(steps.samples) == 12 and "of 12 runs never reached the goal" in steps.remark

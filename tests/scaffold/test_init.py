@@ -12,9 +12,12 @@ import types
 
 import json5
 import pytest
+from playwright.sync_api import expect
 
 from rlperf.dependencies.installing import Extras
 from rlperf.scaffold import init as scaffold
+from rlperf.scaffold.config import project_name
+from tests.support.browser import chromium, opened, visit
 from tests.support.repos import ROOT, commit, git, run, write
 from tests.support.toy_projects import MAZE_ENV
 
@@ -58,10 +61,11 @@ def test_from_a_wheel_to_a_dashboard(tmp_path):
     shutil.rmtree(repo / "benchmarks/results")
     installed("rlperf", "results", "pull")
     installed("asv", "publish")
-    summary = (repo / ".asv/html/rlperf/summary.js").read_text()
-    assert all(
-        f"rlperf_env.{name}" in summary for name in ("Step", "Reset", "Init", "Render", "Vector", "ColdStart")
-    )
+    with chromium() as browser, opened(browser, (repo / ".asv/html/index.html").as_uri()) as page:
+        expect(page.locator("h1")).to_have_text("mazes")
+        cells = ["Maze-v0", "steps/s", "resets/s", "inits/s", "frames/s", "steps/s"]
+        expect(page.locator(".envs td")).to_contain_text(cells)
+        expect(visit(page, "history?case=rlperf_env.ColdStart")).to_contain_text("Maze-v0")
 
     write(repo, {"src/mazes/maze.py": MAZE_ENV.replace("return 0, 0.0", "return 1 / 0, 0.0")})
     report = json.loads(
@@ -70,6 +74,16 @@ def test_from_a_wheel_to_a_dashboard(tmp_path):
     reset, step = report["cases"]
     assert reset["pairs"] > 0 and reset["unit"] == "seconds/reset"
     assert step["broke"] and "ZeroDivisionError" in step["note"]
+
+
+@pytest.mark.parametrize(
+    "remote", ["git@host.test:a/mazes.git", "https://host.test/a/mazes/", "/srv/mazes/.git", None]
+)
+def test_a_project_that_declares_no_name_is_named_after_its_remote(tmp_path, remote):
+    git(tmp_path, "init")
+    if remote:
+        git(tmp_path, "remote", "add", "origin", remote)
+    assert project_name(tmp_path) == ("mazes" if remote else tmp_path.name)
 
 
 def test_a_plain_file_and_nothing_overwritten(tmp_path):

@@ -109,9 +109,3 @@ def make(repo):
     (repo / "results/test-machine/cut-env.json").write_text('{"commit_ha')
     made_up.configure(repo, SUITE)
     return hashes, vanished
-
-
-def visit(page, view):
-    page.goto(f"{page.url.partition('#')[0]}#!{view}")
-    page.reload()
-    return page.locator("main")

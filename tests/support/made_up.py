@@ -129,3 +129,22 @@ def in_series(commit, series, seconds, at):
     file = result_file(commit, {"b": {(): cell | {"at": at}}}, date=at)
     file.lineage, file.complete = "lineage", True
     return file
+
+
+def history(folder, rows, subjects=None, attributes=None):
+    """A repository with its results and config. Returns the commits.
+
+    Each row is a commit's results, or None if it was not measured. It gives each benchmark's entries in the
+    file, or a list of them, for the cases n=0, n=1 and so on.
+    """
+    hashes, suite = repository(folder, subjects or [f"Commit {n}" for n in range(len(rows))]), {}
+    for number, row in enumerate(rows):
+        values = {}
+        for name, cells in (row or {}).items():
+            grid = {"n": range(len(cells))} if isinstance(cells, list) else {}
+            values[name] = dict(zip(cases(grid), cells if grid else [cells], strict=True))
+            suite[name] = benchmark(name, grid, **(attributes or {}).get(name, {}))
+        if row:
+            store(folder / "results", result_file(hashes[number], values, date=date(number)))
+    configure(folder, suite)
+    return hashes

@@ -9,22 +9,26 @@ import { caseLink, commitLink, table } from "rlperf/widgets.js";
 const A_TIME = { benchmark: { is_speed: true, higher_is_better: false } };
 const speedText = (ratio) => (ratio === 1 ? "0%" : sizeTexts({ ratio, one: A_TIME })[0]);
 const isClear = ({ low, high }) => low > 1 || high < 1;
-const meanText = (mean) => amount(speedText(mean.ratio), isClear(mean) ? lossOrGain({ ...mean, one: A_TIME }) : "");
-const meanInterval = ({ low, high }) => `${speedText(high)} to ${speedText(low)}`;
+const meanText = (mean) => amount(speedText(mean.ratio), isClear(mean) ? lossOrGain({ ...mean, one: A_TIME }) : "soft");
+const meanInterval = ({ low, high }) => (low > 1 ? [low, high] : [high, low]).map(speedText).join(" to ").replace(/ (\w+)(?= to .*\1)/, "");
 const counted = (count, word, className) => amount(`${count.toLocaleString("en")} ${word}`, count ? className : "");
 
-function tally({ faster, slower, better, worse, failed, mean }) {
+function tally({ faster, slower, better, worse, failed, mean, compared }) {
+  const onlyOthers = compared > 0 && !mean && faster + slower === 0;
   return listed([
     (mean || faster + slower > 0) && [counted(faster, "faster", "gain"), ", ", counted(slower, "slower", "loss")],
-    (better > 0 || !mean) && counted(better, "better", "gain"),
-    (worse > 0 || !mean) && counted(worse, "worse", "loss"),
+    (better > 0 || onlyOthers) && counted(better, "better", "gain"),
+    (worse > 0 || onlyOthers) && counted(worse, "worse", "loss"),
     failed > 0 && counted(failed, "failed", "loss"),
   ]);
 }
 
-function verdict({ mean, compared }) {
-  if (!mean) return compared ? "no speed could be compared" : "no case could be compared";
-  return isClear(mean) ? [meanText(mean), " overall"] : "no clear change in overall speed";
+// It has to be true when read alone, so it names the losses and the gaps that a mean would hide.
+function verdict({ mean, compared, notCompared, slower, worse, failed }) {
+  const speed = !mean ? `no ${compared ? "speed" : "case"} could be compared` : isClear(mean) ? [meanText(mean), " overall"] : `overall speed is between ${speedText(mean.high)} and ${speedText(mean.low)}`;
+  const scope = mean && notCompared > mean.cases && `, in the ${plural(mean.cases, "speed")} that could be compared`;
+  const losses = [slower + worse > 0 && `${plural(slower + worse, "case")} got ${worse ? "worse" : "slower"}`, failed > 0 && `${plural(failed, "case")} failed`].filter(Boolean);
+  return [speed, scope, losses.length > 0 && ["; ", el("span", { className: "loss" }, losses.join(", and "))]];
 }
 
 // `lead` says what is compared, and `more` ends the box.
@@ -53,15 +57,16 @@ export function groupTable(machine, rows, options) {
     const all = overall(own);
     return [
       link(address("compare", machine, { ...options, group, q: "" }), group),
-      all.mean && [meanText(all.mean), " ", el("span", { className: "soft" }, meanInterval(all.mean))],
-      [own.length > all.compared && `${all.compared} of `, `${own.length}`, all.compared + all.failed > 0 && [": ", tally(all)]],
-      all.hidden && amount(factorText(all.hidden.typical)),
+      all.mean && [meanText(all.mean), el("div", { className: "soft" }, meanInterval(all.mean))],
+      [tally(all), el("div", { className: "soft" }, own.length > all.compared && `${all.compared} of `, `${own.length} compared`, all.hidden && `; a typical one could hide ${factorText(all.hidden.typical)}`)],
     ];
   };
-  return groups.length > 1 && rows.some((row) => row.size) && table(`By group, on ${machine.label}`, ["Group", "Geometric mean", "Cases compared", "A typical case could hide"], groups, rowOf);
+  return groups.length > 1 && rows.some((row) => row.size) && table(`By group, on ${machine.label}`, ["Group", "Geometric mean", "Cases"], groups, rowOf);
 }
 
-// Says so if a tag's own commit was not measured.
+// A tag whose own commit was not measured must not seem to have been.
+export const revisionText = ({ name, commit, behind }) => (behind ? `${commit.short} (before ${name})` : name);
+
 export function standIn(machine, { name, commit, behind }) {
   return behind > 0 && soft(`${name} itself was not measured. `, commitLink(machine, commit), `, ${plural(behind, "commit")} before it, stands in for it.`);
 }

@@ -28,7 +28,7 @@ function compareCase(one, sides) {
   const [before, after] = sides.map((side) => side.missing.get(one));
   const row = { one, old: olds[0], now: news[0], kind: "not compared" };
   if (after?.failed) return { ...row, kind: "failed", why: `on the new side it ${after.text}` };
-  if (!row.now) return { ...row, why: after ? `on the new side it was ${after.text}` : "not measured on the new side" };
+  if (!row.now) return { ...row, why: after ? `on the new side it was ${after.text}` : `not measured on ${row.old ? "the new" : "either"} side` };
   if (!row.old) return { ...row, why: before ? `on the old side it ${before.failed ? "" : "was "}${before.text}` : "not measured on the old side" };
   if (sides[0].machine !== sides[1].machine) return { ...row, ...compareFigures(row.old, row.now, true) };
   const pairs = olds.flatMap((old) => news.filter((now) => now.series === old.series).map((now) => ({ old, now })));
@@ -39,9 +39,9 @@ function compareCase(one, sides) {
 
 const ORDER = ["failed", "change", "small", "noise", "equal", "not compared"];
 
-// A row for each case that has a result on either side, or that failed on the new one. Failures and real changes come first.
+// A row for each case that has ever had a result on either machine, or that failed on the new side. Failures and real changes come first.
 export function compareCommits(sides) {
-  const cases = allCases.filter((one) => sides.some((side) => side.figures.has(one)) || sides[1].missing.get(one)?.failed);
+  const cases = allCases.filter((one) => sides.some((side) => side.machine.latest.has(one)) || sides[1].missing.get(one)?.failed);
   const rows = cases.map((one) => compareCase(one, sides));
   return rows.sort((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind) || b.size - a.size || 0);
 }

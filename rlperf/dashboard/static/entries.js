@@ -34,7 +34,7 @@ export function changeSize(change) {
 
 export function changeNotes({ one, paired, runs_before, runs_after, accepted, undone }) {
   const support = runs_after === 1 ? "rests on one run" : runs_before === 1 && "rests on one run before it";
-  return [!paired && one.benchmark.is_speed && "unpaired", support, accepted && "accepted", undone && "undone since"].filter(Boolean).join(", ");
+  return [!paired && one.benchmark.is_speed && "unpaired", support, accepted && "accepted", undone && `${undone} undone since`].filter(Boolean);
 }
 
 export const outputText = ({ verdict, note }) => `${verdict === "differs" ? "" : "is "}${verdict}: ${note}`;
@@ -45,19 +45,22 @@ export function entryTitle(machine, { kind, since, commit, commits }) {
   return [kind === "creep" ? "A slow creep, over about " : "Somewhere in ", range];
 }
 
-const changeRow = (machine, change, text) => el("div", { className: "change" }, el("span", {}, caseLink(machine, change.one, text), aside(changeNotes(change))), el("span", {}, changeSize(change)));
+function changeRow(machine, change, text, said = []) {
+  const notes = changeNotes(change).filter((note) => !said.includes(note));
+  return el("div", { className: "change" }, el("span", {}, caseLink(machine, change.one, text), aside(notes.join(", "))), el("span", {}, changeSize(change)));
+}
 
 // One benchmark's cases that moved the same way, the largest change first.
 function changeGroup(machine, entry, changes) {
   if (changes.length === 1) return changeRow(machine, changes[0]);
   const [largest, { benchmark }] = [changes[0], changes[0].one];
-  const shared = changeNotes(largest).split(", ").filter((note) => changes.every((change) => changeNotes(change).includes(note)));
-  const about = [`${changes.length} of ${plural(entry.measured[benchmark.asv_name], "measured case")}`, ...shared].filter(Boolean).join(", ");
+  const shared = changeNotes(largest).filter((note) => changes.every((change) => changeNotes(change).includes(note)));
+  const about = [`${changes.length} of ${plural(entry.measured[benchmark.asv_name], "measured case")}`, ...shared].join(", ");
   const [most, least] = [largest, changes.at(-1)].map((change) => sizeTexts(change)[0]);
   const sizes = most === least ? most : `${most.replace(` ${directionText(largest)}`, "")} to ${least}`;
   const line = el("span", { className: "change" }, el("span", {}, benchmark.name, aside(about)), amount(sizes, lossOrGain(largest)));
   const group = el("details", { open: entry.changes.length <= MOST_OPEN_CASES }, el("summary", {}, line));
-  group.ontoggle = () => group.open && group.children.length === 1 && group.append(...changes.map((change) => changeRow(machine, change, change.one.detail)));
+  group.ontoggle = () => group.open && group.children.length === 1 && group.append(...changes.map((change) => changeRow(machine, change, change.one.detail, shared)));
   group.ontoggle();
   return group;
 }
@@ -79,7 +82,7 @@ function outputNotes(machine, outputs) {
 
 function entryCard(machine, entry) {
   const { changes, outputs, commit, since } = entry;
-  const groups = [...Map.groupBy(changes, (change) => `${change.benchmark} ${change.verdict}`).values()].map((group) => changeGroup(machine, entry, group));
+  const groups = [...Map.groupBy(changes, (change) => [change.benchmark, change.verdict, change.one.unit, !change.ratio].join()).values()].map((group) => changeGroup(machine, entry, group));
   const rest = groups.length > MOST_GROUPS + 1 ? groups.splice(MOST_GROUPS) : [];
   const tally = [...Map.groupBy(changes, (change) => `${directionText(change)} ${change.verdict}`).values()];
   const facts = [
@@ -93,7 +96,7 @@ function entryCard(machine, entry) {
   return el(
     "article",
     { className: `entry ${changes.some(isLoss) ? "with-loss" : ""} ${outputs.length ? "with-output" : ""}` },
-    el("h3", {}, entryTitle(machine, entry)),
+    el("h4", {}, entryTitle(machine, entry)),
     soft(listed(facts, " · ")),
     packagesNote("Changed with it", entry.packages),
     groups,

@@ -21,17 +21,17 @@ function sparkline(figures) {
   if (figures.length < 2 || !heights.every(Number.isFinite)) return null;
   const [least, most, first, last] = [Math.min(...heights), Math.max(...heights), figures[0].commit.index, figures.at(-1).commit.index];
   const span = Math.max(most - least, LEAST_SPAN * Math.abs(most)) || 1;
-  const points = figures.map(({ commit }, at) => `${1 + (88 * (commit.index - first)) / (last - first)},${10 - (16 * (heights[at] - (least + most) / 2)) / span}`);
-  const svg = svgElement("svg", { class: "sparkline", viewBox: "0 0 90 20", role: "img", "aria-label": `Its last ${figures.length} results` });
+  const points = figures.map(({ commit }, at) => `${1 + (58 * (commit.index - first)) / (last - first)},${10 - (16 * (heights[at] - (least + most) / 2)) / span}`);
+  const svg = svgElement("svg", { class: "sparkline", viewBox: "0 0 60 20", role: "img", "aria-label": `Its last ${figures.length} results` });
   svg.append(svgElement("polyline", { points: points.join(" ") }));
   return svg;
 }
 
 function changeText(since, figure, base) {
-  if (since.commit.index >= figure.commit.index) return el("span", { className: "soft" }, "nothing to compare with");
+  if (since.commit.index >= figure.commit.index) return el("span", { className: "soft" }, figure.commit.index > base.index ? "first result" : "no newer result");
   const change = compareFigures(since, figure);
-  const text = { noise: `any change is within ${factorText(change.bound)}`, equal: "equal" }[change.kind] ?? sizeTexts(change)[0];
-  return [el("span", { className: change.kind === "change" ? lossOrGain(change) : "soft" }, text), since.commit !== base && el("span", { className: "soft" }, ` since ${since.commit.short}`)];
+  const text = { noise: `within ${change.bound < 1.5 ? "±" : "a factor of "}${factorText(change.bound)}`, equal: "equal" }[change.kind] ?? sizeTexts(change)[0];
+  return [el("span", { className: change.kind === "change" ? `figure ${lossOrGain(change)}` : "soft" }, text), since.commit !== base && el("span", { className: "soft" }, ` since ${since.commit.short}`)];
 }
 
 // A case's latest figure, its change since the commit `base`, and its sparkline.
@@ -44,9 +44,9 @@ function trend(machine, data, base, detail) {
   const notes = [detail, ...figureNotes(figure), figure.commit !== machine.commits.at(-1) && `as of ${figure.commit.short}`].filter(Boolean);
   return [
     problem,
-    line(link(historyAddress(machine, one), el("strong", { className: "figure" }, valueText(figure))), " ", amount(intervalText(figure), "soft")),
-    line(changeText(figuresIn(machine, data.since)[0], figure, base)),
-    sparkline(figuresIn(machine, data.sparkline)),
+    line(link(historyAddress(machine, one), el("strong", { className: "figure" }, valueText(figure)))),
+    line(amount(intervalText(figure), "soft")),
+    line(sparkline(figuresIn(machine, data.sparkline)), changeText(figuresIn(machine, data.since)[0], figure, base)),
     notes.length > 0 && el("div", { className: "soft" }, notes.join(", ")),
   ];
 }
@@ -68,7 +68,9 @@ export function envTable(machine, base) {
 export function headlineCards(machine, base) {
   const card = (data) => {
     const { benchmark, detail } = allCases[data.case];
-    return el("div", { className: "card" }, el("h3", {}, benchmark.name), el("div", { className: "soft" }, benchmark.summary), trend(machine, data, base, detail));
+    // A printed number has its name as its unit.
+    const [name, which] = benchmark.is_printed ? [benchmark.name.replace(/\.track_\w+$/, "")] : [benchmark.name, detail];
+    return el("div", { className: "card" }, el("h3", {}, name), el("div", { className: "soft" }, benchmark.summary), trend(machine, data, base, which));
   };
   return machine.headlines.length > 0 && el("div", { className: "cards" }, machine.headlines.map(card));
 }

@@ -1,7 +1,7 @@
 // Two commits, releases or machines: the overall answer, and then case by case.
 
 import { address } from "rlperf/address.js";
-import { answer, groupTable, releasesLink, standIn } from "rlperf/answer.js";
+import { answer, groupTable, releasesLink, revisionText, standIn } from "rlperf/answer.js";
 import { changedPackages, compareCommits } from "rlperf/comparison.js";
 import { csvButton } from "rlperf/csv.js";
 import { amount, aside, el, heading, notice, present, soft } from "rlperf/dom.js";
@@ -32,7 +32,7 @@ function withHistory(rows, [old, now]) {
   const [first, last] = [old.commit.index, now.commit.index].sort((a, b) => a - b);
   const entries = entriesOf(now.machine).filter(({ since, commit }) => since.index < last && commit.index > first);
   const outputs = new Map(entries.flatMap(({ commit, outputs }) => outputs.map((output) => [output.one, `at ${commit.short} the output ${outputText(output)}`])));
-  const losses = Map.groupBy(entries.flatMap((entry) => entry.changes).filter((change) => isLoss(change) && !change.undone), ({ one }) => one);
+  const losses = Map.groupBy(entries.flatMap((entry) => entry.changes).filter((change) => isLoss(change) && change.undone !== "fully"), ({ one }) => one);
   return rows.map((row) => {
     const reasons = (row.kind === "change" && isLoss(row) && last === now.commit.index && losses.get(row.one)?.map((change) => change.accepted)) || [];
     const accepted = reasons.some(Boolean) && `${reasons.every(Boolean) ? "accepted" : "accepted in part"}: ${[...new Set(reasons.filter(Boolean))].join("; ")}`;
@@ -124,7 +124,7 @@ export default async function compare(state) {
   if (!across && old.commit === now.commit) return [head, notice("Both sides are the same commit, so there is nothing to compare.")];
 
   const rows = across ? compareCommits(loaded) : withHistory(compareCommits(loaded), sides);
-  const name = (side) => (across ? `${side.machine.label} at ${side.name}` : side.name);
+  const name = (side) => (across ? `${side.machine.label} at ${revisionText(side)}` : revisionText(side));
   const outputs = rows.filter((row) => row.output).length;
   const groups = groupTable(machine, rows, { ...options, ...pair });
   return [

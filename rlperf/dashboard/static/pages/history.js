@@ -74,7 +74,7 @@ function historyChart(state, one, figures, events) {
 
 function changeItems(machine, entries) {
   return entries.flatMap((entry) => [
-    ...entry.changes.map((change) => [changeSize(change), aside(changeNotes(change)), change.accepted && el("div", {}, `Accepted: ${change.accepted}`)]),
+    ...entry.changes.map((change) => [changeSize(change), aside(changeNotes(change).join(", ")), change.accepted && el("div", {}, `Accepted: ${change.accepted}`)]),
     ...entry.outputs.map((output) => `The output ${outputText(output)}.`),
   ].map((what) => el("li", {}, el("div", {}, entryTitle(machine, entry)), what)));
 }

@@ -1,7 +1,7 @@
 // The front page: for each machine, the overall answer, the envs, and what changed.
 
 import { address } from "rlperf/address.js";
-import { answer, groupTable, releasesLink, standIn } from "rlperf/answer.js";
+import { answer, groupTable, releasesLink, revisionText, standIn } from "rlperf/answer.js";
 import { compareCommits } from "rlperf/comparison.js";
 import { el, heading, link, listed, notice, soft } from "rlperf/dom.js";
 import { changeList } from "rlperf/entries.js";
@@ -29,7 +29,7 @@ function skips(machine) {
 async function machineSection(machine, options) {
   const { cpu, num_cpu, ram } = machine.hardware;
   const [base, newest] = [machine.last_release ? findRevision(machine, machine.last_release) : revisionOf(machine.commits[0]), machine.commits.at(-1)];
-  const since = machine.last_release ?? `the first measured commit, ${base.name}`;
+  const since = machine.last_release ? revisionText(base) : `the first measured commit, ${base.name}`;
   const pair = { old: base.name, new: newest.short };
   const rows = base.commit !== newest && compareCommits(await Promise.all([base.commit, newest].map((commit) => loadCommit(machine, commit))));
   const links = el("p", {}, listed([link(address("compare", machine, pair), "Compare case by case"), releasesLink(machine)], " · "));
@@ -43,9 +43,8 @@ async function machineSection(machine, options) {
     failures(machine),
     envTable(machine, base.commit),
     headlineCards(machine, base.commit),
-    machine.envs.length + machine.headlines.length > 0 && soft("Each figure has its 99% interval", rows && `, its change since ${since}, and a sparkline of its latest results`, "."),
-    groups && [el("h2", {}, `By group, since ${base.name}`), groups],
-    rows && [el("h2", {}, "What changed"), changeList(machine, options.all)],
+    machine.envs.length + machine.headlines.length > 0 && soft("Under each figure is its 99% interval.", rows && ` Then come its latest results, and its change since ${revisionText(base)}. “Within ±3%” means that no change stands out, though one of that size could hide.`),
+    rows && el("div", { className: "columns" }, el("div", {}, el("h3", {}, "What changed"), changeList(machine, options.all)), groups && el("div", {}, el("h3", {}, `By group, since ${revisionText(base)}`), groups)),
     soft(`${cpu}, ${num_cpu} cores, ${ram}. ${[machine.system, ...settingsOf(machine)].join(", ")}.`),
     skips(machine),
   );

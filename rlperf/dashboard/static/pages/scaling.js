@@ -36,7 +36,7 @@ function scalingChart({ title, lines, marks, sizes, one, hiding }) {
 }
 
 function scalingTable(machine, { lines, sizes, one }) {
-  const cell = (point) => point && [link(historyAddress(machine, point.one), amount(valueText(point))), el("div", { className: "soft" }, intervalText(point), !point.joined && " (off the line)")];
+  const cell = (point) => point && [link(historyAddress(machine, point.one), amount(valueText(point))), el("span", { className: "soft below" }, " ", intervalText(point), !point.joined && " (off the line)")];
   const rowOf = (size) => [amount(size.toLocaleString("en")), ...lines.map((line) => cell(line.points.find((point) => point.x === size)))];
   return table("The chart's figures", [one.benchmark.axis, ...lines.map((line) => line.name)], sizes, rowOf);
 }

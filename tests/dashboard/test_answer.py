@@ -1,0 +1,153 @@
+"""The overall answer, releases and the table of envs, on small made-up histories in a real browser."""
+
+import math
+import random
+import re
+import statistics
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import made_up
+from tests.support.browser import axis_labels, download, lines, visit
+from tests.support.made_up import paired
+from tests.support.repos import git, write
+
+BYTES = {"unit": "bytes", "type": "memory"}
+
+
+def test_the_mean_is_geometric_and_its_interval_holds_the_truth(publish, tmp_path):
+    rng, truths = random.Random(0), {"env.a": 1.2, "env.b": 1.2, "net.a": 0.5, "net.b": 1, "io.a": 1}
+
+    def row(is_after):
+        return {
+            name: [made_up.noisy(rng, 1e-6 * truth**is_after, 0.004) for _ in range(10)]
+            for name, truth in truths.items()
+        }
+
+    made_up.history(tmp_path, [row(False), row(True)])
+    page, truth = publish(), 100 / statistics.geometric_mean(truths.values()) - 100
+    for view in "overview", "compare":
+        answer = visit(page, view).locator(".answer")
+        expect(answer).to_contain_text("faster overall; 20 cases got slower")
+        expect(answer).to_contain_text("50 cases compared: 10 faster, 20 slower.")
+        found = re.search(
+            r"is (\S+)% faster \(99% interval: (\S+)% to (\S+)% faster", answer.inner_text()
+        )
+        mean, least, most = map(float, found.groups())
+        assert mean == pytest.approx(truth, abs=0.3) and truth - 2 < least < truth < most < truth + 2
+        groups = page.get_by_role("group", name="By group").locator("tbody tr")
+        patterns = [
+            r"env(19|20)\.\d% slower.*20 slower",
+            r"io.*0 faster, 0 slower",
+            r"net4[12]\.\d% faster.*10 faster",
+        ]
+        expect(groups).to_contain_text(list(map(re.compile, patterns)))
+    groups.get_by_role("link", name="net").click()
+    expect(page.get_by_role("status")).to_have_text("20 of 50 cases shown, of which 10 changed.")
+
+
+@pytest.mark.parametrize("cell", [paired(1e-6, 0.6), 1e-6], ids=["wide", "unpaired"])
+def test_noisy_cases_give_no_all_clear(publish, tmp_path, cell):
+    """However many they are: they share their benchmark's error, or their day's."""
+    made_up.history(tmp_path, [{"step": [cell] * 100}] * 3)
+    page = publish()
+    expect(page.locator(".verdict")).to_contain_text(
+        re.compile(r"between [12]\.\d\dx slower and [12]\.\d\dx faster")
+    )
+    expect(page.locator(".answer")).to_contain_text(re.compile(r"could have changed by [12]\.\d\dx"))
+    expect(page.locator(".columns")).to_contain_text(
+        re.compile(r"a typical case could hide a change of [23]\.\d\dx")
+    )
+
+
+def test_the_answer_says_how_little_a_partial_run_covers(publish, tmp_path):
+    whole = {"core": paired(1e-6), "rare": [paired(1e-6)] * 9}
+    made_up.history(tmp_path, [{"core": paired(1e-6)}, whole, {"core": paired(1e-6)}])
+    answer = publish().locator(".answer")
+    expect(answer).to_contain_text("in the 1 speed that could be compared")
+    expect(answer).to_contain_text("9 cases could not be compared")
+
+
+def test_compare_puts_real_changes_first_and_never_scales_bytes(publish, tmp_path):
+    def row(n):
+        return {
+            "wild": paired([1e-6, 6e-5][n], 700),
+            "held": {"result": 1_000_000 + 100 * n},
+            "real": paired([1e-6, 1.2e-6][n]),
+            "sized": [paired(2048, level=2048, day=2) | {"reference": 1e-4 * (1 + n)}] * 2,
+        }
+
+    sized = BYTES | {"chart": "Bytes", "axis": "n", "headline": {}}
+    made_up.history(tmp_path, [row(0), row(1)], attributes={"held": BYTES, "sized": sized})
+    page = publish()
+    expect(page.locator(".card strong")).to_have_text(["2.00 KiB"] * 2)
+    rows = visit(page, "compare").locator(".cases tbody tr")
+    expect(rows).to_contain_text(
+        ["real20.0% slower", "wildwithin the noise", "heldwithin the noise", "2.00 KiB2.00 KiB"]
+    )
+    expect(page.get_by_role("status")).to_have_text("5 cases shown, of which 1 changed.")
+    for view in "scaling", "history?case=sized(n=1)":
+        visit(page, view)
+        assert {*lines(page)[0]["y"], *(float(one["value"]) for one in download(page)[1])} == {2048}
+
+
+def test_releases(publish, tmp_path):
+    """The env's file is as `rlperf init` writes it."""
+    times = [1, 1, 2, None, 2, 3, 3]
+    rows = [time and {"maze.Step": paired(time * 1e-6), "maze.Other": paired(1e-6)} for time in times]
+    hashes = made_up.history(tmp_path, rows, attributes={"maze.Step": {"pretty_source": "make(ENV)"}})
+    write(tmp_path, {"benchmarks/maze.py": "ENV = 'envs/maze.py:Maze-v0'\nKWARGS = {'size': 9}"})
+    git(tmp_path, "tag", "v1.0", hashes[1])
+    git(tmp_path, "tag", "--annotate", "--message=Release", "v1.1", hashes[3])
+    git(tmp_path, "tag", "nightly", hashes[5])
+    page = publish()
+    expect(page.locator(".verdict")).to_contain_text(f"Since {hashes[2][:8]} (before v1.1): 22.5% slower overall")
+    expect(page.locator(".answer")).to_contain_text(
+        f"v1.1 itself was not measured. {hashes[2][:8]}, 1 commit before"
+    )
+    expect(page.locator(".envs tbody tr")).to_have_text(
+        re.compile(r"^Maze-v0 \(size=9\)333k steps/s.*1\.50x slower$")
+    )
+    expect(page.locator(".envs .sparkline")).to_have_attribute("aria-label", "Its last 6 results")
+
+    page.get_by_role("link", name="Compare v1.1 with v1.0").click()
+    expect(page.locator(".cases .loss")).to_have_text("2.00x slower")
+    page.get_by_label("New commit").select_option("nightly")
+    expect(page.locator(".cases .loss")).to_have_text("3.00x slower")
+    expect(page.get_by_label("Old commit")).to_have_value("v1.0")
+    page.set_viewport_size({"width": 420, "height": 700})
+    visit(page, "history?case=maze.Step")
+    assert {"v1.0", "v1.1", "nightly"} <= {label for label, *_ in axis_labels(page)}
+
+    # A release of the newest commit is compared with the one before.
+    git(tmp_path, "tag", "v2.0", hashes[6])
+    expect(publish().locator(".verdict")).to_contain_text("(before v1.1):")
+
+
+def test_scripts_and_learning(publish, tmp_path):
+    def row(n):
+        steps = {
+            "result": [900, 5000][n],
+            "seeds": 12,
+            "stats_ci_99_a": [800, 5000][n],
+            "stats_ci_99_b": [1000, 5000][n],
+        }
+        printed = [paired(51089, level=51089, day=1 + n / 5), paired(200, 0, level=200)]
+        return {"learn": steps, "prints": printed, "run": paired(2.5, level=2.5)}
+
+    printed = {"rlperf_script": {"kind": "printed"}, "unit": "as printed", "higher_is_better": True}
+    attributes = {
+        "learn": {"unit": "steps", "gives_up_at": 5000},
+        "prints": printed | {"param_names": ["number"]},
+        "run": {"work_unit": "run"},
+    }
+    made_up.history(tmp_path, [row(0), row(1)], attributes=attributes)
+    cards = publish().locator(".card")
+    expected = [
+        r"5,000 steps.*5\.56x higher.*it gave up",
+        rf"{51089 * math.sqrt(1.2) // 1000:.0f},\d\d0 0\d+,\d+ to",
+        r"200 1equal",
+        r"2\.50 s",
+    ]
+    expect(cards).to_contain_text(list(map(re.compile, expected)))
