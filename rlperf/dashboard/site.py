@@ -1,10 +1,8 @@
 """Writes the dashboard beside asv's own pages.
 
-It opens straight from the disk too, where a browser loads neither JSON files nor modules. So data goes in
-plain scripts, and the modules go into the page itself, through an import map.
+Data goes in scripts and not JSON files, so that the site also opens straight from the disk.
 """
 
-import base64
 import dataclasses
 import functools
 import json
@@ -16,20 +14,11 @@ from typing import Any
 
 from rlperf.builds.publishing import log
 from rlperf.dashboard import chart_library, history
+from rlperf.dashboard.bundle import bundle
 from rlperf.dashboard.data import HistoryData
 from rlperf.history import changes
 
 _STATIC = Path(__file__).with_name("static")
-
-
-def _index() -> str:
-    addresses = {}
-    for path in sorted(_STATIC.rglob("*.js")):
-        name = f"rlperf/{path.relative_to(_STATIC).as_posix()}"
-        source = path.read_bytes() + f"//# sourceURL={name}".encode()
-        addresses[name] = f"data:text/javascript;base64,{base64.b64encode(source).decode()}"
-    page = (_STATIC / "index.html").read_text(encoding="utf-8")
-    return page.replace("IMPORT_MAP", json.dumps({"imports": addresses}))
 
 
 def build(conf: Any, range_spec: Any = None) -> None:
@@ -38,10 +27,11 @@ def build(conf: Any, range_spec: Any = None) -> None:
     numbers = {case: number for number, case in enumerate(cases)}
 
     (html / "index.html").rename(html / "asv.html")
-    (html / "index.html").write_text(_index(), encoding="utf-8")
+    shutil.copyfile(_STATIC / "index.html", html / "index.html")
     folder = html / "rlperf"
     (folder / "data").mkdir(parents=True)
     shutil.copyfile(_STATIC / "style.css", folder / "style.css")
+    (folder / "app.js").write_text(bundle(_STATIC / "app.js"), encoding="utf-8")
     if not (has_charts := chart_library.copy_to(folder)):
         log.warning(f"The site has tables but no charts. Run `{chart_library.INSTALL}` and publish again.")
 

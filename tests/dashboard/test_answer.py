@@ -31,9 +31,7 @@ def test_the_mean_is_geometric_and_its_interval_holds_the_truth(publish, tmp_pat
         answer = visit(page, view).locator(".answer")
         expect(answer).to_contain_text("faster overall; 20 cases got slower")
         expect(answer).to_contain_text("50 cases compared: 10 faster, 20 slower.")
-        found = re.search(
-            r"is (\S+)% faster \(99% interval: (\S+)% to (\S+)% faster", answer.inner_text()
-        )
+        found = re.search(r"is (\S+)% faster \(99% interval: (\S+)% to (\S+)% faster", answer.inner_text())
         mean, least, most = map(float, found.groups())
         assert mean == pytest.approx(truth, abs=0.3) and truth - 2 < least < truth < most < truth + 2
         groups = page.get_by_role("group", name="By group").locator("tbody tr")
@@ -102,7 +100,9 @@ def test_releases(publish, tmp_path):
     git(tmp_path, "tag", "--annotate", "--message=Release", "v1.1", hashes[3])
     git(tmp_path, "tag", "nightly", hashes[5])
     page = publish()
-    expect(page.locator(".verdict")).to_contain_text(f"Since {hashes[2][:8]} (before v1.1): 22.5% slower overall")
+    expect(page.locator(".verdict")).to_contain_text(
+        f"Since {hashes[2][:8]} (before v1.1): 22.5% slower overall"
+    )
     expect(page.locator(".answer")).to_contain_text(
         f"v1.1 itself was not measured. {hashes[2][:8]}, 1 commit before"
     )

@@ -256,7 +256,7 @@ def test_a_wrong_address_gets_a_message(page):
     expect(visit(page, "benchmarks?machine=test-machine/env-mlx0.1/Linux")).to_contain_text("287 cases")
 
 
-@pytest.mark.parametrize("lost", ["summary", "data/", "chart-library"])
+@pytest.mark.parametrize("lost", ["summary", "app", "data/", "chart-library"])
 def test_a_lost_file_gets_a_message(page, lost):
     page.route(re.compile(f"rlperf/{lost}"), lambda route: route.fulfill(status=404))
     expect(visit(page, "history?case=misc.Spin")).to_contain_text(re.compile(f"{lost}.*could not be loaded"))

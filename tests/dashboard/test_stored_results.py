@@ -60,13 +60,11 @@ def walk(page, addresses, selector):
 
 def chart_addresses(page, machine):
     """Of every chart, with every choice of its menus."""
-    return page.evaluate(
-        """async (id) => {
-            const [{ chartOptions, plottedCases }, { address }] = await Promise.all([import("rlperf/lines.js"), import("rlperf/address.js")]);
-            return [...new Set(plottedCases.map((one) => address("scaling", { id }, chartOptions(one))))];
-        }""",  # noqa: E501
-        machine,
-    )
+    script = """(id) => {
+        const { "lines.js": { chartOptions, plottedCases }, "address.js": { address } } = rlperfModules;
+        return [...new Set(plottedCases.map((one) => address("scaling", { id }, chartOptions(one))))];
+    }"""
+    return page.evaluate(script, machine)
 
 
 def figure(text):

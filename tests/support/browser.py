@@ -42,7 +42,7 @@ def opened(browser, url):
 
 
 def loaded(page):
-    page.locator("main[aria-busy=false], main > [role=alert]").wait_for()
+    page.locator("main[aria-busy=false], #lost:visible").wait_for()
     return page.locator("main")
 
 

@@ -1,6 +1,6 @@
 // A page's state lives in its address, so that any view can be shared. The reader's place in it lives in the browser's history.
 
-import { site } from "rlperf/model.js";
+import { site } from "./model.js";
 
 export function address(view, machine, options = {}) {
   const pairs = Object.entries({ ...options, machine: machine?.id }).filter(([, value]) => value || value === 0);

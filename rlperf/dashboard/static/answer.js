@@ -1,10 +1,10 @@
 // The overall answer of a comparison, in words and as a table by group.
 
-import { address } from "rlperf/address.js";
-import { overall } from "rlperf/comparison.js";
-import { amount, el, link, listed, soft } from "rlperf/dom.js";
-import { factorText, lossOrGain, plural, sizeTexts } from "rlperf/format.js";
-import { caseLink, commitLink, table } from "rlperf/widgets.js";
+import { address } from "./address.js";
+import { overall } from "./comparison.js";
+import { amount, el, link, listed, soft } from "./dom.js";
+import { factorText, lossOrGain, plural, sizeTexts } from "./format.js";
+import { caseLink, commitLink, table } from "./widgets.js";
 
 const A_TIME = { benchmark: { is_speed: true, higher_is_better: false } };
 const speedText = (ratio) => (ratio === 1 ? "0%" : sizeTexts({ ratio, one: A_TIME })[0]);

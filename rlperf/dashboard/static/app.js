@@ -1,22 +1,25 @@
 // From the address to the page.
 
-import { address, currentAddress, rememberPlace, returnTo } from "rlperf/address.js";
-import { discardCharts } from "rlperf/chart.js";
-import { el, heading, link, notice } from "rlperf/dom.js";
-import { Problem, findMachine, site } from "rlperf/model.js";
-import benchmarks from "rlperf/pages/benchmarks.js";
-import compare from "rlperf/pages/compare.js";
-import caseHistory from "rlperf/pages/history.js";
-import overview from "rlperf/pages/overview.js";
-import scaling from "rlperf/pages/scaling.js";
-import { explainTerms } from "rlperf/terms.js";
+import { address, currentAddress, rememberPlace, returnTo } from "./address.js";
+import { discardCharts } from "./chart.js";
+import { el, heading, link, notice } from "./dom.js";
+import { lost } from "./loading.js";
+import { Problem, findMachine, site } from "./model.js";
+import { benchmarks } from "./pages/benchmarks.js";
+import { compare } from "./pages/compare.js";
+import { caseHistory } from "./pages/history.js";
+import { overview } from "./pages/overview.js";
+import { scaling } from "./pages/scaling.js";
+import { explainTerms } from "./terms.js";
 
 const PAGES = new Map(Object.entries({ overview, compare, scaling, benchmarks, history: caseHistory }));
 const TABS = { overview: "Overview", compare: "Compare", scaling: "Scaling", benchmarks: "Benchmarks" };
+const project = site.project ?? document.title;
 const [main, loading] = [document.querySelector("main"), document.querySelector("#loading")];
 
 async function contentOf(state) {
   try {
+    if (site.isLost) throw lost("summary");
     if (!PAGES.has(state.view)) throw new Problem(`There is no page “${state.view}”.`);
     if (!site.machines.length) return [heading("No results"), notice("There are no results yet. Run asv run, then asv publish.")];
     state.machine = state.options.machine ? findMachine(state.options.machine) : site.machines[0];
@@ -60,7 +63,7 @@ async function render() {
   else main.replaceChildren(page);
   setLoading(false);
   explainTerms();
-  document.title = `${main.querySelector("h2").textContent} · ${site.project}`;
+  document.title = `${main.querySelector("h2").textContent} · ${project}`;
   if (shownView && !twin) main.querySelector("h2").focus({ preventScroll: true });
   if (place) returnTo(place);
   else if (!twin) scrollTo(0, 0);
@@ -77,5 +80,5 @@ addEventListener("scroll", () => {
 });
 addEventListener("hashchange", render);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => document.querySelector(".chart") && render());
-document.querySelector("h1").textContent = site.project;
+document.querySelector("h1").textContent = project;
 render();

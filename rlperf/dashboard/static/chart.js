@@ -1,10 +1,10 @@
 // Charts. They answer only to pointing and clicking, so a swipe scrolls the page; a table always has their figures.
 
-import { address, amend } from "rlperf/address.js";
-import { el, notice } from "rlperf/dom.js";
-import { amountText, axisTitle, intervalText, shownEnds, shownValue, valueText } from "rlperf/format.js";
-import { loadScript } from "rlperf/loading.js";
-import { site } from "rlperf/model.js";
+import { address, amend } from "./address.js";
+import { el, notice } from "./dom.js";
+import { amountText, axisTitle, intervalText, shownEnds, shownValue, valueText } from "./format.js";
+import { loadScript } from "./loading.js";
+import { site } from "./model.js";
 
 export const COLOURS = 10; // --line-0 and on, in style.css
 export const SHAPES = ["circle", "rect", "triangle", "rectRot"];

@@ -1,7 +1,7 @@
 // The statistics of comparing two commits or machines. docs/statistics.md gives the method.
 
-import { isLoss } from "rlperf/format.js";
-import { allCases, site } from "rlperf/model.js";
+import { isLoss } from "./format.js";
+import { allCases, site } from "./model.js";
 
 // Within a series, the error of its level cancels. Between machines, nothing does.
 const endsOf = (figure, across) => (across ? [Math.min(figure.low, figure.noiseLow), Math.max(figure.high, figure.noiseHigh)] : [figure.noiseLow, figure.noiseHigh]);

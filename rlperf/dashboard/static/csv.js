@@ -1,8 +1,8 @@
 // Downloads for a spreadsheet: a column for each parameter, and a row's figures in one unit.
 
-import { el } from "rlperf/dom.js";
-import { dateText, figureNotes, shownEnds, shownUnit, shownValue } from "rlperf/format.js";
-import { site } from "rlperf/model.js";
+import { el } from "./dom.js";
+import { dateText, figureNotes, shownEnds, shownUnit, shownValue } from "./format.js";
+import { site } from "./model.js";
 
 function csvText(rows) {
   const cell = (value) => {

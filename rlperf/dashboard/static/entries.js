@@ -1,11 +1,11 @@
 // The list of changes.
 
-import { address } from "rlperf/address.js";
-import { csvButton } from "rlperf/csv.js";
-import { amount, aside, el, link, listed, notice, soft } from "rlperf/dom.js";
-import { dateText, directionText, factorText, isLoss, lossOrGain, packageText, plural, sizeTexts } from "rlperf/format.js";
-import { caseNamed, site } from "rlperf/model.js";
-import { caseLink, commitLink, controls, packagesNote } from "rlperf/widgets.js";
+import { address } from "./address.js";
+import { csvButton } from "./csv.js";
+import { amount, aside, el, link, listed, notice, soft } from "./dom.js";
+import { dateText, directionText, factorText, isLoss, lossOrGain, packageText, plural, sizeTexts } from "./format.js";
+import { caseNamed, site } from "./model.js";
+import { caseLink, commitLink, controls, packagesNote } from "./widgets.js";
 
 const MOST_ENTRIES = 40;
 const MOST_OPEN_CASES = 10;

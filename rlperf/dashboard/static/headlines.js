@@ -1,12 +1,12 @@
 // The front page's table of envs, and its other headline cases.
 
-import { historyAddress } from "rlperf/address.js";
-import { compareFigures } from "rlperf/comparison.js";
-import { amount, el, link } from "rlperf/dom.js";
-import { factorText, figureNotes, intervalText, lossOrGain, shownValue, sizeTexts, valueText } from "rlperf/format.js";
-import { lineName, sizeOf, sizeText } from "rlperf/lines.js";
-import { allCases, figuresIn } from "rlperf/model.js";
-import { table } from "rlperf/widgets.js";
+import { historyAddress } from "./address.js";
+import { compareFigures } from "./comparison.js";
+import { amount, el, link } from "./dom.js";
+import { factorText, figureNotes, intervalText, lossOrGain, shownValue, sizeTexts, valueText } from "./format.js";
+import { lineName, sizeOf, sizeText } from "./lines.js";
+import { allCases, figuresIn } from "./model.js";
+import { table } from "./widgets.js";
 
 const OPERATIONS = ["step", "reset", "init", "render", "vector step"];
 const LEAST_SPAN = 0.3; // of a sparkline, as a share of its values, so that noise looks small

@@ -1,7 +1,7 @@
 // The lines of a scaling chart: each way of doing the work is one.
 
-import { COLOURS, SHAPES } from "rlperf/chart.js";
-import { allCases, site } from "rlperf/model.js";
+import { COLOURS, SHAPES } from "./chart.js";
+import { allCases, site } from "./model.js";
 
 const LINE_PARAMS = ["device", "form", "kind", "format", "transport", "codec"];
 

@@ -1,6 +1,8 @@
 // The files that a page loads when it needs them.
 
-import { Problem, edition, figuresIn, missingIn } from "rlperf/model.js";
+import { Problem, edition, figuresIn, missingIn } from "./model.js";
+
+export const lost = (name) => new Problem(`rlperf/${name}.js could not be loaded. Reload the page, or run asv publish again.`);
 
 const scripts = new Map();
 
@@ -8,7 +10,7 @@ export function loadScript(name) {
   const loading = (onload, reject) => {
     const onerror = () => {
       scripts.delete(name);
-      reject(new Problem(`rlperf/${name}.js could not be loaded. Reload the page, or run asv publish again.`));
+      reject(lost(name));
     };
     document.head.append(Object.assign(document.createElement("script"), { src: `rlperf/${name}.js?${edition}`, onload, onerror }));
   };

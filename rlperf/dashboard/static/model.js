@@ -1,6 +1,8 @@
 // The site's data: its cases, machines, commits and figures.
 
-export const { edition, data: site } = rlperfData.summary;
+// If the summary is lost, the page says so, and shows nothing else.
+export const site = rlperfData.summary?.data ?? { benchmarks: [], machines: [], isLost: true };
+export const edition = rlperfData.summary?.edition;
 
 // What the reader is told in place of a page.
 export class Problem extends Error {}

@@ -1,6 +1,6 @@
 // Each page explains the terms that it uses.
 
-import { el } from "rlperf/dom.js";
+import { el } from "./dom.js";
 
 const TERMS = [
   ["fused", "the whole operation runs as one hand-written kernel."],

@@ -1,10 +1,10 @@
 // The pieces that several pages have.
 
-import { address, amend, commitAddress, historyAddress, rememberPlace } from "rlperf/address.js";
-import { amount, el, link } from "rlperf/dom.js";
-import { intervalText, packageText, valueText } from "rlperf/format.js";
-import { site } from "rlperf/model.js";
-import { explainTerms, termsIn } from "rlperf/terms.js";
+import { address, amend, commitAddress, historyAddress, rememberPlace } from "./address.js";
+import { amount, el, link } from "./dom.js";
+import { intervalText, packageText, valueText } from "./format.js";
+import { site } from "./model.js";
+import { explainTerms, termsIn } from "./terms.js";
 
 export const controls = (...children) => el("div", { className: "controls" }, children);
 export const commitLink = (machine, commit) => [link(commitAddress(machine, commit), el("code", { className: "figure" }, commit.short)), commit.tags.map((name) => [" ", el("b", { className: "tag" }, name)])];

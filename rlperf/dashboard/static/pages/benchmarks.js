@@ -1,14 +1,14 @@
 // The index of benchmarks, one benchmark's cases, and search.
 
-import { address, historyAddress } from "rlperf/address.js";
-import { csvButton, latestRow } from "rlperf/csv.js";
-import { amount, aside, el, heading, link, notice, present } from "rlperf/dom.js";
-import { figureNotes, plural, timeText } from "rlperf/format.js";
-import { chartOptions, plottedCases } from "rlperf/lines.js";
-import { Problem, allCases, site } from "rlperf/model.js";
-import { PARTIAL, search } from "rlperf/search.js";
-import { termsPlace } from "rlperf/terms.js";
-import { caseLink, commitLink, controls, machineChooser, result, searchBox, table } from "rlperf/widgets.js";
+import { address, historyAddress } from "../address.js";
+import { csvButton, latestRow } from "../csv.js";
+import { amount, aside, el, heading, link, notice, present } from "../dom.js";
+import { figureNotes, plural, timeText } from "../format.js";
+import { chartOptions, plottedCases } from "../lines.js";
+import { Problem, allCases, site } from "../model.js";
+import { PARTIAL, search } from "../search.js";
+import { termsPlace } from "../terms.js";
+import { caseLink, commitLink, controls, machineChooser, result, searchBox, table } from "../widgets.js";
 
 function benchmarkIndex(machine) {
   const item = ({ cases, name, summary }) => {
@@ -40,7 +40,7 @@ function chartLink(machine, benchmark) {
   return one && link(address("scaling", machine, chartOptions(one)), "Its scaling chart");
 }
 
-export default function benchmarks(state) {
+export function benchmarks(state) {
   const { machine, options } = state;
   const chosen = options.name && site.benchmarks.find((benchmark) => [benchmark.name, benchmark.asv_name].includes(options.name));
   if (options.name && !chosen) throw new Problem(`This suite has no benchmark “${options.name}”. It may have been renamed or removed.`);

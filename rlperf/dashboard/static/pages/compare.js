@@ -1,17 +1,17 @@
 // Two commits, releases or machines: the overall answer, and then case by case.
 
-import { address } from "rlperf/address.js";
-import { answer, groupTable, releasesLink, revisionText, standIn } from "rlperf/answer.js";
-import { changedPackages, compareCommits } from "rlperf/comparison.js";
-import { csvButton } from "rlperf/csv.js";
-import { amount, aside, el, heading, notice, present, soft } from "rlperf/dom.js";
-import { entriesOf, outputText } from "rlperf/entries.js";
-import { figureNotes, isLoss, lossOrGain, plural, shortened, sizeTexts, storedUnit, valueText } from "rlperf/format.js";
-import { loadCommit } from "rlperf/loading.js";
-import { Problem, findMachine, findRevision, revisionOf, site } from "rlperf/model.js";
-import { PARTIAL, search } from "rlperf/search.js";
-import { termsPlace } from "rlperf/terms.js";
-import { caseLink, chooser, controls, machineChoices, packagesNote, searchBox, table } from "rlperf/widgets.js";
+import { address } from "../address.js";
+import { answer, groupTable, releasesLink, revisionText, standIn } from "../answer.js";
+import { changedPackages, compareCommits } from "../comparison.js";
+import { csvButton } from "../csv.js";
+import { amount, aside, el, heading, notice, present, soft } from "../dom.js";
+import { entriesOf, outputText } from "../entries.js";
+import { figureNotes, isLoss, lossOrGain, plural, shortened, sizeTexts, storedUnit, valueText } from "../format.js";
+import { loadCommit } from "../loading.js";
+import { Problem, findMachine, findRevision, revisionOf, site } from "../model.js";
+import { PARTIAL, search } from "../search.js";
+import { termsPlace } from "../terms.js";
+import { caseLink, chooser, controls, machineChoices, packagesNote, searchBox, table } from "../widgets.js";
 
 // A commit that only another machine has measured stays in the address, and `otherwise` is shown in its place.
 function sideOf(machine, wanted, otherwise) {
@@ -104,7 +104,7 @@ function caseList(state, sides, rows, to) {
   ];
 }
 
-export default async function compare(state) {
+export async function compare(state) {
   const { options, machine } = state;
   const sides = chosenSides(state);
   const [old, now] = sides;

@@ -1,16 +1,16 @@
 // One case's history.
 
-import { address, commitAddress } from "rlperf/address.js";
-import { chart, chartPoint, hidingIn, labelledAxis } from "rlperf/chart.js";
-import { csvButton, figureRow } from "rlperf/csv.js";
-import { amount, aside, el, heading, link, listed, notice, soft } from "rlperf/dom.js";
-import { changeNotes, changeSize, entriesOf, entryTitle, outputText } from "rlperf/entries.js";
-import { dateText, figureNotes, packageText, shortened, shownEnds } from "rlperf/format.js";
-import { chartOptions, plottedCases } from "rlperf/lines.js";
-import { loadCase, loadScript } from "rlperf/loading.js";
-import { Problem, allCases, site } from "rlperf/model.js";
-import { termsPlace } from "rlperf/terms.js";
-import { chooser, commitLink, controls, machineChooser, result, table } from "rlperf/widgets.js";
+import { address, commitAddress } from "../address.js";
+import { chart, chartPoint, hidingIn, labelledAxis } from "../chart.js";
+import { csvButton, figureRow } from "../csv.js";
+import { amount, aside, el, heading, link, listed, notice, soft } from "../dom.js";
+import { changeNotes, changeSize, entriesOf, entryTitle, outputText } from "../entries.js";
+import { dateText, figureNotes, packageText, shortened, shownEnds } from "../format.js";
+import { chartOptions, plottedCases } from "../lines.js";
+import { loadCase, loadScript } from "../loading.js";
+import { Problem, allCases, site } from "../model.js";
+import { termsPlace } from "../terms.js";
+import { chooser, commitLink, controls, machineChooser, result, table } from "../widgets.js";
 
 const SPANS = [20, 100, 500];
 
@@ -79,7 +79,7 @@ function changeItems(machine, entries) {
   ].map((what) => el("li", {}, el("div", {}, entryTitle(machine, entry)), what)));
 }
 
-export default async function caseHistory(state) {
+export async function caseHistory(state) {
   const { machine, options } = state;
   const one = allCases.find((candidate) => candidate.name === options.case);
   if (!one) throw new Problem(`This suite has no such case as “${options.case ?? ""}”. It may have been renamed or removed.`);

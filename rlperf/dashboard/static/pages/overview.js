@@ -1,16 +1,16 @@
 // The front page: for each machine, the overall answer, the envs, and what changed.
 
-import { address } from "rlperf/address.js";
-import { answer, groupTable, releasesLink, revisionText, standIn } from "rlperf/answer.js";
-import { compareCommits } from "rlperf/comparison.js";
-import { el, heading, link, listed, notice, soft } from "rlperf/dom.js";
-import { changeList } from "rlperf/entries.js";
-import { dateText, plural } from "rlperf/format.js";
-import { envTable, headlineCards } from "rlperf/headlines.js";
-import { loadCommit } from "rlperf/loading.js";
-import { caseNamed, findRevision, revisionOf, settingsOf, site } from "rlperf/model.js";
-import { termsPlace } from "rlperf/terms.js";
-import { caseLink, chooser, commitLink, controls, machineChoices } from "rlperf/widgets.js";
+import { address } from "../address.js";
+import { answer, groupTable, releasesLink, revisionText, standIn } from "../answer.js";
+import { compareCommits } from "../comparison.js";
+import { el, heading, link, listed, notice, soft } from "../dom.js";
+import { changeList } from "../entries.js";
+import { dateText, plural } from "../format.js";
+import { envTable, headlineCards } from "../headlines.js";
+import { loadCommit } from "../loading.js";
+import { caseNamed, findRevision, revisionOf, settingsOf, site } from "../model.js";
+import { termsPlace } from "../terms.js";
+import { caseLink, chooser, commitLink, controls, machineChoices } from "../widgets.js";
 
 const MOST_FAILURES = 3;
 
@@ -50,7 +50,7 @@ async function machineSection(machine, options) {
   );
 }
 
-export default async function overview({ options, machine }) {
+export async function overview({ options, machine }) {
   const shown = options.machine ? [machine] : site.machines;
   const choices = [["", "All machines"], ...machineChoices()];
   return [

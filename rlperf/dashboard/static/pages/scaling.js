@@ -1,14 +1,14 @@
 // Rates over env counts and sizes, with each way of doing the work as a line.
 
-import { address, historyAddress } from "rlperf/address.js";
-import { chart, chartPoint, hidingIn, labelledAxis } from "rlperf/chart.js";
-import { csvButton, latestRow } from "rlperf/csv.js";
-import { amount, el, heading, link, listed, notice, soft } from "rlperf/dom.js";
-import { intervalText, shownValue, valueText } from "rlperf/format.js";
-import { crossovers, facetsOf, lineName, linePoints, lineStyles, plottedCases, sizeText } from "rlperf/lines.js";
-import { Problem } from "rlperf/model.js";
-import { termsPlace } from "rlperf/terms.js";
-import { chooser, commitLink, controls, machineChooser, table } from "rlperf/widgets.js";
+import { address, historyAddress } from "../address.js";
+import { chart, chartPoint, hidingIn, labelledAxis } from "../chart.js";
+import { csvButton, latestRow } from "../csv.js";
+import { amount, el, heading, link, listed, notice, soft } from "../dom.js";
+import { intervalText, shownValue, valueText } from "../format.js";
+import { crossovers, facetsOf, lineName, linePoints, lineStyles, plottedCases, sizeText } from "../lines.js";
+import { Problem } from "../model.js";
+import { termsPlace } from "../terms.js";
+import { chooser, commitLink, controls, machineChooser, table } from "../widgets.js";
 
 // Round values for a logarithmic axis, as many as suit its span.
 function roundTicks(axis, unit) {
@@ -62,7 +62,7 @@ function chosenFacets(family, options) {
   return { facets, chosen };
 }
 
-export default function scaling(state) {
+export function scaling(state) {
   const { machine, options } = state;
   const titles = [...new Set(plottedCases.map((one) => one.benchmark.chart))].sort();
   if (!titles.length) return [heading("Scaling"), notice("No benchmark in this suite runs over sizes or env counts.")];
