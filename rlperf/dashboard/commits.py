@@ -48,14 +48,14 @@ class Log:
             return []
 
     def tags(self, branch: str) -> list[Tag]:
-        """Those on its first parents, the oldest first."""
+        """Those on its first parents, the oldest first. On one commit, v1.0 comes after v1.0rc1."""
         positions = {commit: position for position, commit in enumerate(self.branches[branch])}
         # An annotated tag is an object of its own, and the last field is its commit.
         fields = "--format=%(refname:lstrip=2) %(objectname) %(*objectname)"
         lines = self._git("for-each-ref", "--sort=version:refname", fields, "refs/tags").splitlines()
         named = ((name, objects[-1]) for name, *objects in map(str.split, lines))
         found = (Tag(name, positions[commit]) for name, commit in named if commit in positions)
-        return sorted(found, key=lambda tag: tag.position)
+        return sorted(found, key=lambda tag: (tag.position, -len(tag.name)))
 
     def positions(self, branch: str, dates: dict[str, int]) -> dict[str, int]:
         """Where on a branch each of the measured commits lies. Neighbours differ by one."""

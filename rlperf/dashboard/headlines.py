@@ -1,11 +1,11 @@
 """The cases that the front page leads with: those in the table of envs, and the other headline cases."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from rlperf.dashboard.suite import Suite
+from rlperf.dashboard.suite import Suite, shortened
 from rlperf.history.series import CaseKey
 
 _OPERATIONS = {"step": "step", "reset": "reset", "init": "init", "frame": "render"}  # by work unit
@@ -19,13 +19,6 @@ class EnvCase(NamedTuple):
     has_rivals: bool  # it is the fastest of several
 
 
-def _short_names(envs: list[str]) -> dict[str, str]:
-    """Without the module or file, where that tells no two apart."""
-    short = {env: re.sub(r"^[^(]*:", "", env) for env in envs}
-    counts = Counter(short.values())
-    return {env: name if name and counts[name] == 1 else env for env, name in short.items()}
-
-
 def env_cases(suite: Suite, times: Mapping[CaseKey, float], missing: Container[CaseKey]) -> list[EnvCase]:
     """For each env and operation, the fastest case that still runs. `times` has the latest results."""
     rivals = defaultdict(list)
@@ -35,7 +28,9 @@ def env_cases(suite: Suite, times: Mapping[CaseKey, float], missing: Container[C
             if (env := params.get("env", benchmark.env)) and (case in times or case in missing):
                 is_vector = operation == "step" and "num_envs" in params
                 rivals[env, "vector step" if is_vector else operation].append(case)
-    names = _short_names([env for env, _ in rivals])
+    envs = list(dict.fromkeys(env for env, _ in rivals))
+    without_file = shortened(envs, lambda env: re.sub(r"^[^(]*:(?=.)", "", env))
+    names = dict(zip(envs, without_file, strict=True))
     return [
         EnvCase(
             names[env],

@@ -9,6 +9,8 @@ from rlperf.builds.publishing import stored_suite
 from rlperf.dashboard.commits import Log
 from rlperf.dashboard.suite import Suite, describe
 from rlperf.history import results, series
+from rlperf.history.records import Failed
+from rlperf.paired.cases import has_given_up
 
 
 @dataclass
@@ -32,10 +34,15 @@ class Loaded:
     off_branch: int  # measured commits that no branch has
 
 
-def _of_todays_cases(run: series.Run, cases: set[series.CaseKey]) -> series.Run:
+def _as_shown(run: series.Run, suite: Suite, cases: set[series.CaseKey]) -> series.Run:
+    """With today's cases only. One that gave up has only a bound for a value, and counts as failed too."""
     for found in run.points, run.missing:
         for case in found.keys() - cases:
             del found[case]
+    for case, point in run.points.items():
+        benchmark = suite[case[0]]
+        if has_given_up(point.value, benchmark.gives_up_at, benchmark.higher_is_better):
+            run.missing.setdefault(case, Failed("it gave up before it reached its goal"))
     return run
 
 
@@ -51,7 +58,7 @@ def load(conf: Any, range_spec: Any = None) -> Loaded:
         except ValueError:
             file = None
         if file and file.header.params.get("machine") == path.parent.name:
-            runs.append(_of_todays_cases(series.summarise(file, benchmarks, conf.project), cases))
+            runs.append(_as_shown(series.summarise(file, benchmarks, conf.project), suite, cases))
         else:
             unread.append(path.relative_to(results_dir).as_posix())
 

@@ -5,7 +5,8 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,12 @@ def _plain(spelled: str) -> str:
     return value if isinstance(value, str) else spelled
 
 
+def shortened(names: list[str], shorten: Callable[[str], str]) -> list[str]:
+    """Those that would no longer differ stay as they are."""
+    counts = Counter(map(shorten, names))
+    return [shorten(name) if counts[shorten(name)] == 1 else name for name in names]
+
+
 def _summary(benchmark: Mapping[str, Any]) -> str:
     """What it measures, in a line. For a plain asv benchmark, that is its docstring's first."""
     if line := benchmark.get("summary") or benchmark.get("pretty_name"):
@@ -94,7 +101,7 @@ def _env(benchmark: Mapping[str, Any], folder: Path) -> str | None:
     return f"{env} ({settings})" if settings else env
 
 
-def _described(name: str, benchmark: Mapping[str, Any], folder: Path) -> Benchmark:
+def _described(name: str, short_name: str, benchmark: Mapping[str, Any], folder: Path) -> Benchmark:
     unit, work_unit = str(benchmark.get("unit", "")), str(benchmark.get("work_unit", "call"))
     is_higher, limit, headline = (
         higher_is_better(benchmark),
@@ -103,11 +110,11 @@ def _described(name: str, benchmark: Mapping[str, Any], folder: Path) -> Benchma
     )
     is_time = unit == "seconds" and not is_higher
     return Benchmark(
-        name.removesuffix(".track_time").removesuffix(".track_bytes"),
+        short_name,
         name,
         _summary(benchmark),
         benchmark["param_names"],
-        [list(map(_plain, values)) for values in benchmark["params"]],
+        [shortened(values, _plain) for values in benchmark["params"]],
         benchmark["params"],
         unit=work_unit if is_time else unit,
         higher_is_better=is_higher,
@@ -127,4 +134,9 @@ def _described(name: str, benchmark: Mapping[str, Any], folder: Path) -> Benchma
 
 def describe(benchmarks: Mapping[str, Mapping[str, Any]], folder: Path) -> Suite:
     """From benchmarks.json, and the benchmarks' folder."""
-    return {name: _described(name, benchmark, folder) for name, benchmark in benchmarks.items()}
+    names = list(benchmarks)
+    short_names = shortened(names, lambda name: re.sub(r"\.track_(time|bytes)$", "", name))
+    return {
+        name: _described(name, short, benchmarks[name], folder)
+        for name, short in zip(names, short_names, strict=True)
+    }

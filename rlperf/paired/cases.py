@@ -21,6 +21,10 @@ def case_name(benchmark: str, params: tuple[str, ...]) -> str:
     return f"{benchmark}({', '.join(params)})" if params else benchmark
 
 
+def has_given_up(value: float, limit: float | None, higher_is_better: bool) -> bool:
+    return limit is not None and (value <= limit if higher_is_better else value >= limit)
+
+
 @dataclass(frozen=True)
 class Case:
     benchmark: str
@@ -63,8 +67,7 @@ class Case:
         return not _is_source_hash(self.version)
 
     def has_given_up(self, value: float) -> bool:
-        limit = self.gives_up_at
-        return limit is not None and (value <= limit if self.higher_is_better else value >= limit)
+        return has_given_up(value, self.gives_up_at, self.higher_is_better)
 
     def is_in(self, module: str) -> bool:
         """A benchmark's name starts with that of its module, less the suite's own package."""

@@ -64,8 +64,10 @@ def _from_recordings(base: Side, head: Side, case: Case) -> Output:
     firsts = old, new = first_recording(base, case), first_recording(head, case)
     if failure := next((one.error for one in firsts if one.error and not one.count), None):
         return Output(note=f"its output could not be compared: {failure}")
-    if old.source != new.source or not (old.count or new.count):
+    if not (old.count or new.count):
         return Output()
+    if old.source != new.source:
+        return Output(note="its output could not be compared, since the two sides give it in different ways")
     if not (old.count and new.count):
         empty = "head" if old.count else "base"
         return Output(DIFFERS, 1, new.unit, f"the call returns a value on one side, and none at {empty}")

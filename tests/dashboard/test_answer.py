@@ -98,6 +98,7 @@ def test_releases(publish, tmp_path):
     write(tmp_path, {"benchmarks/maze.py": "ENV = 'envs/maze.py:Maze-v0'\nKWARGS = {'size': 9}"})
     git(tmp_path, "tag", "v1.0", hashes[1])
     git(tmp_path, "tag", "--annotate", "--message=Release", "v1.1", hashes[3])
+    git(tmp_path, "tag", "v1.1rc1", hashes[3])
     git(tmp_path, "tag", "nightly", hashes[5])
     page = publish()
     expect(page.locator(".verdict")).to_contain_text(
@@ -143,11 +144,42 @@ def test_scripts_and_learning(publish, tmp_path):
         "run": {"work_unit": "run"},
     }
     made_up.history(tmp_path, [row(0), row(1)], attributes=attributes)
-    cards = publish().locator(".card")
+    page = publish()
+    expect(page.locator(".failures")).to_contain_text("it gave up")
+    cards = page.locator(".card")
     expected = [
-        r"5,000 steps.*5\.56x higher.*it gave up",
+        r"failed5,000 steps5\.56x higher",
         rf"{51089 * math.sqrt(1.2) // 1000:.0f},\d\d0 0\d+,\d+ to",
         r"200 1equal",
         r"2\.50 s",
     ]
     expect(cards).to_contain_text(list(map(re.compile, expected)))
+
+
+def test_the_answer_names_a_backfill_and_its_packages(publish, tmp_path):
+    hashes = made_up.history(tmp_path, [None, {"step": paired(1e-6)}])
+    for path in tmp_path.glob("results/*/*-env.json"):
+        path.unlink()
+    for n, (mlx, time) in enumerate([("9.9", 3e-6), ("1.0", 1e-6)]):
+        file = made_up.pinned(made_up.result_file(hashes[n], {"step": {(): paired(time)}}), mlx=mlx)
+        file.backfill, file.lineage = not n, "one"
+        made_up.store(tmp_path / "results", file)
+    expect(publish().locator(".answer")).to_contain_text(f"mlx 9.9 → 1.0 {hashes[0][:8]} is a backfill")
+
+
+def test_names_that_look_alike_stay_apart(publish, tmp_path):
+    grid = {"machine": ["1", 1], "n": [1, 2]}
+    suite = {
+        name: made_up.benchmark(name, grid, chart=name, axis="n")
+        for name in ("a.track_time", "a.track_bytes")
+    }
+    values = {
+        name: {case: paired(1e-6 * (1 + k + 4 * at)) for k, case in enumerate(made_up.cases(grid))}
+        for at, name in enumerate(suite)
+    }
+    made_up.store(tmp_path / "results", made_up.result_file(made_up.repository(tmp_path, "a")[0], values))
+    made_up.configure(tmp_path, suite)
+    page = publish()
+    assert len(set(visit(page, "benchmarks?q=a.track").locator("td:first-child").all_inner_texts())) == 8
+    visit(page, "scaling?chart=a.track_time").get_by_label("machine").select_option(index=1)
+    expect(page.locator("tbody")).to_contain_text("333k steps/s")

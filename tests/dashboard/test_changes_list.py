@@ -87,7 +87,9 @@ def test_changed_outputs_accepted_slowdowns_and_failures_are_on_every_page(publi
     )
     expect(page.locator("div.change", has_text="accepted")).to_contain_text(["2.00x slower"])
     expect(page.locator(".failures")).to_contain_text(f"render at {hashes[5][:8]}: {FAILED['error']}")
-    expect(page.locator(".verdict")).to_contain_text("2 cases got slower, and 1 case failed")
+    expect(page.locator(".verdict")).to_contain_text(
+        "2 cases got slower, and 1 case failed; an output changed"
+    )
     expect(page.locator(".card", has_text="render")).to_contain_text(
         re.compile(f"failed.*as of {hashes[3][:8]}")
     )

@@ -94,6 +94,34 @@ def test_once_closed_it_reopens_only_for_a_new_loss(github):
     assert github.track("111122244").body.count("| step |") == 1
 
 
+def test_a_loss_that_comes_back_reopens_it_unless_somebody_closed_it(github):
+    github.track("1112")
+    assert github.track("111211").state == "closed"
+    assert github.track("1112222").state == "open"
+
+
+@pytest.mark.parametrize(
+    ("reported", "then", "state"),
+    [
+        ("1112", "11112", "closed"),  # it has moved by a commit
+        ("11...4", "112244", "closed"),  # its range holds two
+        ("...3336", "1133336", "open"),  # a backfill shows an older one
+        ("1112.", "11128", "open"),  # a job had ended early
+        ("1112", "11199", "open"),  # it is far larger
+    ],
+)
+def test_which_losses_have_been_reported(github, reported, then, state):
+    github.track(reported)
+    github.edit(state="closed")
+    assert github.track(then).state == state
+
+
+def test_a_rewritten_history_hides_no_loss(github):
+    github.track("1111112")
+    github.edit(state="closed")
+    assert github.track("1114", subjects="abcd").state == "open"
+
+
 def test_an_accepted_loss_opens_nothing_unless_it_is_larger(github):
     subjects = [*"abc", "Check\n\nAccept-slowdown: step 2.5x safety"]
     assert github.track("1112", subjects=subjects) is None

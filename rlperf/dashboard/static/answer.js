@@ -1,10 +1,10 @@
 // The overall answer of a comparison, in words and as a table by group.
 
 import { address } from "./address.js";
-import { overall } from "./comparison.js";
+import { changedPackages, overall } from "./comparison.js";
 import { amount, el, link, listed, soft } from "./dom.js";
 import { factorText, lossOrGain, plural, sizeTexts } from "./format.js";
-import { caseLink, commitLink, table } from "./widgets.js";
+import { caseLink, commitLink, packagesNote, table } from "./widgets.js";
 
 const A_TIME = { benchmark: { is_speed: true, higher_is_better: false } };
 const speedText = (ratio) => (ratio === 1 ? "0%" : sizeTexts({ ratio, one: A_TIME })[0]);
@@ -24,16 +24,17 @@ function tally({ faster, slower, better, worse, failed, mean, compared }) {
 }
 
 // It has to be true when read alone, so it names the losses and the gaps that a mean would hide.
-function verdict({ mean, compared, notCompared, slower, worse, failed }) {
-  const speed = !mean ? `no ${compared ? "speed" : "case"} could be compared` : isClear(mean) ? [meanText(mean), " overall"] : `overall speed is between ${speedText(mean.high)} and ${speedText(mean.low)}`;
-  const scope = mean && notCompared > mean.cases && `, in the ${plural(mean.cases, "speed")} that could be compared`;
+function verdict({ mean, compared, notCompared, slower, worse, failed, outputs }) {
+  const speed = !mean ? (compared ? "there is no mean speed" : "no case could be compared") : isClear(mean) ? [meanText(mean), " overall"] : `overall speed is between ${speedText(mean.high)} and ${speedText(mean.low)}`;
+  const scope = mean && notCompared > 0 && `, in the ${plural(mean.cases, "speed")} that could be compared`;
   const losses = [slower + worse > 0 && `${plural(slower + worse, "case")} got ${worse ? "worse" : "slower"}`, failed > 0 && `${plural(failed, "case")} failed`].filter(Boolean);
-  return [speed, scope, losses.length > 0 && ["; ", el("span", { className: "loss" }, losses.join(", and "))]];
+  return [speed, scope, losses.length > 0 && ["; ", el("span", { className: "loss" }, losses.join(", and "))], outputs > 0 && "; an output changed"];
 }
 
-// `lead` says what is compared, and `more` ends the box.
-export function answer(machine, lead, rows, ...more) {
-  const all = overall(rows);
+// `sides` are the two loaded commits, `lead` says what they are, and `more` ends the box.
+export function answer(sides, lead, rows, ...more) {
+  const [all, { machine }] = [overall(rows), sides[1]];
+  const backfills = ["old", "now"].map((side) => rows.some((row) => row.size && row[side].backfill));
   const { mean, hidden, compared, notCompared } = all;
   const noisiest = hidden && [caseLink(machine, hidden.noisiest.one), ` by ${factorText(hidden.noisiest.bound)}`];
   return el(
@@ -46,6 +47,9 @@ export function answer(machine, lead, rows, ...more) {
       hidden && ["Changes can hide in the noise: ", hidden.cases > 1 ? [`a typical one of the ${hidden.cases < compared ? "other " : ""}cases could have changed by ${factorText(hidden.typical)}, and `, noisiest] : [caseLink(machine, hidden.noisiest.one), ` could have changed by ${factorText(hidden.typical)}`], ". "],
       compared >= 50 && "By chance alone, up to 1 case in 100 counts as changed.",
     ),
+    all.outputs > 0 && el("p", {}, `The output of ${plural(all.outputs, "case")} changed in between, so the two sides may not do the same work.`),
+    packagesNote("Packages, from old to new", changedPackages(sides)),
+    sides.map(({ commit }, at) => backfills[at] && soft(`${commit.short} is a backfill, so its packages are not those that it had at the time.`)),
     more,
   );
 }

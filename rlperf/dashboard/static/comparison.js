@@ -1,5 +1,6 @@
 // The statistics of comparing two commits or machines. docs/statistics.md gives the method.
 
+import { entriesOf, outputText } from "./entries.js";
 import { isLoss } from "./format.js";
 import { allCases, site } from "./model.js";
 
@@ -37,13 +38,27 @@ function compareCase(one, sides) {
   return { ...row, ...compareFigures(pair.old, pair.now) };
 }
 
+// Adds what the list of changes knows about the commits in between: changed outputs, and the reasons for accepted losses.
+function withHistory(rows, [old, now]) {
+  const [first, last] = [old.commit.index, now.commit.index].sort((a, b) => a - b);
+  const entries = entriesOf(now.machine).filter(({ since, commit }) => since.index >= first && commit.index <= last);
+  const outputs = new Map(entries.flatMap(({ kind, commit, outputs }) => outputs.map((output) => [output.one, `${kind === "commit" ? "at" : "by"} ${commit.short} the output ${outputText(output)}`])));
+  const losses = Map.groupBy(entries.flatMap((entry) => entry.changes).filter((change) => isLoss(change) && change.undone !== "fully"), ({ one }) => one);
+  return rows.map((row) => {
+    const reasons = (row.kind === "change" && isLoss(row) && last === now.commit.index && losses.get(row.one)?.map((change) => change.accepted)) || [];
+    const accepted = reasons.some(Boolean) && `${reasons.every(Boolean) ? "accepted" : "accepted in part"}: ${[...new Set(reasons.filter(Boolean))].join("; ")}`;
+    return { ...row, accepted: accepted || undefined, output: outputs.get(row.one) };
+  });
+}
+
 const ORDER = ["failed", "change", "small", "noise", "equal", "not compared"];
 
 // A row for each case that has ever had a result on either machine, or that failed on the new side. Failures and real changes come first.
 export function compareCommits(sides) {
   const cases = allCases.filter((one) => sides.some((side) => side.machine.latest.has(one)) || sides[1].missing.get(one)?.failed);
   const rows = cases.map((one) => compareCase(one, sides));
-  return rows.sort((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind) || b.size - a.size || 0);
+  rows.sort((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind) || b.size - a.size || 0);
+  return sides[0].machine === sides[1].machine ? withHistory(rows, sides) : rows;
 }
 
 // The geometric mean of the new times over the old. The errors of one benchmark's cases are taken to be the same error,
@@ -66,6 +81,7 @@ export function overall(rows) {
     compared: compared.length,
     failed: rows.filter((row) => row.kind === "failed").length,
     notCompared: rows.filter((row) => row.kind === "not compared").length,
+    outputs: rows.filter((row) => row.output).length,
     mean: speeds.length > 0 && meanTime(speeds),
     faster: count(true, false),
     slower: count(true, true),

@@ -84,9 +84,9 @@ function entryCard(machine, entry) {
   const { changes, outputs, commit, since } = entry;
   const groups = [...Map.groupBy(changes, (change) => [change.benchmark, change.verdict, change.one.unit, !change.ratio].join()).values()].map((group) => changeGroup(machine, entry, group));
   const rest = groups.length > MOST_GROUPS + 1 ? groups.splice(MOST_GROUPS) : [];
-  const tally = [...Map.groupBy(changes, (change) => `${directionText(change)} ${change.verdict}`).values()];
+  const tally = [...Map.groupBy(changes, (change) => (change.one.benchmark.is_speed ? change.verdict : isLoss(change) ? "worse" : "better"))];
   const facts = [
-    ...tally.map((own) => el("b", { className: lossOrGain(own[0]) }, `${plural(own.length, "case")} ${directionText(own[0])}`)),
+    ...tally.map(([word, own]) => el("b", { className: lossOrGain(own[0]) }, `${plural(own.length, "case")} ${word}`)),
     outputs.length > 0 && el("b", {}, `the output of ${plural(outputs.length, "case")} changed`),
     dateText(commit.date),
     entry.backfill && "backfill",
@@ -129,7 +129,7 @@ function coverage(machine) {
 function csvRows(machine, entries) {
   return entries.flatMap(({ commit, since, kind, packages, changes, outputs }) => {
     const where = { machine: machine.label, commit: commit.hash, date: dateText(commit.date), subject: commit.subject, since: kind === "commit" ? "" : since.hash, shape_of_change: kind === "creep" ? "creep" : "step" };
-    const row = ({ one, ratio, low, high, paired, difference, accepted }, change, loss, output) => ({ one, columns: { ...where, change, ratio, low, high, paired, packages: packages.map(packageText).join("; "), difference, loss, accepted, output } });
+    const row = ({ one, ratio, low, high, paired, difference, accepted, undone, runs_before, runs_after }, change, loss, output) => ({ one, columns: { ...where, change, ratio, low, high, paired, packages: packages.map(packageText).join("; "), difference, loss, accepted, output, undone, runs_before, runs_after } });
     return [...changes.map((change) => row(change, directionText(change), isLoss(change))), ...outputs.map((output) => row(output, "output", undefined, `${output.verdict}: ${output.note}`))];
   });
 }

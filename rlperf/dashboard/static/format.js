@@ -73,8 +73,4 @@ export const shortened = (subject) => (subject.length > 50 ? `${subject.slice(0,
 export const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const packageText = ({ name, old, new: now }) => (old && now ? `${name} ${old} → ${now}` : now ? `${name} ${now} added` : `${name} ${old} removed`);
 
-export function figureNotes({ one: { benchmark }, value, paired, backfill, remark }) {
-  const limit = benchmark.gives_up_at;
-  const gaveUp = limit !== null && (benchmark.higher_is_better ? value <= limit : value >= limit);
-  return [!paired && benchmark.is_speed && "unpaired", backfill && "backfill", gaveUp && "it gave up", remark].filter(Boolean);
-}
+export const figureNotes = ({ one, paired, backfill, remark }) => [!paired && one.benchmark.is_speed && "unpaired", backfill && "backfill", remark].filter(Boolean);

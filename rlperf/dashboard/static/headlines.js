@@ -31,7 +31,7 @@ function changeText(since, figure, base) {
   if (since.commit.index >= figure.commit.index) return el("span", { className: "soft" }, figure.commit.index > base.index ? "first result" : "no newer result");
   const change = compareFigures(since, figure);
   const text = { noise: `within ${change.bound < 1.5 ? "±" : "a factor of "}${factorText(change.bound)}`, equal: "equal" }[change.kind] ?? sizeTexts(change)[0];
-  return [el("span", { className: change.kind === "change" ? `figure ${lossOrGain(change)}` : "soft" }, text), since.commit !== base && el("span", { className: "soft" }, ` since ${since.commit.short}`)];
+  return [el("span", { className: `figure ${change.kind === "change" ? lossOrGain(change) : "soft"}` }, text), since.commit !== base && el("span", { className: "soft" }, ` since ${since.commit.short}`)];
 }
 
 // A case's latest figure, its change since the commit `base`, and its sparkline.
@@ -44,7 +44,7 @@ function trend(machine, data, base, detail) {
   const notes = [detail, ...figureNotes(figure), figure.commit !== machine.commits.at(-1) && `as of ${figure.commit.short}`].filter(Boolean);
   return [
     problem,
-    line(link(historyAddress(machine, one), el("strong", { className: "figure" }, valueText(figure)))),
+    line(link(historyAddress(machine, one), el("strong", {}, valueText(figure)))),
     line(amount(intervalText(figure), "soft")),
     line(sparkline(figuresIn(machine, data.sparkline)), changeText(figuresIn(machine, data.since)[0], figure, base)),
     notes.length > 0 && el("div", { className: "soft" }, notes.join(", ")),

@@ -11,8 +11,10 @@ export const plottedCases = allCases.filter((one) => one.benchmark.chart && size
 // The parameters that are neither the axis nor a line's. Each makes a menu.
 export const facetsOf = (one) => [...one.params].filter(([name]) => name !== one.benchmark.axis && !LINE_PARAMS.includes(name));
 
-// The address's options for the chart that has this case.
-export const chartOptions = (one) => ({ ...Object.fromEntries(facetsOf(one)), chart: one.benchmark.chart });
+// The address's options for a chart. A parameter may have the name of one of the page's own.
+export const optionName = (param) => (["chart", "machine", "hide"].includes(param) ? `param.${param}` : param);
+export const optionsFor = (chart, facets) => ({ ...Object.fromEntries([...facets].map(([name, value]) => [optionName(name), value])), chart });
+export const chartOptions = (one) => optionsFor(one.benchmark.chart, facetsOf(one));
 
 // "4,096 envs", or "batch 512".
 export function sizeText(sizes, axis) {
@@ -39,11 +41,12 @@ export function lineStyles() {
 }
 
 // A line's latest figures. An unpaired speed holds its run's speed, so it is joined only to those of the commit that has the most.
+// A case that no longer runs is left off its line too.
 export function linePoints(machine, cases) {
   const points = cases.map((one) => machine.latest.get(one)).filter(Boolean).map((figure) => ({ ...figure, x: sizeOf(figure.one) }));
   const runOf = (point) => (point.paired || !point.one.benchmark.is_speed ? "any" : point.commit);
-  const runs = Map.groupBy(points, runOf);
-  const most = runs.get("any") ?? [...runs.values()].sort((a, b) => b.length - a.length)[0];
+  const runs = Map.groupBy(points.filter(({ one }) => !machine.missing.has(one)), runOf);
+  const most = runs.get("any") ?? [...runs.values()].sort((a, b) => b.length - a.length)[0] ?? [];
   return points.map((point) => ({ ...point, joined: most.includes(point) })).sort((a, b) => a.x - b.x);
 }
 

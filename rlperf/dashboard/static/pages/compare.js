@@ -2,16 +2,15 @@
 
 import { address } from "../address.js";
 import { answer, groupTable, releasesLink, revisionText, standIn } from "../answer.js";
-import { changedPackages, compareCommits } from "../comparison.js";
+import { compareCommits } from "../comparison.js";
 import { csvButton } from "../csv.js";
 import { amount, aside, el, heading, notice, present, soft } from "../dom.js";
-import { entriesOf, outputText } from "../entries.js";
-import { figureNotes, isLoss, lossOrGain, plural, shortened, sizeTexts, storedUnit, valueText } from "../format.js";
+import { figureNotes, lossOrGain, plural, shortened, sizeTexts, storedUnit, valueText } from "../format.js";
 import { loadCommit } from "../loading.js";
 import { Problem, findMachine, findRevision, revisionOf, site } from "../model.js";
 import { PARTIAL, search } from "../search.js";
 import { termsPlace } from "../terms.js";
-import { caseLink, chooser, controls, machineChoices, packagesNote, searchBox, table } from "../widgets.js";
+import { caseLink, chooser, controls, machineChoices, searchBox, table } from "../widgets.js";
 
 // A commit that only another machine has measured stays in the address, and `otherwise` is shown in its place.
 function sideOf(machine, wanted, otherwise) {
@@ -25,19 +24,6 @@ function chosenSides({ options, machine }) {
   const now = sideOf(other, options.new, other.commits.findLast(({ hash }) => machine.byHash.has(hash)) ?? other.commits.at(-1));
   const counterpart = other === machine ? machine.commits[Math.max(now.commit.index - 1, 0)] : machine.byHash.get(now.commit.hash);
   return [sideOf(machine, options.old, counterpart ?? machine.commits.at(-1)), now];
-}
-
-// Adds what the list of changes knows about the commits in between: changed outputs, and the reasons for accepted losses.
-function withHistory(rows, [old, now]) {
-  const [first, last] = [old.commit.index, now.commit.index].sort((a, b) => a - b);
-  const entries = entriesOf(now.machine).filter(({ since, commit }) => since.index < last && commit.index > first);
-  const outputs = new Map(entries.flatMap(({ commit, outputs }) => outputs.map((output) => [output.one, `at ${commit.short} the output ${outputText(output)}`])));
-  const losses = Map.groupBy(entries.flatMap((entry) => entry.changes).filter((change) => isLoss(change) && change.undone !== "fully"), ({ one }) => one);
-  return rows.map((row) => {
-    const reasons = (row.kind === "change" && isLoss(row) && last === now.commit.index && losses.get(row.one)?.map((change) => change.accepted)) || [];
-    const accepted = reasons.some(Boolean) && `${reasons.every(Boolean) ? "accepted" : "accepted in part"}: ${[...new Set(reasons.filter(Boolean))].join("; ")}`;
-    return { ...row, accepted: accepted || undefined, output: outputs.get(row.one) };
-  });
 }
 
 const verdictText = (row) => row.why ?? { noise: "within the noise", equal: "equal" }[row.kind] ?? sizeTexts(row)[0];
@@ -60,7 +46,7 @@ function csvRow([old, now], row) {
   const { one, ratio, difference, low, high, accepted, output } = row;
   const sides = { old_machine: old.machine.label, old_commit: old.commit.hash, new_machine: now.machine.label, new_commit: now.commit.hash };
   const values = { unit: storedUnit(one), old: row.old?.value, new: row.now?.value, ratio, ratio_low: ratio && low, ratio_high: ratio && high };
-  return { one, columns: { ...sides, ...values, verdict: verdictText(row), paired: !!row.paired, difference, accepted, output } };
+  return { one, columns: { ...sides, ...values, verdict: verdictText(row), paired: !!row.paired, difference, ...(!ratio && { difference_low: low, difference_high: high }), accepted, output } };
 }
 
 function sideControls(label, side, onMachine, onCommit) {
@@ -123,20 +109,17 @@ export async function compare(state) {
   ];
   if (!across && old.commit === now.commit) return [head, notice("Both sides are the same commit, so there is nothing to compare.")];
 
-  const rows = across ? compareCommits(loaded) : withHistory(compareCommits(loaded), sides);
+  const rows = compareCommits(loaded);
   const name = (side) => (across ? `${side.machine.label} at ${revisionText(side)}` : revisionText(side));
-  const outputs = rows.filter((row) => row.output).length;
   const groups = groupTable(machine, rows, { ...options, ...pair });
   return [
     head,
     answer(
-      now.machine,
+      loaded,
       `${name(now)} against ${name(old)}`,
       rows,
-      outputs > 0 && el("p", {}, el("b", {}, `The output of ${plural(outputs, "case")} changed in between.`)),
       across && soft("Machines are not paired with each other. The intervals include how each one's speed varies from day to day.", old.commit.hash !== now.commit.hash && " The commits differ too."),
       !across && old.commit.index > now.commit.index && soft("The old side is the later commit, so each change runs backwards in time."),
-      packagesNote("From old to new", changedPackages(loaded)),
     ),
     groups && el("details", { className: "groups", open: !options.group && !options.q }, el("summary", {}, "By group"), groups),
     caseList(state, sides, rows, to),

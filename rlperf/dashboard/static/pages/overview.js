@@ -31,7 +31,8 @@ async function machineSection(machine, options) {
   const [base, newest] = [machine.last_release ? findRevision(machine, machine.last_release) : revisionOf(machine.commits[0]), machine.commits.at(-1)];
   const since = machine.last_release ? revisionText(base) : `the first measured commit, ${base.name}`;
   const pair = { old: base.name, new: newest.short };
-  const rows = base.commit !== newest && compareCommits(await Promise.all([base.commit, newest].map((commit) => loadCommit(machine, commit))));
+  const sides = base.commit !== newest && (await Promise.all([base.commit, newest].map((commit) => loadCommit(machine, commit))));
+  const rows = sides && compareCommits(sides);
   const links = el("p", {}, listed([link(address("compare", machine, pair), "Compare case by case"), releasesLink(machine)], " · "));
   const groups = rows && groupTable(machine, rows, pair);
   return el(
@@ -39,7 +40,7 @@ async function machineSection(machine, options) {
     {},
     heading(machine.label),
     soft("At ", commitLink(machine, newest), `, of ${dateText(newest.date)}. ${plural(machine.commits.length, "commit")} measured.`),
-    rows ? answer(machine, `Since ${since}`, rows, standIn(machine, base), links) : notice("Only one commit has been measured, so there is nothing to compare yet."),
+    rows ? answer(sides, `Since ${since}`, rows, standIn(machine, base), links) : notice("Only one commit has been measured, so there is nothing to compare yet."),
     failures(machine),
     envTable(machine, base.commit),
     headlineCards(machine, base.commit),

@@ -5,7 +5,7 @@ import { chart, chartPoint, hidingIn, labelledAxis } from "../chart.js";
 import { csvButton, latestRow } from "../csv.js";
 import { amount, el, heading, link, listed, notice, soft } from "../dom.js";
 import { intervalText, shownValue, valueText } from "../format.js";
-import { crossovers, facetsOf, lineName, linePoints, lineStyles, plottedCases, sizeText } from "../lines.js";
+import { crossovers, facetsOf, lineName, linePoints, lineStyles, optionName, optionsFor, plottedCases, sizeText } from "../lines.js";
 import { Problem } from "../model.js";
 import { termsPlace } from "../terms.js";
 import { chooser, commitLink, controls, machineChooser, table } from "../widgets.js";
@@ -36,7 +36,7 @@ function scalingChart({ title, lines, marks, sizes, one, hiding }) {
 }
 
 function scalingTable(machine, { lines, sizes, one }) {
-  const cell = (point) => point && [link(historyAddress(machine, point.one), amount(valueText(point))), el("span", { className: "soft below" }, " ", intervalText(point), !point.joined && " (off the line)")];
+  const cell = (point) => point && [link(historyAddress(machine, point.one), amount(valueText(point))), el("span", { className: "soft below" }, " ", intervalText(point), machine.missing.has(point.one) ? " (it no longer runs)" : !point.joined && " (off the line)")];
   const rowOf = (size) => [amount(size.toLocaleString("en")), ...lines.map((line) => cell(line.points.find((point) => point.x === size)))];
   return table("The chart's figures", [one.benchmark.axis, ...lines.map((line) => line.name)], sizes, rowOf);
 }
@@ -49,7 +49,7 @@ function sourceNotes(machine, { lines }) {
     listed(commits.map((commit) => commitLink(machine, commit))),
     ". Bars are 99% intervals.",
     points.some((point) => point.paired) && " A paired line is drawn at the machine's full speed.",
-    points.some((point) => !point.joined) && " A hollow point is unpaired and from another run than its line, so it is left off the line.",
+    points.some((point) => !point.joined) && " A hollow point is left off its line: it is unpaired and from another run, or its case no longer runs.",
   );
 }
 
@@ -57,8 +57,8 @@ function sourceNotes(machine, { lines }) {
 function chosenFacets(family, options) {
   const facets = new Map();
   for (const [name, value] of family.flatMap(facetsOf)) facets.set(name, (facets.get(name) ?? new Set()).add(value));
-  const chosen = Object.fromEntries([...facets].map(([name, values]) => [name, options[name] ?? [...values][0]]));
-  for (const [name, values] of facets) if (!values.has(chosen[name])) throw new Problem(`This chart has no ${name} “${chosen[name]}”. It has: ${[...values].join("; ")}.`);
+  const chosen = new Map([...facets].map(([name, values]) => [name, options[optionName(name)] ?? [...values][0]]));
+  for (const [name, values] of facets) if (!values.has(chosen.get(name))) throw new Problem(`This chart has no ${name} “${chosen.get(name)}”. It has: ${[...values].join("; ")}.`);
   return { facets, chosen };
 }
 
@@ -70,7 +70,7 @@ export function scaling(state) {
   if (!titles.includes(title)) throw new Problem(`There is no chart “${title}”. This site has: ${titles.join("; ")}.`);
   const family = plottedCases.filter((one) => one.benchmark.chart === title);
   const { facets, chosen } = chosenFacets(family, options);
-  const cases = family.filter((one) => facetsOf(one).every(([name, value]) => chosen[name] === value));
+  const cases = family.filter((one) => facetsOf(one).every(([name, value]) => chosen.get(name) === value));
 
   const everyLine = [...Map.groupBy(cases, lineName)].map(([name, members]) => ({ name, reason: members.map((one) => machine.missing.get(one)?.text).find(Boolean), points: linePoints(machine, members) }));
   const [lines, one, hiding] = [everyLine.filter((line) => line.points.length), cases[0] ?? family[0], hidingIn(state)];
@@ -83,14 +83,14 @@ export function scaling(state) {
     one.benchmark.env && el("p", {}, `The env is ${one.benchmark.env}.`),
     controls(
       chooser("Chart", pairs(titles), title, (value) => address("scaling", machine, { chart: value })),
-      [...facets].map(([name, values]) => chooser(name, pairs(values), chosen[name], (value) => address("scaling", machine, { ...options, ...chosen, chart: title, [name]: value }))),
+      [...facets].map(([name, values]) => chooser(name, pairs(values), chosen.get(name), (value) => address("scaling", machine, { ...options, ...optionsFor(title, new Map(chosen).set(name, value)) }))),
       machineChooser(state),
-      csvButton(`${title} ${Object.values(chosen).join(" ")} ${machine.label}`, () => cases.map((each) => latestRow(machine, each))),
+      csvButton(`${title} ${[...chosen.values()].join(" ")} ${machine.label}`, () => cases.map((each) => latestRow(machine, each))),
     ),
     lines.length ? [scalingChart(plot), sourceNotes(machine, plot)] : notice("Nothing on this chart has been measured on this machine."),
     termsPlace(),
     plot.marks.map((mark) => el("p", { className: "crossover" }, `✕ ${mark.text}.`)),
-    visible.length > 1 && !plot.marks.length && soft("No line clearly overtakes another in this range."),
+    visible.length > 1 && !plot.marks.length && soft("No crossover is marked. One is, only where two lines share sizes on both sides of it, and each is clearly ahead on its side."),
     lines.length > 0 && scalingTable(machine, plot),
     everyLine.filter((line) => line.reason || !line.points.length).map((line) => soft(`${line.name}${line.points.length ? ", in part" : ""}: ${line.reason ?? "not measured"}.`)),
   ];
