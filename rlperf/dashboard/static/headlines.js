@@ -30,7 +30,7 @@ function sparkline(figures) {
 function changeText(since, figure, base) {
   if (since.commit.index >= figure.commit.index) return el("span", { className: "soft" }, figure.commit.index > base.index ? "first result" : "no newer result");
   const change = compareFigures(since, figure);
-  const text = { noise: `within ${change.bound < 1.5 ? "±" : "a factor of "}${factorText(change.bound)}`, equal: "equal" }[change.kind] ?? sizeTexts(change)[0];
+  const text = { noise: `within ${change.bound < 1.5 ? "±" : ""}${factorText(change.bound)}`, equal: "equal" }[change.kind] ?? sizeTexts(change)[0];
   return [el("span", { className: `figure ${change.kind === "change" ? lossOrGain(change) : "soft"}` }, text), since.commit !== base && el("span", { className: "soft" }, ` since ${since.commit.short}`)];
 }
 
