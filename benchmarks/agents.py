@@ -6,6 +6,13 @@ import numpy as np
 
 from benchmarks.inputs import normal, transitions
 
+NETWORKS: dict[str, dict[str, Any]] = {"relu": {"activation": "relu"}, "shared": {"shared": True}}
+
+
+def policy_with(case: Any, network: str, *sizes: int) -> Any:
+    case.require("rlperf.kernels.activations:relu")  # it came together with `activation` and `shared`
+    return case.require("rlperf.kernels:ActorCritic")(*sizes, **NETWORKS[network])
+
 
 def learner(case: Any, form: str, policy: Any = None) -> Any:
     """By default, for 8 observations and 4 continuous actions."""

@@ -1,6 +1,6 @@
 from typing import Any
 
-from benchmarks import DEVICES
+from benchmarks import DEVICES, agents
 from benchmarks.inputs import normal, on_device
 from rlperf.tracking import Benchmark
 
@@ -18,3 +18,15 @@ class Forward(Benchmark):
         policy = self.require("rlperf.kernels:ActorCritic")(inputs, outputs)
         obs = on_device(normal(batch, inputs))
         return self.call(lambda: policy(obs), batch)
+
+
+class Network(Benchmark):
+    """The actor's and the critic's forward passes, with ReLU in place of tanh, or with a shared trunk."""
+
+    version = "1"
+    work_unit = "observation"
+    grid = {"network": list(agents.NETWORKS), "batch": [1, 4096], "device": DEVICES}
+
+    def workload(self, network: str, batch: int, device: str) -> Any:
+        policy, obs = agents.policy_with(self, network, 16, 8), on_device(normal(batch, 16))
+        return self.call(lambda: (policy(obs), policy.value(obs)), batch)

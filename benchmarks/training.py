@@ -48,11 +48,26 @@ class Iteration(Benchmark):
     headline = {"num_envs": 16, "form": "fused"}
 
     def workload(self, num_envs: int, device: str, form: str) -> Any:
-        # Under SAME_STEP every call of step is a real step, so the count is exact.
-        envs = self.require("rlperf.kernels:make_vec")(
-            "CartPole-v1", num_envs, autoreset_mode="SameStep", form=form
-        )
-        ppo = self.require("rlperf.kernels:PPO")(
-            envs, minibatch_size=16 * num_envs, learning_rate=0, form=form
-        )
-        return self.call(ppo.iterate, 128 * num_envs)
+        return _iteration(self, num_envs, form)
+
+
+class Network(Benchmark):
+    """One such iteration on 16 envs, with ReLU in place of tanh, or with a shared trunk."""
+
+    version = "1"
+    work_unit = "step"
+    grid = {"network": list(agents.NETWORKS), "device": DEVICES, "form": FORMS}
+
+    def workload(self, network: str, device: str, form: str) -> Any:
+        return _iteration(self, 16, form, agents.policy_with(self, network, 4, 2))
+
+
+def _iteration(case: Benchmark, num_envs: int, form: str, policy: Any = None) -> Any:
+    # Under SAME_STEP every call of step is a real step, so the count is exact.
+    envs = case.require("rlperf.kernels:make_vec")(
+        "CartPole-v1", num_envs, autoreset_mode="SameStep", form=form
+    )
+    ppo = case.require("rlperf.kernels:PPO")(
+        envs, policy, minibatch_size=16 * num_envs, learning_rate=0, form=form
+    )
+    return case.call(ppo.iterate, 128 * num_envs)

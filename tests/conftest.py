@@ -27,7 +27,7 @@ TOGETHER = [
     ("test_check", "test_bisect", "test_accepting"),
     ("test_asv_run", "test_series", "test_life"),
     ("test_fused", "test_envs", "test_apple_silicon", "test_suite"),
-    ("test_ppo", "test_ppo_runs", "test_policy", "test_rollout", "test_gae"),
+    ("test_ppo", "test_ppo_runs", "test_policy", "test_rollout", "test_gae", "test_own_policies"),
 ]
 
 

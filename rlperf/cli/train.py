@@ -2,6 +2,7 @@
 
 examples:
   rlperf train CartPole-v1
+  rlperf train Pendulum-v1 --hidden 256 256 --activation relu --shared
   rlperf train LunarLander-v3 --steps 1M --tensorboard runs/lander --save lander.safetensors
 """
 
@@ -33,6 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--gymnasium", action="store_true", help="use Gymnasium's env even if there is an MLX one"
     )
+    add = parser.add_argument
+    add(
+        "--hidden",
+        type=options.whole(1, 16_384),
+        nargs="+",
+        default=[64, 64],
+        metavar="WIDTH",
+        help="default: 64 64",
+    )
+    add("--activation", choices=["tanh", "relu"], type=str.lower, default="tanh", help="default: tanh")
+    add("--shared", action="store_true", help="one trunk for the actor and the critic")
     parser.add_argument("--log", metavar="FILE", help="append the monitor's records as JSON Lines")
     parser.add_argument("--tensorboard", metavar="FOLDER", help="write them for TensorBoard")
     parser.add_argument("--save", type=Path, metavar="FILE", help="save the policy's weights as safetensors")
@@ -49,10 +61,12 @@ def _text(report: dict[str, Any]) -> str:
     if report["mean_return"] is not None:
         reached = f"{report['mean_return']:.1f} (mean of the last {report['mean_return_episodes']} episodes)"
     speed = rate_text(report["steps_per_second"], "step")
+    why = report["why_not_faster"] or "the fastest on this device"
     return "\n".join(
         [
             one_line(f"{report['env']}: {report['num_envs']} envs ({report['env_form']})"),
             f"device: {context['device']} ({report['device_choice']})",
+            one_line(f"path:   {report['rollout']} rollout, {report['update']} update ({why})"),
             f"return: {reached}",
             f"speed:  {speed} ({report['steps']:,} steps in {seconds_text(total)})",
             "",
@@ -77,7 +91,11 @@ def run(args: argparse.Namespace) -> int:
     ]
     if args.save and args.save.suffix != ".safetensors":
         raise ValueError("--save needs a name that ends in .safetensors, or MLX will not load it")
-    job = Job(Target(args.env, options.kwargs(args)), args.num_envs, args.seed, args.form, args.gymnasium)
+    target, network = (
+        Target(args.env, options.kwargs(args)),
+        (tuple(args.hidden), args.activation, args.shared),
+    )
+    job = Job(target, args.num_envs, args.seed, args.form, args.gymnasium, *network)
     bar = options.progress(total=args.steps, unit="step", unit_scale=True, desc="compiling")
 
     def show(steps: int, mean_return: float | None) -> None:

@@ -1,4 +1,4 @@
-"""A tanh that is fast on the CPU."""
+"""The hidden layers' activations, with a tanh that is fast on the CPU."""
 
 import mlx.core as mx
 from numpy.polynomial import Polynomial
@@ -45,3 +45,11 @@ def _(_: mx.array, cotangent: mx.array, output: mx.array) -> mx.array:
 
 def tanh(x: mx.array) -> mx.array:
     return _rational_tanh(x) if on_cpu() else mx.tanh(x)
+
+
+def relu(x: mx.array) -> mx.array:
+    # Not mx.maximum, whose gradient at zero is not the fused form's.
+    return mx.where(x <= 0, 0.0, x)
+
+
+BY_NAME = {"tanh": tanh, "relu": relu}

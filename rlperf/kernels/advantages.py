@@ -1,9 +1,6 @@
 """Generalised advantage estimation."""
 
 import functools
-import math
-from array import array as packed
-from operator import attrgetter
 from typing import Any
 
 import mlx.core as mx
@@ -14,29 +11,33 @@ from rlperf.kernels.arrays import host_array, mlx_array, on_cpu
 from rlperf.kernels.forms import use_fused
 from rlperf.kernels.fused import host, metal
 from rlperf.kernels.fused.kernel import Kernel
+from rlperf.serialization.conversion import row_major
 
 MAX_ELEMENTS = 2**31 - 1
 
-_ARGUMENTS = {
-    "rewards": "float32",
-    "values": "float32",
-    "next_values": "float32",
-    "terminated": "bool",
-    "truncated": "bool",
-}
+_DTYPES = dict.fromkeys(["rewards", "values", "next_values"], mx.float32)
+_DTYPES |= dict.fromkeys(["terminated", "truncated"], mx.bool_)
+_FLOATS, _FLAGS = "float32[steps, n...]", "bool[steps, n...]"
 KERNEL = Kernel(
     name="gae",
     headers=("gae.h",),
     body="gae.inc",
-    inputs={"settings": "uint32", "discounts": "float32", **_ARGUMENTS},
-    outputs={"advantages": "float32", "returns": "float32"},
-    tasks="long(settings[1]) * n < (1 << 18) ? 1 : n / 2048",  # below that, a second core gains nothing
+    inputs={name: _FLAGS if dtype == mx.bool_ else _FLOATS for name, dtype in _DTYPES.items()},
+    outputs={"advantages": _FLOATS, "returns": _FLOATS},
+    wholes=("n", "steps"),
+    reals=("gamma", "decay"),
+    tasks="steps * n < (1 << 18) ? 1 : n / 2048",  # below that, a second core gains nothing
 )
 
-_DTYPES = [mx.float32] * 3 + [mx.bool_] * 2
-_shape, _contiguous = attrgetter("shape"), attrgetter("c_contiguous")
-
 Pair = tuple[mx.array, mx.array]
+
+_on_host: Any = None  # the native function, once it is known to run
+
+
+def _bound(copy: Any) -> Any:
+    return host.bind(
+        KERNEL, {}, (*_DTYPES, "gamma", "decay"), {"advantages": "rewards", "returns": "values"}, copy
+    )
 
 
 def gae(
@@ -68,30 +69,42 @@ def gae(
 
     No gradient flows through the results. Inside `mx.compile` or `mx.vmap` the default form is portable.
     """
+    global _on_host
+    is_usual = type(gamma) is type(lam) is float and 0.0 <= gamma <= 1.0 and 0.0 <= lam <= 1.0
+    if _on_host and is_usual and (form is None or form == "fused") and on_cpu():
+        try:
+            mx.eval(rewards, values, next_values, terminated, truncated)  # together, which is one wait
+            return _on_host(rewards, values, next_values, terminated, truncated, gamma, gamma * lam)
+        except ValueError:
+            pass  # the lines below convert the arrays, or say what is wrong with them
+
     gamma, lam = number_within("gamma", gamma, 0, 1), number_within("lam", lam, 0, 1)
-    arrays = list(map(mlx_array, (rewards, values, next_values, terminated, truncated), _DTYPES, _ARGUMENTS))
-    settings, discounts = _scalars(gamma, lam, *map(_shape, arrays))
-    if use_fused(form, KERNEL, _agrees_on_gpu) and settings[0]:
+    arrays = list(
+        map(mlx_array, (rewards, values, next_values, terminated, truncated), _DTYPES.values(), _DTYPES)
+    )
+    _check_shapes(arrays)
+    if use_fused(form, KERNEL, _agrees_on_gpu) and arrays[0].size:
         if on_cpu():
             if _evaluate(mx.eval, arrays, form is not None):
-                return _on_host(arrays, settings, discounts)
+                _on_host = _on_host or _bound(mx.array)
+                return _on_host(*(row_major(np.asarray(array)) for array in arrays), gamma, gamma * lam)
         elif form or _evaluate(mx.async_eval, arrays, must=False):  # MLX cannot vmap a Metal kernel
-            return _on_metal(arrays, list(settings), list(discounts))
-    return _portable(*arrays, mx.array(list(discounts)))
+            return _on_metal(arrays, gamma, gamma * lam)
+    return _portable(*arrays, mx.array([gamma, gamma * lam]))
 
 
-@functools.lru_cache(maxsize=64)  # for a small rollout, this takes longer than the estimate
-def _scalars(gamma: float, lam: float, *shapes: tuple[int, ...]) -> tuple[packed, packed]:
-    """The kernel's settings and discounts. There are no lanes if the arrays are empty."""
-    shape, size = shapes[0], math.prod(shapes[0])
-    for name, other in zip(_ARGUMENTS, shapes, strict=True):
-        if other != shape:
-            raise ValueError(f"{name} has shape {other}, but rewards has {shape}")
-    if not shape or size > MAX_ELEMENTS:
+def _check_shapes(arrays: list[mx.array]) -> None:
+    shape = arrays[0].shape
+    for name, other in zip(_DTYPES, arrays, strict=True):
+        if other.shape != shape:
+            raise ValueError(f"{name} has shape {other.shape}, but rewards has {shape}")
+    if not shape or arrays[0].size > MAX_ELEMENTS:
         raise ValueError(
             f"rewards needs a time axis and at most {MAX_ELEMENTS:,} elements, not shape {shape}"
         )
-    return packed("I", [size and size // shape[0], shape[0]]), packed("f", [gamma, gamma * lam])
+
+
+_to_numpy = functools.cache(lambda: _bound(np.array))
 
 
 def gae_on_host(
@@ -106,13 +119,9 @@ def gae_on_host(
 ) -> list[np.ndarray]:
     """`gae` from and to NumPy, for `[T, N]` arrays."""
     arrays = rewards, values, next_values, terminated, truncated
-    if not (on_cpu() and use_fused(form, KERNEL)):
-        return list(map(host_array, gae(*arrays, gamma, lam, form=form)))
-    inputs = [np.require(x, dtype, ["C", "W"]) for x, dtype in zip(arrays, _ARGUMENTS.values(), strict=True)]
-    results = [np.empty(rewards.shape, np.float32) for _ in range(2)]
-    scalars = _scalars(gamma, lam, *map(_shape, inputs))
-    host.run(KERNEL, host.addresses([*scalars, *inputs, *results]))
-    return results
+    if on_cpu() and use_fused(form, KERNEL):
+        return list(_to_numpy()(*map(row_major, arrays), float(gamma), float(gamma * lam)))
+    return list(map(host_array, gae(*arrays, gamma, lam, form=form)))
 
 
 def _evaluate(evaluate: Any, arrays: list[mx.array], must: bool) -> bool:
@@ -137,6 +146,8 @@ def _portable(
     truncated: mx.array,
     discounts: mx.array,
 ) -> Pair:
+    # A bool that was viewed from other bytes can hold more than 0 and 1.
+    terminated, truncated = (flags.view(mx.uint8) != 0 for flags in (terminated, truncated))
     advantages = rewards + mx.where(terminated, 0.0, discounts[0] * next_values) - values
     linked = ~(terminated | truncated)
     decay, span = discounts[1], 1
@@ -149,25 +160,11 @@ def _portable(
     return mx.stop_gradient(advantages), mx.stop_gradient(advantages + values)
 
 
-def _on_host(arrays: list[mx.array], settings: packed, discounts: packed) -> Pair:
-    """For arrays that `gae` has given their dtypes and one shape."""
-    views: list[Any] = [memoryview(array) for array in arrays]
-    # A reversed axis of length 1 counts as contiguous, and mx.array refuses it.
-    if not all(map(_contiguous, views)) or (
-        1 in views[0].shape and min(views[0].strides + views[1].strides) < 0
-    ):
-        views = [np.array(view, order="C").data for view in views]
-    # A copy is the cheapest new MLX buffer: any MLX operation pays for a trip to its scheduler.
-    # The loop then turns these copies of the rewards and values into the results, in place.
-    views[:2] = results = mx.array(views[0]), mx.array(views[1])
-    pointers = host.addresses(views)
-    host.run(KERNEL, [settings.buffer_info()[0], discounts.buffer_info()[0], *pointers, *pointers[:2]])
-    return results
-
-
-def _on_metal(arrays: list[mx.array], settings: list[int], discounts: list[float]) -> Pair:
-    inputs = [mx.array(settings, mx.uint32), mx.array(discounts), *map(mx.stop_gradient, arrays)]
-    advantages, returns = metal.launch(KERNEL, settings[0], inputs, [arrays[0].shape] * 2)
+def _on_metal(arrays: list[mx.array], gamma: float, decay: float) -> Pair:
+    shape, n = arrays[0].shape, arrays[0].size // arrays[0].shape[0]
+    inputs = metal.numbers(KERNEL, n=n, steps=shape[0], gamma=gamma, decay=decay)
+    inputs |= dict(zip(_DTYPES, map(mx.stop_gradient, arrays), strict=True))
+    advantages, returns = metal.launch(KERNEL, n, inputs, dict.fromkeys(KERNEL.outputs, shape))
     return advantages, returns
 
 
@@ -175,7 +172,7 @@ def _agrees_on_gpu() -> bool:
     shape, discounts, rng = (19, 131), [0.9, 0.8], np.random.default_rng(0)
     arrays = [mx.array(rng.standard_normal(shape, np.float32)) for _ in range(3)]
     arrays += [mx.array(rng.random(shape) < 0.1) for _ in range(2)]
-    results = _on_metal(arrays, list(shape[::-1]), discounts), _portable(*arrays, mx.array(discounts))
+    results = _on_metal(arrays, *discounts), _portable(*arrays, mx.array(discounts))
     return all(
         mx.allclose(fused, portable, atol=1e-4).item() for fused, portable in zip(*results, strict=True)
     )

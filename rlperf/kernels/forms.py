@@ -1,34 +1,40 @@
 """Choosing between a kernel's fused form and its portable one."""
 
+import functools
 import warnings
 from collections.abc import Callable
 
 import mlx.core as mx
 
+from rlperf._stack import first_outside_rlperf
 from rlperf.kernels.arrays import on_cpu
 from rlperf.kernels.fused import host
 from rlperf.kernels.fused.kernel import Kernel, NoRoom, Unavailable
 
 FORMS = ("fused", "portable")
+ASKED_FOR = "the portable form was asked for"
 
 _obstacles: dict[tuple[Kernel, bool], str | None] = {}
 _warned: set[str] = set()
 
 
+def _host_obstacle(build: Callable[[], object]) -> str | None:
+    try:
+        build()
+    except NoRoom as error:
+        mx.disable_compile()  # on the CPU it writes files too, and would fail in the same way
+        return f"{error}; mx.compile is off too"
+    except Unavailable as error:
+        return str(error)
+    return None
+
+
 def _find_obstacle(kernel: Kernel, agrees: Callable[[], bool] | None, check_cpu: bool) -> str | None:
     if on_cpu():
-        try:
-            host.library(kernel)
-        except NoRoom as error:
-            mx.disable_compile()  # on the CPU it writes files too, and would fail in the same way
-            return f"{error}; mx.compile is off too"
-        except Unavailable as error:
-            return str(error)
-        return (
-            f"{kernel.name} disagrees with its portable form"
-            if agrees and check_cpu and not agrees()
-            else None
-        )
+        if obstacle := _host_obstacle(lambda: host.library(kernel)):
+            return obstacle
+        is_wrong = agrees and check_cpu and not agrees()
+        return f"{kernel.name} disagrees with its portable form" if is_wrong else None
     if not mx.metal.is_available() or agrees is None:
         return f"{kernel.name} has no form for this GPU"
     try:
@@ -54,7 +60,29 @@ def use_fused(
     obstacle = _obstacles[key]
     if obstacle and form:
         raise RuntimeError(f"the fused form cannot run: {obstacle}")
-    if obstacle and obstacle not in _warned:
-        _warned.add(obstacle)
-        warnings.warn(f"using the slower portable kernels: {obstacle}", RuntimeWarning, stacklevel=3)
+    if obstacle:
+        warn_once(obstacle)
     return obstacle is None
+
+
+def known_obstacle(*kernels: Kernel) -> str | None:
+    """Why `use_fused` turned one of these down on the default device, if it has."""
+    return next(filter(None, (_obstacles.get((kernel, on_cpu())) for kernel in kernels)), None)
+
+
+@functools.cache
+def has_entry_points() -> bool:
+    """Whether native calls can run at all, for work that is on the host whichever the default device is."""
+    if obstacle := _host_obstacle(host.entry_points):
+        warn_once(obstacle)
+    return obstacle is None
+
+
+def warn_once(obstacle: str) -> None:
+    if obstacle not in _warned:
+        _warned.add(obstacle)
+        warnings.warn(
+            f"using the slower portable kernels: {obstacle}",
+            RuntimeWarning,
+            stacklevel=first_outside_rlperf(),
+        )

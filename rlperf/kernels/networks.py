@@ -1,113 +1,171 @@
-"""An ActorCritic's networks as compiled loops on the CPU, for any algorithm.
+"""A policy's networks on host arrays: compiled loops for an ActorCritic, or else the policy itself.
 
 On the CPU, the dispatch of MLX's many small operations costs more than their arithmetic.
 """
 
-import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import mlx.core as mx
+import mlx.nn as nn
 import numpy as np
 from mlx.utils import tree_flatten
 
 from rlperf.kernels import activations
+from rlperf.kernels.agents import Agent
 from rlperf.kernels.arrays import host_array
+from rlperf.kernels.distributions import HALF_LOG_TWO_PI
 from rlperf.kernels.fused import host
 from rlperf.kernels.fused.kernel import Kernel
-from rlperf.kernels.policy import HALF_LOG_TWO_PI, ActorCritic
+from rlperf.kernels.policy import ActorCritic, Layers, overridden
+from rlperf.serialization.conversion import row_major
 
-_PAD = 16  # as in network.h
+_PAD = 16  # floats in a cache line, and in the widest vector
+
+
+class Layer(NamedTuple):
+    """Its place in the flat weights. The matrix's longer side is its rows, so its gradient vectorises."""
+
+    inputs: int
+    outputs: int
+    flipped: int  # 1 if a row has one output's weights
+    width: int  # of a row, with its padding, which stays zero
+    matrix: int
+    bias: int
+
+
+def layers_of(depth: str) -> str:
+    """The declaration of a kernel's argument that holds a network's layers."""
+    return f"uint32[{depth}, {len(Layer._fields)}]"
 
 
 def _horner(coefficients: list[float]) -> str:
     return " + q * (".join(f"float({c!r})" for c in coefficients) + ")" * (len(coefficients) - 1)
 
 
-def network_kernel(name: str, *headers: str, inputs: dict[str, str], outputs: dict[str, str]) -> Kernel:
+def network_kernel(name: str, *headers: str, macros: str = "", **fields: Any) -> Kernel:
     """A kernel for the host only, whose body is `name`.inc and can use network.h."""
-    macros = (
-        f"#define RL_SATURATION {activations.SATURATION}f\n"
-        f"#define RL_ABOVE {_horner(activations.ABOVE)}\n#define RL_BELOW {_horner(activations.BELOW)}"
-    )
+    macros += f"""
+#define RL_SATURATION {activations.SATURATION}f
+#define RL_ABOVE {_horner(activations.ABOVE)}
+#define RL_BELOW {_horner(activations.BELOW)}
+namespace rl {{
+enum {{ PAD = {_PAD} }};
+enum Activation {{ {", ".join(activations.BY_NAME).upper()} }};
+struct Layer {{ unsigned {", ".join(Layer._fields)}; }};
+}}"""
     return Kernel(
-        name, ("arithmetic.h", "simd.h", "network.h", *headers), f"{name}.inc", inputs, outputs, macros
+        name, ("arithmetic.h", "simd.h", "network.h", *headers), f"{name}.inc", macros=macros, **fields
     )
 
 
 FORWARD = network_kernel(
     "forward",
-    inputs={"settings": "uint32", "layout": "uint32", "weights": "float32", "obs": "float32"},
-    outputs={"heads": "float32"},
+    inputs={"layers": layers_of("depth"), "weights": "float32[size]", "obs": "float32[n, obs_size]"},
+    outputs={"heads": "float32[n, head_size]"},
+    wholes=("n", "activation"),
 )
 
 
-def supports(policy: ActorCritic) -> bool:
-    """The loops know ActorCritic's own networks only: no subclass, no other weights, no other dtype."""
-    if type(policy) is not ActorCritic:
-        return False
-    for layers, head in ((policy.actor, policy.action_size), (policy.critic, 1)):
+def _has_its_layers(policy: ActorCritic) -> bool:
+    trunk = policy.trunk if policy._shared else []
+    for own, head in ((policy.actor, policy.action_size), (policy.critic, 1)):
+        if not (type(trunk) is type(own) is list and own) or (policy._shared and own[1:]):
+            return False
+        layers = trunk + own
+        if not all(type(layer) is dict and layer.keys() == {"weight", "bias"} for layer in layers):
+            return False
         sizes = [policy.observation_size, *(layer["bias"].size for layer in layers[:-1]), head]
         shapes = [(layer["weight"].shape, layer["bias"].shape) for layer in layers]
         if shapes != [((sizes[i], sizes[i + 1]), (sizes[i + 1],)) for i in range(len(layers))]:
             return False
-    weights = tree_flatten(policy.parameters())
-    complete = len(weights) == 2 * (len(policy.actor) + len(policy.critic)) + policy.continuous
-    return complete and all(array.dtype == mx.float32 for _, array in weights)
+    count = 2 * (len(trunk) + len(policy.actor) + len(policy.critic)) + policy.continuous
+    return len(tree_flatten(policy.parameters())) == count
+
+
+def obstacle_in(policy: nn.Module) -> str | None:
+    """Why the compiled loops, which know only ActorCritic's own networks, cannot stand in for it."""
+    name = type(policy).__name__
+    if not isinstance(policy, ActorCritic):
+        return f"{name} is no ActorCritic"
+    if own := overridden(policy):
+        return f"{name} has its own {', '.join(sorted(own))}"
+    if not _has_its_layers(policy):
+        return f"{name} has other weights than an ActorCritic's"
+    if any(array.dtype != mx.float32 for _, array in tree_flatten(policy.parameters())):
+        return "the policy's weights are not float32"
+    return None
 
 
 def _padded(size: int) -> int:
     return math.ceil(size / _PAD) * _PAD
 
 
+def _shapes(layers: Layers) -> list[tuple[int, ...]]:
+    return [layer["weight"].shape for layer in layers]
+
+
 class HostNetworks:
     """A flat copy of a policy's weights, taken by `load` and written back by `store`.
 
-    The order is the actor's, log_std, then the critic's. `layouts` tells network.h where each layer lies.
+    The order is the actor's, log_std, then the critic's. With a shared trunk there is one network, whose last
+    output is the value.
     """
 
     def __init__(self, policy: ActorCritic, seed: int | None) -> None:
-        self.policy, self.size = policy, 0
+        self.policy, self.agent, self.size = policy, Agent(policy, seed), 0
         self.rng = np.random.default_rng(None if seed is None else [seed, 1])
-        self.layouts = {"actor": self._lay_out(policy.actor)}
+        self.activation = list(activations.BY_NAME).index(policy._activation)
+        if policy._shared:
+            joint_head = policy.actor[0]["weight"].shape[0], policy.action_size + 1
+            self.actor = self.critic = self._lay_out([*_shapes(policy.trunk), joint_head])
+        else:
+            self.actor = self._lay_out(_shapes(policy.actor))
         self.log_std_start = self._reserve(policy.action_size)
-        self.critic_start = self.size
-        self.layouts["critic"] = self._lay_out(policy.critic)
+        if not policy._shared:
+            self.critic = self._lay_out(_shapes(policy.critic))
         self.weights = host.aligned_zeros((self.size,))
         self._views = self.views(self.weights)
-        self._forward = functools.lru_cache(maxsize=4)(self._bind_forward)
-        self.load()
+        self._actor, self._critic = map(self._forward, (self.actor, self.critic))
 
     def _reserve(self, size: int) -> int:
         start, self.size = self.size, self.size + _padded(size)
         return start
 
-    def _lay_out(self, layers: list[dict[str, mx.array]]) -> np.ndarray:
-        layout = [len(layers)]
-        for inputs, outputs in (layer["weight"].shape for layer in layers):
-            flipped, width = outputs < inputs, _padded(max(inputs, outputs))
+    def _lay_out(self, shapes: list[tuple[int, ...]]) -> np.ndarray:
+        layers = []
+        for inputs, outputs in shapes:
+            width = _padded(max(inputs, outputs))
             matrix = self._reserve(min(inputs, outputs) * width)
-            layout += [inputs, outputs, flipped, width, matrix, self._reserve(outputs)]
-        return np.array(layout, np.uint32)
+            layers.append(Layer(inputs, outputs, outputs < inputs, width, matrix, self._reserve(outputs)))
+        return np.array(layers, np.uint32)
 
     def views(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         """The parts of an array laid out as the weights are, under the policy's names for them."""
-        views = {}
-        for network, layout in self.layouts.items():
-            for index, layer in enumerate(layout[1:].reshape(-1, 6).tolist()):
-                inputs, outputs, flipped, width, matrix, bias = layer
-                rows = flat[matrix:bias].reshape(-1, width)[:, : max(inputs, outputs)]
-                views[f"{network}.{index}.weight"] = rows.T if flipped else rows
-                views[f"{network}.{index}.bias"] = flat[bias : bias + outputs]
+
+        def parts(layer: Layer) -> dict[str, np.ndarray]:
+            rows = flat[layer.matrix : layer.bias].reshape(-1, layer.width)[
+                :, : max(layer.inputs, layer.outputs)
+            ]
+            return {"weight": rows.T if layer.flipped else rows, "bias": flat[layer.bias :][: layer.outputs]}
+
+        actor, critic = ([parts(Layer(*row)) for row in own.tolist()] for own in (self.actor, self.critic))
+        tree: dict[str, Any] = {"actor": actor, "critic": critic}
+        if self.policy._shared:
+            columns = {"actor": slice(-1), "critic": slice(-1, None)}
+            tree = {
+                name: [{key: x[..., own] for key, x in actor[-1].items()}] for name, own in columns.items()
+            }
+            tree["trunk"] = actor[:-1]
         if self.policy.continuous:
-            views["log_std"] = flat[self.log_std_start :][: self.policy.action_size]
-        return views
+            tree["log_std"] = flat[self.log_std_start :][: self.policy.action_size]
+        return dict(tree_flatten(tree))
 
     def _places(self) -> list[tuple[Any, str]]:
         """Where the policy keeps each weight, in the order of `views`."""
         policy = self.policy
-        places = [(layer, key) for layer in policy.actor + policy.critic for key in ("weight", "bias")]
+        layers = policy.actor + policy.critic + (policy.trunk if policy._shared else [])
+        places = [(layer, key) for layer in layers for key in ("weight", "bias")]
         return [*places, (policy, "log_std")] if policy.continuous else places
 
     def load(self) -> None:
@@ -121,30 +179,33 @@ class HostNetworks:
         for view, (owner, key) in zip(self._views.values(), self._places(), strict=True):
             owner[key] = mx.array(np.ascontiguousarray(view).data)
 
-    def _bind_forward(self, network: str, rows: int) -> tuple[np.ndarray, np.ndarray, Callable[[], int]]:
-        obs = host.aligned_zeros((rows, self.policy.observation_size))
-        heads = host.aligned_zeros((rows, self.policy.action_size if network == "actor" else 1))
-        buffers = [np.array([rows], np.uint32), self.layouts[network], self.weights, obs, heads]
-        return obs, heads, host.bind(FORWARD, buffers, [buffer.size for buffer in buffers])
+    def _forward(self, layers: np.ndarray) -> Any:
+        """A function from observations to that network's outputs."""
+        sizes = {"obs_size": self.policy.observation_size, "head_size": Layer(*layers[-1].tolist()).outputs}
+        fixed = {"layers": layers, "weights": self.weights, "activation": self.activation, **sizes}
+        launch = host.bind(FORWARD, fixed, ("obs", "heads"))
 
-    def _head(self, network: str, obs: np.ndarray) -> np.ndarray:
-        """Valid until the next call."""
-        inputs, heads, launch = self._forward(network, len(obs))
-        inputs[...] = obs
-        launch()
-        return heads
+        def forward(obs: np.ndarray) -> np.ndarray:
+            heads = np.empty((len(obs), sizes["head_size"]), np.float32)
+            launch(row_major(obs), heads)
+            return heads
+
+        return forward
+
+    def _head(self, obs: np.ndarray) -> np.ndarray:
+        return self._actor(obs)[:, : self.policy.action_size]
 
     def act(self, obs: np.ndarray) -> np.ndarray:
-        head = self._head("actor", obs)
+        head = self._head(obs)
         if self.policy.continuous:
             return head + np.exp(self._views["log_std"]) * self.rng.standard_normal(head.shape, np.float32)
         return (head + self.rng.gumbel(size=head.shape)).argmax(1)
 
     def value(self, obs: np.ndarray) -> np.ndarray:
-        return self._head("critic", obs)[:, 0].copy()
+        return row_major(self._critic(obs)[:, -1])
 
     def log_prob(self, obs: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        head = np.asfortranarray(self._head("actor", obs))  # NumPy reduces short rows slowly
+        head = np.asfortranarray(self._head(obs))  # NumPy reduces short rows slowly
         if self.policy.continuous:
             log_std = self._views["log_std"]
             return (-0.5 * np.square((actions - head) * np.exp(-log_std)) - log_std - HALF_LOG_TWO_PI).sum(1)
@@ -153,22 +214,22 @@ class HostNetworks:
 
 
 class PolicyNetworks:
-    """The same calls on host arrays, through the policy's own methods: for a GPU, or any subclass."""
+    """The same calls through the policy's own forward pass: for a GPU, or any other module."""
 
-    def __init__(self, policy: ActorCritic) -> None:
-        self.policy = policy
+    def __init__(self, policy: nn.Module, seed: int | None) -> None:
+        self.policy, self.agent = policy, Agent(policy, seed)
 
     def load(self) -> None:
         """Nothing to do: this form reads the policy itself."""
 
     def act(self, obs: np.ndarray) -> np.ndarray:
-        return host_array(self.policy.act(mx.array(obs.data)))
+        return host_array(self.agent.act(mx.array(obs.data)))
 
     def value(self, obs: np.ndarray) -> np.ndarray:
-        return host_array(self.policy.value(mx.array(obs)))
+        return host_array(self.agent.value(mx.array(obs)))
 
     def log_prob(self, obs: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return host_array(self.policy.log_prob(mx.array(obs), mx.array(actions)))
+        return host_array(self.agent.log_prob(mx.array(obs), mx.array(actions)))
 
 
 Networks = HostNetworks | PolicyNetworks

@@ -1,7 +1,7 @@
 """An actor and a critic."""
 
+import functools
 import math
-from array import array as packed
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -11,18 +11,25 @@ import mlx.nn as nn
 import numpy as np
 
 from rlperf._checks import whole_number
-from rlperf.kernels.activations import tanh
+from rlperf.kernels import distributions
+from rlperf.kernels.activations import BY_NAME
 from rlperf.kernels.arrays import mlx_array
 
 Layers = list[dict[str, mx.array]]
 
-HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+@functools.cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _layers(sizes: Sequence[int], last_gain: float, rng: np.random.Generator) -> Layers:
     layers = []
     for index, (inputs, outputs) in enumerate(pairwise(sizes)):
-        basis, triangle = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))
+        with _thread_pools().limit(limits=1):  # or BLAS's threads would spin on, beside the first updates
+            basis, triangle = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))
         basis *= np.sign(np.diag(triangle)) * (last_gain if index == len(sizes) - 2 else math.sqrt(2))
         weight = mlx_array(basis if inputs >= outputs else basis.T, mx.float32, "weight")
         layers.append({"weight": weight, "bias": mx.array(np.zeros(outputs, np.float32))})
@@ -30,40 +37,28 @@ def _layers(sizes: Sequence[int], last_gain: float, rng: np.random.Generator) ->
 
 
 @mx.compile
-def _forward(layers: Layers, x: mx.array) -> mx.array:
-    for layer in layers[:-1]:
-        x = tanh(mx.addmm(layer["bias"], x, layer["weight"]))
-    return mx.addmm(layers[-1]["bias"], x, layers[-1]["weight"])
-
-
-@mx.compile
-def _draw(layers: Layers, log_std: mx.array | None, obs: mx.array, key: mx.array) -> mx.array:
-    head = _forward(layers, obs)
-    if log_std is None:
-        return mx.random.categorical(head, key=key)
-    return head + mx.exp(log_std) * mx.random.normal(head.shape, key=key)
-
-
-def _next_key(key: mx.array) -> mx.array:
-    """Counted on the host where it can be: a lazy key would belong to this thread's stream."""
-    try:
-        mx.eval(key)
-    except ValueError:  # inside the caller's mx.compile
-        return mx.random.split(key)[0]
-    high, low = memoryview(key)
-    return mx.array(packed("I", divmod(((high << 32 | low) + 1) % 2**64, 2**32)))
+def _forward(hidden: Layers, heads: Layers, activation: str, x: mx.array) -> list[mx.array]:
+    for layer in hidden:
+        x = BY_NAME[activation](mx.addmm(layer["bias"], x, layer["weight"]))
+    return [mx.addmm(head["bias"], x, head["weight"]) for head in heads]
 
 
 class ActorCritic(nn.Module):
-    """An actor and a critic: two tanh networks on observations of shape `[..., observation_size]`.
+    """An actor and a critic: two multilayer perceptrons on observations of shape `[..., observation_size]`.
 
     Args:
         observation_size: the length of one flat observation.
         action_size: the number of discrete actions, or the dimensions of a continuous one.
         continuous: a diagonal Gaussian with a learned log standard deviation, in place of a categorical.
         hidden: the width of each hidden layer, in both networks.
+        activation: of the hidden layers: "tanh" or "relu".
+        shared: one trunk of hidden layers, with the actor and the critic as two heads on it.
         seed: of the orthogonal initial weights, and of `act`'s samples.
+
+    A subclass may override `__call__` and `value`; the other methods follow from those.
     """
+
+    _activation, _shared = "tanh", False  # private, since a subclass may have its own use for the plain names
 
     def __init__(
         self,
@@ -72,14 +67,23 @@ class ActorCritic(nn.Module):
         *,
         continuous: bool = False,
         hidden: Sequence[int] = (64, 64),
+        activation: str = "tanh",
+        shared: bool = False,
         seed: int | None = 0,
     ) -> None:
         super().__init__()
         self.observation_size = whole_number("observation_size", observation_size)
         self.action_size = whole_number("action_size", action_size)
-        self.continuous = continuous
+        if not isinstance(activation, str) or activation.lower() not in BY_NAME:
+            raise ValueError(
+                f"activation must be {' or '.join(map(repr, BY_NAME))}, not {activation!r}; "
+                "for another, give PPO a module of your own"
+            )
+        self.continuous, self._activation, self._shared = continuous, activation.lower(), bool(shared)
         sizes = [self.observation_size, *(whole_number("a hidden size", size) for size in hidden)]
         rng = np.random.default_rng(seed)
+        if shared:
+            self.trunk, sizes = _layers(sizes, math.sqrt(2), rng), sizes[-1:]
         self.actor = _layers([*sizes, self.action_size], 0.01, rng)
         self.critic = _layers([*sizes, 1], 1.0, rng)
         if continuous:
@@ -93,12 +97,25 @@ class ActorCritic(nn.Module):
             raise ValueError(f"observations must have shape [..., {self.observation_size}], not {obs.shape}")
         return obs
 
+    def _outputs(self, obs: Any, *networks: Layers) -> list[mx.array]:
+        obs = self._observations(obs)
+        if self._shared:
+            return _forward(self.trunk, [head for (head,) in networks], self._activation, obs)
+        return [_forward(own[:-1], own[-1:], self._activation, obs)[0] for own in networks]
+
+    def _head_and_value(self, obs: Any) -> list[mx.array]:
+        return self._outputs(obs, self.actor, self.critic)
+
+    @property
+    def _log_std(self) -> mx.array | None:
+        return self.log_std if self.continuous else None
+
     def __call__(self, obs: Any) -> mx.array:
         """The actor's forward pass: logits, or the Gaussian's mean."""
-        return _forward(self.actor, self._observations(obs))
+        return self._outputs(obs, self.actor)[0]
 
     def value(self, obs: Any) -> mx.array:
-        return _forward(self.critic, self._observations(obs)).squeeze(-1)
+        return self._outputs(obs, self.critic)[0].squeeze(-1)
 
     def act(self, obs: Any, *, key: mx.array | None = None, deterministic: bool = False) -> mx.array:
         """Sample actions, or if `deterministic` take the most likely; continuous ones are not clipped.
@@ -107,39 +124,31 @@ class ActorCritic(nn.Module):
         """
         if deterministic:
             return self(obs) if self.continuous else self(obs).argmax(-1)
-        obs = self._observations(obs)
-        if key is None:
-            key = self["_key"]
-            self["_key"] = _next_key(key)
-        return _draw(self.actor, self.get("log_std"), obs, key)
+        head = self(self._observations(obs))
+        return distributions.sample(head, self._log_std, distributions.take_key(self) if key is None else key)
 
     def log_prob(self, obs: Any, actions: Any) -> mx.array:
         return self.evaluate(obs, actions)[0]
 
     def entropy(self, obs: Any) -> mx.array:
-        return self._entropy(self(obs))
+        return distributions.entropies(self(obs), self._log_std)
 
     def evaluate(self, obs: Any, actions: Any) -> tuple[mx.array, mx.array]:
         """The actions' log-probabilities and the policy's entropies, from one forward pass.
 
         A discrete action that does not exist has a log-probability of minus infinity.
         """
-        head = self(obs)
-        actions = mlx_array(actions, mx.float32, "actions")
-        expected = head.shape if self.continuous else head.shape[:-1]
-        if actions.shape != expected:
-            raise ValueError(f"actions must have shape {expected}, not {actions.shape}")
-        if self.continuous:
-            z = (actions - head) * mx.exp(-self.log_std)
-            log_probs = (-0.5 * z * z - self.log_std - HALF_LOG_TWO_PI).sum(-1)
-        else:
-            # A mask, since the gradient of a gather is a slow scatter.
-            chosen = actions[..., None] == mx.arange(self.action_size)
-            log_probs = mx.where(chosen.any(-1), mx.where(chosen, nn.log_softmax(head), 0.0).sum(-1), -mx.inf)
-        return log_probs, self._entropy(head)
+        head, log_std = self(obs), self._log_std
+        return distributions.log_probs(head, log_std, actions), distributions.entropies(head, log_std)
 
-    def _entropy(self, head: mx.array) -> mx.array:
-        if self.continuous:
-            return mx.broadcast_to((self.log_std + 0.5 + HALF_LOG_TWO_PI).sum(), head.shape[:-1])
-        log_probs = nn.log_softmax(head)
-        return -(mx.exp(log_probs) * log_probs).sum(-1)
+
+def overridden(policy: ActorCritic) -> set[str]:
+    """The methods that are not ActorCritic's own."""
+    methods = {
+        name: value for name, value in vars(ActorCritic).items() if callable(value) and name != "__init__"
+    }
+    return {
+        name
+        for name, own in methods.items()
+        if name in vars(policy) or getattr(type(policy), name) is not own
+    }

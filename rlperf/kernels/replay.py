@@ -9,15 +9,13 @@ import numpy as np
 
 from rlperf._checks import whole_number
 from rlperf._text import bytes_text
+from rlperf.kernels.rings import Columns, Ring, make_ring
 from rlperf.serialization.conversion import as_array
 from rlperf.serialization.dtypes import is_bfloat16
 
 MAX_ROWS = 2**31 - 1
 
-_MAPPINGS = (dict, Mapping)  # dict first: the test for the abstract class is slow
-_FLOAT16_MAX = 65504.0
-
-_Writes = list[tuple[np.ndarray, Any]]
+_Flags = tuple[Any, ...]
 
 
 class ReplayBuffer:
@@ -37,100 +35,64 @@ class ReplayBuffer:
     ) -> None:
         self.capacity = whole_number("capacity", capacity, 1, MAX_ROWS)
         self._rng = np.random.default_rng(seed)
-        self._columns: dict[str, np.ndarray] = {}
-        self._layout: list[tuple[str, np.ndarray, tuple[int, ...], np.dtype]] = []
-        self._added, self._lock = 0, threading.Lock()
+        self._ring, self._lock = Ring({}, self._rng), threading.Lock()
         self._dtypes = {name: _declared(name, dtype) for name, dtype in (dtypes or {}).items()}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_lock": None}
+        own = {name: value for name, value in vars(self).items() if name not in ("_ring", "_lock")}
+        return own | {"_columns": self._ring.columns, "_added": int(self._ring.added[0])}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        vars(self).update({"_dtypes": {}, **saved}, _lock=threading.Lock())
+        own = {name: value for name, value in saved.items() if name not in ("_columns", "_added", "_layout")}
+        ring = make_ring(saved["_columns"], saved["_rng"], saved["_added"])
+        vars(self).update({"_dtypes": {}, **own}, _ring=ring, _lock=threading.Lock())
 
     def __len__(self) -> int:
-        return min(self._added, self.capacity)
+        return min(self._ring.added.item(), self.capacity)
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for column in self._columns.values())
+        return sum(column.nbytes for column in self._ring.columns.values())
 
     def clear(self) -> None:
         """Forget the rows; keep the layout and the memory."""
-        with self._lock:
-            self._added = 0
+        self._ring.added[0] = 0
 
-    def add(self, rows: Mapping[str, Any], mask: Any = None) -> None:
-        """Append a batch: a dict of arrays, rows first. With a `mask`, only the rows where it is true."""
-        with self._lock:
-            self._write(self._checked(rows, True, mask))
+    def add(self, rows: Mapping[str, Any], mask: Any = None, *, skip: tuple[Any, ...] = ()) -> None:
+        """Append a batch: a dict of arrays, rows first.
 
-    def _write(self, checked: _Writes) -> None:
-        count = len(checked[0][1])
-        kept = min(count, self.capacity)
-        start = (self._added + count - kept) % self.capacity
-        before_wrap = min(kept, self.capacity - start)
-        for column, array in checked:
-            if before_wrap == count:
-                column[start : start + count] = array
-            else:
-                column[start : start + before_wrap] = array[count - kept :][:before_wrap]
-                column[: kept - before_wrap] = array[count - kept + before_wrap :]
-        self._added += count
+        Args:
+            rows: the fields.
+            mask: only the rows where it is true are added.
+            skip: a tuple of flags, such as `(terminated, truncated)`. A row is left out if any is true.
+        """
+        required = () if mask is None else (mask,)
+        if type(skip) is not tuple:
+            skip = tuple(skip) if isinstance(skip, list) and all(map(np.ndim, skip)) else (skip,)
+        if not self._ring.add(rows, required, skip):
+            self._convert_and_add(rows, True, required, skip)
 
     def add_one(self, row: Mapping[str, Any]) -> None:
         """Append one row: a dict of arrays or numbers, with no batch axis."""
-        with self._lock:
-            position = self._added % self.capacity
-            for column, array in self._checked(row, False):
-                column[position] = array
-            self._added += 1
+        if not self._ring.add_one(row):
+            self._convert_and_add(row, False, (), ())
 
     def sample(self, batch_size: int) -> dict[str, mx.array]:
         """Rows drawn with replacement. They are copies, which later adds do not change."""
         if type(batch_size) is not int or not 0 < batch_size <= MAX_ROWS:
             batch_size = whole_number("batch_size", batch_size, 1, MAX_ROWS)
+        return self._ring.sample(batch_size)
+
+    def _convert_and_add(self, fields: Any, batched: bool, required: _Flags, skipped: _Flags) -> None:
+        """Nothing is written until all has passed, and a refused first add fixes no layout."""
         with self._lock:
-            if not self._added:
-                raise ValueError("cannot sample from an empty buffer")
-            # Several times cheaper than `integers`, and with 53 bits no less uniform.
-            picks = (self._rng.random(batch_size) * min(self._added, self.capacity)).astype(np.intp)
-            return {name: _to_mlx(column.take(picks, 0)) for name, column in self._columns.items()}
+            columns = self._ring.columns or self._lay_out(fields, batched)
+            rows = _masked(_checked(columns, fields, batched), required, skipped)
+            if not self._ring.columns:
+                self._ring = make_ring(columns, self._rng)
+            self._ring.write(rows)
 
-    def _checked(self, fields: Mapping[str, Any], batched: bool, mask: Any = None) -> _Writes:
-        """Each column with its new rows. Nothing is written until all have passed."""
-        if not self._layout:
-            self._lay_out(fields, batched)
-            try:
-                return self._checked(fields, batched, mask)
-            except ValueError:  # a refused first add fixes no layout
-                self._columns, self._layout = {}, []
-                raise
-        if not isinstance(fields, _MAPPINGS) or len(fields) != len(self._layout):
-            raise self._other_fields(fields)
-        checked: _Writes = []
-        leading: Any = None if batched else ()
-        for name, column, shape, dtype in self._layout:
-            array: Any = fields.get(name)
-            if type(array) is not np.ndarray and type(array) is not dtype.type:
-                plain = isinstance(array, float) and not (batched or shape) and dtype.kind == "f"
-                if plain and abs(array) <= _FLOAT16_MAX:  # as a reward is: no need to make an array of it
-                    checked.append((column, array))
-                    continue
-                if name not in fields:
-                    raise self._other_fields(fields)
-                array = _to_numpy(name, array)
-            if leading is None:
-                leading = array.shape[:1] or (1,)
-            if array.shape != leading + shape:
-                raise ValueError(f"field {name!r} must have shape {leading + shape}, not {array.shape}")
-            checked.append((column, array if array.dtype is dtype else _cast(name, array, dtype)))
-        return checked if mask is None else _masked(checked, _to_numpy("mask", mask))
-
-    def _other_fields(self, fields: Any) -> ValueError:
-        return ValueError(f"expected a dict with the fields {list(self._columns)}, got {_names(fields)}")
-
-    def _lay_out(self, fields: Mapping[str, Any], batched: bool) -> None:
+    def _lay_out(self, fields: Mapping[str, Any], batched: bool) -> Columns:
         import psutil
 
         if not isinstance(fields, Mapping) or not fields:
@@ -153,17 +115,38 @@ class ReplayBuffer:
             raise MemoryError(
                 f"{self.capacity:,} such rows need {bytes_text(size)}, more than this machine has"
             )
-        self._columns = {
-            name: np.empty((self.capacity, *shape), dtype) for name, (shape, dtype) in layout.items()
-        }
-        self._layout = [(name, rows, rows.shape[1:], rows.dtype) for name, rows in self._columns.items()]
+        return {name: np.empty((self.capacity, *shape), dtype) for name, (shape, dtype) in layout.items()}
 
 
-def _masked(checked: _Writes, mask: np.ndarray) -> _Writes:
-    shape = checked[0][1].shape[:1]
-    if mask.shape != shape or mask.dtype != bool:
-        raise ValueError(f"mask must be bools of shape {shape}, not {mask.dtype} of {mask.shape}")
-    return [(column, array[mask]) for column, array in checked]
+def _checked(columns: Columns, fields: Any, batched: bool) -> Columns:
+    """The fields as batches, in their columns' dtypes."""
+    if not isinstance(fields, (dict, Mapping)) or fields.keys() != columns.keys():
+        raise ValueError(f"expected a dict with the fields {list(columns)}, got {_names(fields)}")
+    rows, leading = {}, None if batched else ()
+    for name, column in columns.items():
+        array = _to_numpy(name, fields[name])
+        leading = (array.shape[:1] or (1,)) if leading is None else leading
+        if array.shape != leading + column.shape[1:]:
+            raise ValueError(
+                f"field {name!r} must have shape {leading + column.shape[1:]}, not {array.shape}"
+            )
+        array = array if array.dtype == column.dtype else _cast(name, array, column.dtype)
+        rows[name] = array if batched else array[None]
+    return rows
+
+
+def _masked(rows: Columns, required: _Flags, skipped: _Flags) -> Columns:
+    if not required and not skipped:
+        return rows
+    kept = np.ones(len(next(iter(rows.values()))), bool)
+    for name, given in [("mask", flags) for flags in required] + [("skip", flags) for flags in skipped]:
+        flags = _to_numpy(name, given)
+        if flags.shape != kept.shape or flags.dtype != bool:
+            raise ValueError(
+                f"{name} must be bools of shape {kept.shape}, not {flags.dtype} of {flags.shape}"
+            )
+        kept &= flags if name == "mask" else ~flags
+    return {name: array[kept] for name, array in rows.items()}
 
 
 def _declared(name: str, dtype: Any) -> np.dtype:
@@ -182,11 +165,6 @@ def _to_numpy(name: str, value: Any) -> np.ndarray:
         return as_array(value)
     except (TypeError, ValueError) as error:
         raise ValueError(f"field {name!r} is not an array of numbers: {error}") from None
-
-
-def _to_mlx(rows: np.ndarray) -> mx.array:
-    # MLX reads a memoryview fastest, but bfloat16 (kind "V") has none.
-    return mx.array(rows if rows.dtype.kind == "V" else rows.data)
 
 
 @np.errstate(all="ignore", over="raise")

@@ -49,7 +49,13 @@ class VectorTrainMonitor(Monitor, VectorWrapper):
         self.episode_steps, self.episode_return = np.zeros(self.num_envs, np.int64), np.zeros(self.num_envs)
         self._ended = np.zeros(0, np.intp)  # the sub-envs that still show their finished episode
 
-    def _with_counters(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _with_counters(self, info: Any) -> Any:
+        if isinstance(info, list):  # from DictInfoToList
+            own = zip(info, self.episode_steps.tolist(), self.episode_return.tolist(), strict=True)
+            return [
+                {**one, "monitor": {"T": self.steps, "ep": self.episodes, "t": t, "G": gain}}
+                for one, t, gain in own
+            ]
         totals = np.empty((2, self.num_envs), np.int64)
         totals[0], totals[1] = self.steps, self.episodes
         masks = np.ones((5, self.num_envs), bool)  # Gymnasium wants one beside each key

@@ -21,14 +21,14 @@ _NEWEST = {"step": 2, "trajectory": 2, "nested": 1}
 
 
 @functools.lru_cache(16)
-def _preamble(description: str, schema: Schema) -> bytes:
+def preamble(description: str, schema: Schema) -> bytes:
     return json.dumps([description, [(name, NAMES[dtype], shape) for name, dtype, shape in schema]]).encode()
 
 
 def _checksum(description: str, tensors: Tensors) -> str:
     # Over the values and not the bytes of the file, so that JSON may be reformatted on its way.
     schema = schema_of(tensors)
-    digest = xxhash.xxh3_64(_preamble(description, schema))
+    digest = xxhash.xxh3_64(preamble(description, schema))
     for name, _, _ in schema:
         digest.update(raw_bytes(tensors[name]))
     return digest.hexdigest()

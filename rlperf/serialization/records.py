@@ -9,15 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from rlperf.serialization import envelope, nesting
+from rlperf.serialization import envelope, nesting, step_plans
 from rlperf.serialization import extras as extra_data
 from rlperf.serialization.columns import Column, exactly
 from rlperf.serialization.conversion import row_major
 from rlperf.serialization.formats import Tensors
+from rlperf.serialization.step_plans import OPTIONAL, OUTCOMES
 from rlperf.serialization.text import as_leaf, is_text
-
-_OPTIONAL = ("observation", "action", "mask")
-_OUTCOMES = {"reward": np.dtype(np.float64), "terminated": np.dtype(bool), "truncated": np.dtype(bool)}
 
 
 @dataclass(eq=False)
@@ -36,15 +34,21 @@ class Step(envelope.Storable):
     extra: dict[str, Any] = field(default_factory=dict)
 
     def to_bytes(self, format: str = "safetensors") -> bytes:
-        return Trajectory([self])._seal("step", format)
+        def general() -> bytes:
+            return Trajectory([self])._seal("step", format)
+
+        return step_plans.write(self, general) if format == "safetensors" else general()
 
     @classmethod
     def from_bytes(cls, data: Any) -> Self:
         def build(layouts: dict[str, Any], columns: Tensors) -> Any:
             (step,) = Trajectory._adopt(layouts, columns)
-            return cls(**vars(step))
+            return vars(step)
 
-        return envelope.read("step", data, build, copy=False)  # reading the step copies it
+        def general() -> dict[str, Any]:
+            return envelope.read("step", data, build, copy=False)  # reading the step copies it
+
+        return cls(**(general() if isinstance(data, str) else step_plans.read(data, general)))
 
 
 class Trajectory(envelope.Storable):
@@ -53,8 +57,8 @@ class Trajectory(envelope.Storable):
     def __init__(self, steps: Iterable[Step] = ()) -> None:
         self._length = 0
         self._layouts: dict[str, nesting.Layout] = {}
-        self._columns = {name: Column(name, np.zeros(1, dtype)) for name, dtype in _OUTCOMES.items()}
-        self._present = np.zeros((1, len(_OPTIONAL)), bool)  # as long as the columns, spare rows included
+        self._columns = {name: Column(name, np.zeros(1, dtype)) for name, dtype in OUTCOMES.items()}
+        self._present = np.zeros((1, len(OPTIONAL)), bool)  # as long as the columns, spare rows included
         self._extras: dict[int, Any] = {}
         for step in steps:
             self.append(step)
@@ -79,23 +83,23 @@ class Trajectory(envelope.Storable):
         """
         layouts: dict[str, nesting.Layout] = {}
         given: dict[str, Any] = {}
-        for name, value in zip(_OPTIONAL, (observations, actions, masks), strict=True):
+        for name, value in zip(OPTIONAL, (observations, actions, masks), strict=True):
             if value is not None:
                 layouts[name] = nesting.layout_of(value, name)
                 given.update(nesting.leaves(layouts[name], value))
-        outcomes = zip(_OUTCOMES, (rewards, terminated, truncated), strict=True)
+        outcomes = zip(OUTCOMES, (rewards, terminated, truncated), strict=True)
         given.update({name: value for name, value in outcomes if value is not None})
         columns = {}
         for name, value in given.items():
             array = as_leaf(value, name)
-            array = exactly(array, _OUTCOMES.get(name, array.dtype), name)
+            array = exactly(array, OUTCOMES.get(name, array.dtype), name)
             columns[name] = array.copy() if copy else row_major(array)
         length = _common_length(columns)
-        shape = next((columns[name].shape for name in reversed(_OUTCOMES) if name in columns), (length,))
-        columns |= {name: np.zeros(shape, dtype) for name, dtype in _OUTCOMES.items() if name not in columns}
-        columns["present"] = np.zeros((length, len(_OPTIONAL)), bool)
+        shape = next((columns[name].shape for name in reversed(OUTCOMES) if name in columns), (length,))
+        columns |= {name: np.zeros(shape, dtype) for name, dtype in OUTCOMES.items() if name not in columns}
+        columns["present"] = np.zeros((length, len(OPTIONAL)), bool)
         for name in layouts:
-            columns["present"][:, _OPTIONAL.index(name)] = True
+            columns["present"][:, OPTIONAL.index(name)] = True
         trajectory = cls._adopt(layouts, columns)
         if extras is not None:
             if len(extras) != length or not all(isinstance(extra, Mapping) for extra in extras):
@@ -114,7 +118,7 @@ class Trajectory(envelope.Storable):
         return deepcopy(self)
 
     def __repr__(self) -> str:
-        return f"Trajectory({self._length} steps; {', '.join([*self._layouts, *_OUTCOMES])})"
+        return f"Trajectory({self._length} steps; {', '.join([*self._layouts, *OUTCOMES])})"
 
     def append(self, step: Step) -> None:
         """Copy `step` in. If it does not fit, the trajectory stays as it was."""
@@ -179,11 +183,11 @@ class Trajectory(envelope.Storable):
         """Each takes the shape of its first value; one left at its default takes that of a flag."""
         shapes = {
             name: as_leaf(value, name).shape
-            for name in _OUTCOMES
+            for name in OUTCOMES
             if not _is_default(value := getattr(step, name))
         }
         of_flags = shapes.get("terminated") or shapes.get("truncated", ())
-        for name, dtype in _OUTCOMES.items():
+        for name, dtype in OUTCOMES.items():
             if (shape := shapes.get(name, of_flags)) != self._columns[name].shape:
                 self._columns = self._columns | {name: self._blank(name, shape, dtype)}
 
@@ -191,7 +195,7 @@ class Trajectory(envelope.Storable):
         capacity = max(2 * self._length, 1)
         for column in self._columns.values():
             column.grow(capacity)
-        present = np.zeros((capacity, len(_OPTIONAL)), bool)
+        present = np.zeros((capacity, len(OPTIONAL)), bool)
         present[: self._length] = self._present
         self._present = present
 
@@ -200,9 +204,9 @@ class Trajectory(envelope.Storable):
         if not -self._length <= operator.index(index) < self._length:
             raise IndexError(f"no step {index} in a trajectory of {self._length}")
         index %= self._length
-        outcomes = {name: self._columns[name].copy_of(index) for name in _OUTCOMES}
+        outcomes = {name: self._columns[name].copy_of(index) for name in OUTCOMES}
         fields = {name: value if value.ndim else value.item() for name, value in outcomes.items()}
-        for name, present in zip(_OPTIONAL, self._present[index].tolist(), strict=True):
+        for name, present in zip(OPTIONAL, self._present[index].tolist(), strict=True):
             if present:
                 fields[name] = nesting.rebuild(self._layouts[name], lambda c: self._columns[c].copy_of(index))
         return Step(**fields, extra=extra_data.unpack(self._extras.get(index)) or {})
@@ -234,7 +238,7 @@ class Trajectory(envelope.Storable):
     def _seal(self, kind: str, format: str) -> bytes:
         columns = {name: column.rows[: self._length] for name, column in self._columns.items()}
         # Version 1 wherever it will do, so that older releases can read it.
-        needs_2 = any(map(is_text, columns.values())) or any(columns[name].ndim > 1 for name in _OUTCOMES)
+        needs_2 = any(map(is_text, columns.values())) or any(columns[name].ndim > 1 for name in OUTCOMES)
         columns["present"] = self._present[: self._length]
         if self._extras:
             document = json.dumps(list(self._extras.items()))
@@ -249,12 +253,12 @@ class Trajectory(envelope.Storable):
             trajectory._extras = dict(json.loads(columns.pop("extra").tobytes()))
             extra_data.unpack(list(trajectory._extras.values()))  # fail now, and not when a step is read
         length, present = _common_length(columns), columns.pop("present")
-        if (present.dtype, present.shape[1:]) != (bool, (len(_OPTIONAL),)):
+        if (present.dtype, present.shape[1:]) != (bool, (len(OPTIONAL),)):
             raise ValueError("the column 'present' has the wrong dtype or shape")
-        for name, dtype in _OUTCOMES.items():
+        for name, dtype in OUTCOMES.items():
             if columns[name].dtype != dtype:
                 raise ValueError(f"the column {name!r} has the wrong dtype")
-        for position, name in enumerate(_OPTIONAL):
+        for position, name in enumerate(OPTIONAL):
             if name in layouts or np.count_nonzero(present[:, position]):
                 nesting.rebuild(layouts[name], columns.__getitem__)
         trajectory._columns = {name: Column(name, rows) for name, rows in columns.items()}

@@ -55,16 +55,16 @@ def load(data: bytes) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     except safetensors.SafetensorError as error:
         raise ValueError(str(error)) from None
     tensors = {name: from_buffer(e["data"], BY_CODE[e["dtype"]], e["shape"]) for name, e in entries}
-    has_metadata = data.find(b'"__metadata__"', 8, _header_end(data)) >= 0
-    return tensors, (_header(data).get("__metadata__") or {}) if has_metadata else {}
+    has_metadata = data.find(b'"__metadata__"', 8, header_end(data)) >= 0
+    return tensors, (header_of(data).get("__metadata__") or {}) if has_metadata else {}
 
 
-def _header_end(data: bytes | memoryview) -> int:
+def header_end(data: bytes | memoryview) -> int:
     return 8 + int.from_bytes(data[:8], "little")
 
 
-def _header(data: bytes | memoryview) -> dict[str, Any]:
-    end = _header_end(data)
+def header_of(data: bytes | memoryview) -> dict[str, Any]:
+    end = header_end(data)
     if end > min(len(data), 8 + _MAX_HEADER_BYTES):
         raise ValueError("the header is cut short, or too large")
     return json.loads(str(data[8:end], "utf-8"))
@@ -72,7 +72,7 @@ def _header(data: bytes | memoryview) -> dict[str, Any]:
 
 def view(data: memoryview) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """As `load`, without a copy, which the library offers only for files."""
-    header, body = _header(data), data[_header_end(data) :]
+    header, body = header_of(data), data[header_end(data) :]
     metadata = header.pop("__metadata__", None) or {}
     tensors, position = {}, 0
     for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):

@@ -18,6 +18,10 @@ def is_text(array: np.ndarray) -> bool:
     return array.dtype.kind == "T"
 
 
+def is_packed_text(name: str) -> bool:
+    return name.endswith(_BYTES)
+
+
 def _as_text(value: Any) -> np.ndarray | None:
     if type(value) is not np.ndarray and not isinstance(value, (str, list, tuple)):
         return None
@@ -56,7 +60,7 @@ def pack(leaves: Tensors) -> Tensors:
 def unpack(tensors: Tensors) -> Tensors:
     leaves = dict(tensors)
     for name in tensors:
-        if name.endswith(_BYTES):
+        if is_packed_text(name):
             data, name = leaves.pop(name).tobytes(), name.removesuffix(_BYTES)
             offsets = [0, *accumulate(tensors[name].reshape(-1).tolist())]
             if tensors[name].dtype != np.uint64 or offsets[-1] != len(data):

@@ -25,6 +25,9 @@ class Job:
     seed: int = 0
     form: str | None = None
     gymnasium: bool = False
+    hidden: tuple[int, ...] = (64, 64)
+    activation: str = "tanh"
+    shared: bool = False
 
     def make_envs(self) -> tuple[Any, str]:
         from rlperf.kernels import make_vec
@@ -65,9 +68,17 @@ class Job:
         )
 
     def make_ppo(self, envs: Any) -> Any:
-        from rlperf.kernels import PPO
+        from rlperf.kernels import PPO, ActorCritic
+        from rlperf.kernels.rollout import space_sizes
 
-        return PPO(envs, seed=self.seed, minibatch_size=16 * max(self.num_envs, 16), form=self.form)
+        obs_size, action_size, continuous = space_sizes(envs)
+        network: dict[str, Any] = {
+            "hidden": self.hidden,
+            "activation": self.activation,
+            "shared": self.shared,
+        }
+        policy = ActorCritic(obs_size, action_size, continuous=continuous, seed=self.seed, **network)
+        return PPO(envs, policy, seed=self.seed, minibatch_size=16 * max(self.num_envs, 16), form=self.form)
 
 
 def _unflattenable(space: Any, path: str = "observation") -> str:
@@ -94,6 +105,8 @@ class TrainingReport:
     training_seconds: float
     seconds: dict[str, float]  # "compile" is apart; the rest add up to training_seconds
     rollout: str  # "fused", "device" or "stepwise"
+    update: str  # "fused" or "portable"
+    why_not_faster: str | None
     device_choice: str
     interrupted: bool
     context: dict[str, Any]
@@ -192,6 +205,8 @@ def train(
             training_seconds=seconds,
             seconds=parts | {"bookkeeping": seconds - sum(parts.values()), "compile": ready - start},
             rollout=ppo.rollout_method,
+            update=ppo.update_method,
+            why_not_faster=ppo.why_not_faster,
             device_choice=reason,
             interrupted=interrupted,
             context=provenance(),

@@ -14,6 +14,8 @@ from rlperf.kernels.envs import steppers
 from rlperf.kernels.envs.dynamics import DYNAMICS
 from rlperf.kernels.envs.fused import kernel_for
 from rlperf.kernels.fused import build, host
+from rlperf.kernels.fused.generating import translation_unit
+from rlperf.kernels.fused.kernel import source
 from rlperf.kernels.ppo import fused as update
 from rlperf.kernels.rollout import fused as rollout
 from tests.support.repos import ROOT
@@ -72,14 +74,14 @@ def test_gae_on_the_gpu_under_vmap(traced_gae):
 
 
 class Doubling(ActorCritic):
-    def act(self, obs):
-        return super().act(obs.astype(mx.float64) * 2)
+    def __call__(self, obs):
+        return super().__call__(obs.astype(mx.float64) * 2)
 
 
 class Peeking(ActorCritic):
-    def act(self, obs):
+    def __call__(self, obs):
         mx.eval(obs)
-        return super().act(obs)
+        return super().__call__(obs)
 
 
 @needs_metal_source
@@ -103,7 +105,7 @@ def test_a_rollout_and_an_update_are_gpu_graphs_with_no_wait_inside(uncompiled):
     assert len(metal_sources(traced_on_gpu(play, *inputs))) == 5
     assert traced_on_gpu(learn, mx.arange(9), mx.zeros((9, 4)), *(mx.zeros(9) for _ in range(4)))
     for faulty, error in ((Peeking, "during function transformations"), (Doubling, "float64")):
-        learner.policy = faulty(4, 2)
+        learner.agent.policy = faulty(4, 2)
         with pytest.raises(ValueError, match=error):
             traced_on_gpu(play, *inputs)
 
@@ -139,8 +141,8 @@ def test_the_metal_source_keeps_metals_rules(traced_gae):
         ("const float per_mass", "const double per_mass", "double"),
         ("RL_INLINE State start", "float steps_taken = 0;\nRL_INLINE State start", "address space"),
         (
-            "const int time_limit",
-            "thread float* rows = obs; const int time_limit",
+            "const int elapsed",
+            "thread float* rows = obs; const int elapsed",
             "address space|cannot initialize",
         ),
     ],
@@ -150,8 +152,8 @@ def test_a_fault_in_the_metal_source_is_caught(old, new, error):
     assert re.search(error, address_space_errors(env_source(CARTPOLE, False).replace(old, new)))
 
 
-def m1_assembly(kernel, folder):
-    (folder / "kernel.cpp").write_text(host.translation_unit(kernel))
+def m1_assembly(text, folder):
+    (folder / "kernel.cpp").write_text(text)
     # Clang warns of a loop that was marked as independent and did not vectorise.
     target = ["-target", "aarch64-macos", "-mcpu=apple_m1", "-Werror=pass-failed", "-g0", "-S"]
     command = [*ZIG, "c++", *target, *build.FLAGS, "kernel.cpp", "-o", "kernel.s"]
@@ -169,9 +171,15 @@ KERNELS += [(kernel, 24) for kernel in (networks.FORWARD, rollout.KERNEL, update
 
 @pytest.mark.parametrize(("kernel", "fewest"), KERNELS, ids=[kernel.name for kernel, _ in KERNELS])
 def test_host_kernels_build_and_vectorise_for_an_m1(kernel, fewest, tmp_path):
-    assembly = m1_assembly(kernel, tmp_path)
+    assembly = m1_assembly(translation_unit(kernel), tmp_path)
     assert len(re.findall(r"fmla(?:\.4s\s|\sv\d+\.4s)", assembly)) >= fewest
     assert "pthread_set_qos_class_self_np" in assembly or not fewest
+
+
+def test_the_entry_points_build_for_an_m1_and_leave_pythons_functions_to_the_loader(tmp_path):
+    assert re.search(
+        r"bl\s+_PyCapsule_New", m1_assembly("\n".join(map(source, host.ENTRY_SOURCES)), tmp_path)
+    )
 
 
 @pytest.mark.parametrize(
@@ -182,7 +190,7 @@ def test_a_fault_for_an_m1_is_caught(fault, error, tmp_path):
         CARTPOLE, source=CARTPOLE.source.replace("const Direction", f"{fault} Direction")
     )
     with pytest.raises(RuntimeError, match=error):
-        m1_assembly(kernel_for(faulty, False), tmp_path)
+        m1_assembly(translation_unit(kernel_for(faulty, False)), tmp_path)
 
 
 def test_mypy_for_darwin_catches_a_call_that_only_linux_has(tmp_path):

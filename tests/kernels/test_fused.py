@@ -13,7 +13,7 @@ import pytest
 from rlperf.kernels import advantages, forms, gae, make_vec
 from rlperf.kernels.envs import steppers
 from rlperf.kernels.envs.dynamics import DYNAMICS
-from rlperf.kernels.fused import build, host, metal
+from rlperf.kernels.fused import build, metal
 from tests.support.versions import needs_metal_source
 
 CASE = [1, 1, 1], [2, 2, 2], [2, 10, 4], [0, 0, 0], [0, 1, 0], 0.5, 0.5
@@ -64,16 +64,6 @@ def test_without_a_compiler():
 def test_fused_by_name_inside_compile_raises():
     with mx.stream(mx.cpu), pytest.raises(RuntimeError, match=r"inside mx\.compile"):
         mx.compile(lambda rewards: gae(rewards, *CASE[1:], form="fused"))(mx.ones(3))
-
-
-@pytest.mark.parametrize(
-    "bad", [np.zeros(3, np.float32), np.zeros(4, np.int32), np.zeros(8, np.float32)[::2]]
-)
-def test_no_pointer_to_a_wrong_array(bad):
-    floats, flags = np.zeros(4, np.float32), np.zeros(4, bool)
-    arrays = [np.array([2, 2], np.uint32), floats[:2], floats, bad, floats, flags, flags, floats, floats]
-    with pytest.raises(ValueError, match="values must be 4 contiguous"):
-        host.bind(advantages.KERNEL, arrays, [2, 2] + [4] * 7)
 
 
 def run_metal_source_on_host(kernel, inputs, **launch):

@@ -1,5 +1,8 @@
 """Envs from outside the package, and MLX envs under Gymnasium's wrappers."""
 
+import json
+from unittest import mock
+
 import gymnasium as gym
 import mlx.core as mx
 import numpy as np
@@ -8,6 +11,8 @@ from gymnasium.wrappers import vector as wrappers
 
 from rlperf.kernels import PPO, make_vec, register_env
 from rlperf.kernels.envs.dynamics import DYNAMICS
+from rlperf.monitor import VectorTrainMonitor
+from tests.support.repos import ROOT, run
 
 pytestmark = pytest.mark.usefixtures("uncompiled")
 
@@ -48,13 +53,16 @@ TRAIL = {
     "source": SOURCE,
 }
 
+TINY = {
+    "source": SOURCE.replace("s.x * action.at[1]", "-4e-5f"),
+    "advance": lambda s, action: (advance(s, action)[0], 4e-5, advance(s, action)[2]),
+}
+
 
 @pytest.fixture(autouse=True)
 def registry():
-    before = dict(DYNAMICS)
-    yield
-    DYNAMICS.clear()
-    DYNAMICS.update(before)
+    with mock.patch.dict(DYNAMICS), mock.patch.dict(gym.registry):
+        yield
 
 
 def test_state_fields_of_any_size_and_several_actions(device):
@@ -105,6 +113,10 @@ def test_any_number_of_discrete_actions():
         ({"source": SOURCE.replace("{0.0f, 2.0f}", "{0.0f, 2.0f, 3.0f}")}, r"source:3:.*error"),
         ({"source": SOURCE.replace("s.x * action", "2 * s.x * action")}, "disagrees with its portable form"),
         ({"source": None}, "without `source`"),
+        ({"start": None}, "start must be a function"),
+        ({"advance": lambda s, a: (vars(s) | {"sums": s.x}, 0, False)}, "sums must be a list of 2 rows"),
+        ({"advance": lambda s, a: (vars(s), mx.ones(1), False)}, "the reward must be a number or have shape"),
+        (TINY, "disagrees with its portable form"),
         ({"state": {"x": 1, "two words": 2}}, r"a name that C\+\+ accepts"),
         ({"state": {"x": 10**6}}, "total size"),
         ({"action_space": gym.spaces.MultiBinary(2)}, "action_space must"),
@@ -117,6 +129,43 @@ def test_mistakes_are_named(changes, message):
 
     with mx.stream(mx.cpu), pytest.raises((RuntimeError, ValueError), match=message):
         register_and_make()
+
+
+def test_an_env_without_source_says_which_path_runs():
+    register_env("Bare-v0", **TRAIL | {"source": None})
+    with mx.stream(mx.cpu), pytest.warns(RuntimeWarning, match="Bare-v0 was registered without"):
+        ppo = PPO(make_vec("Bare-v0", 2), rollout_steps=4)
+    assert (ppo.rollout_method, ppo.update_method) == (
+        "stepwise",
+        "fused",
+    ) and "`source`" in ppo.why_not_faster
+
+
+@pytest.mark.parametrize("command", [["env"], ["scale", "--counts", "1", "4"], ["profile"]])
+def test_the_commands_take_a_registered_env(tmp_path, command):
+    (tmp_path / "trail.py").write_text(
+        f"import sys; sys.path.append({str(ROOT)!r})\n"
+        "from tests.kernels.test_own_envs import TRAIL, register_env\nregister_env('me/Trail-v0', **TRAIL)"
+    )
+    output, _ = run(
+        "rlperf",
+        command[0],
+        "trail.py:me/Trail-v0",
+        *command[1:],
+        "--duration",
+        "0.05",
+        "--json",
+        cwd=tmp_path,
+    )
+    assert "me/Trail-v0" in json.dumps(json.loads(output))
+
+
+def test_a_monitor_counts_under_infos_as_a_list():
+    envs = wrappers.DictInfoToList(make_vec("CartPole-v1", 2, max_episode_steps=3, output="numpy"))
+    monitor = VectorTrainMonitor(envs)
+    monitor.reset(seed=0)
+    infos = [monitor.step(np.ones(2, int))[4] for _ in range(3)]
+    assert infos[-1] == [{"monitor": {"T": 6, "ep": 2, "t": 3, "G": 3}}] * 2
 
 
 def test_a_wrong_mlx_function_is_named():

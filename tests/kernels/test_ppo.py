@@ -31,27 +31,39 @@ def numerical_gradient(weights, objective):
     for _, array in tree_flatten(weights):
         for index in np.ndindex(array.shape):
             kept, ends = array[index], []
-            for nudge in (1e-6, -1e-6):
+            for nudge in (1e-8, -1e-8):
                 array[index] = kept + nudge
                 ends.append(objective())
             array[index] = kept
-            slopes.append((ends[0] - ends[1]) / 2e-6)
+            slopes.append((ends[0] - ends[1]) / 2e-8)
     return np.array(slopes)
 
 
-def random_problem(continuous, hidden, rows):
-    rng, policy = np.random.default_rng(0), ActorCritic(3, 3, continuous=continuous, hidden=hidden)
+def random_problem(continuous, hidden, rows, activation="tanh", shared=False):
+    rng = np.random.default_rng(0)
+    policy = ActorCritic(3, 3, continuous=continuous, hidden=hidden, activation=activation, shared=shared)
     policy.update(tree_map(lambda w: w + mx.array(rng.normal(0, 0.2, w.shape)), policy.parameters()))
     obs, extra = rng.standard_normal((2, rows, 3), np.float32)
     actions = extra if continuous else rng.integers(3, size=rows, dtype=np.int32)
-    log_probs = reference.log_probs_and_entropies(as_float64(policy), obs, actions)[0]
+    log_probs = reference.log_probs_and_entropies(as_float64(policy), obs, actions, activation)[0]
     old = (log_probs + rng.normal(0, 0.3, rows)).astype(np.float32)
     return policy, Batch(obs, actions, old, *rng.standard_normal((2, rows), np.float32)), log_probs
 
 
-@pytest.mark.parametrize("continuous", [False, True])
-def test_loss_gradient_clipping_and_adam_match_the_reference(form, continuous):
-    policy, batch, log_probs = random_problem(continuous, (7, 5), 140)
+@pytest.mark.parametrize(
+    ("continuous", "activation", "shared"),
+    [
+        (False, "tanh", False),
+        (True, "tanh", False),
+        (False, "relu", True),
+        (True, "relu", False),
+        (True, "tanh", True),
+    ],
+)
+def test_loss_gradient_clipping_and_adam_match_the_reference(form, continuous, activation, shared, request):
+    if activation == "relu" or shared:
+        request.getfixturevalue("uncompiled")
+    policy, batch, log_probs = random_problem(continuous, (7, 5), 140, activation, shared)
     # A norm this small makes Adam's step nearly linear in the gradient, so that sizes are tested too.
     learner = make_learner(policy, Coefficients(0.2, 0.7, 0.1, 1e-4), 0, form)
     np.testing.assert_allclose(learner.log_prob(batch.obs, batch.actions), log_probs, atol=1e-4)
@@ -60,7 +72,7 @@ def test_loss_gradient_clipping_and_adam_match_the_reference(form, continuous):
         weights, minibatch = as_float64(policy), Batch(*(column[rows] for column in batch))
 
         def terms(weights=weights, minibatch=minibatch):
-            return reference.loss_terms(weights, minibatch, 0.2)
+            return reference.loss_terms(weights, minibatch, 0.2, activation)
 
         gradient = numerical_gradient(weights, lambda: terms()[:3] @ [1, 0.7, -0.1])
         norm = np.linalg.norm(gradient)
@@ -86,11 +98,14 @@ def test_forms_agree_on_wide_networks(hidden):
 
 
 SIZES = st.sampled_from([1, 2, 15, 16, 17, 33, 70])
+NETWORKS = st.fixed_dictionaries({"activation": st.sampled_from(["tanh", "relu"]), "shared": st.booleans()})
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(SIZES, SIZES, st.lists(SIZES, max_size=3), st.booleans(), st.sampled_from([2, 17, 64, 65, 1100]))
-def test_forms_agree_on_any_shape(uncompiled, inputs, outputs, hidden, continuous, rows):
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    SIZES, SIZES, st.lists(SIZES, max_size=3), st.booleans(), st.sampled_from([2, 17, 64, 65, 1100]), NETWORKS
+)
+def test_forms_agree_on_any_shape(uncompiled, inputs, outputs, hidden, continuous, rows, network):
     rng, results = np.random.default_rng(0), []
     obs = rng.standard_normal((rows, inputs), np.float32)
     actions = (
@@ -98,7 +113,7 @@ def test_forms_agree_on_any_shape(uncompiled, inputs, outputs, hidden, continuou
     )
     extra = rng.standard_normal((3, rows), np.float32)
     for form in ("fused", "portable"):
-        policy = ActorCritic(inputs, outputs, continuous=continuous, hidden=hidden)
+        policy = ActorCritic(inputs, outputs, continuous=continuous, hidden=hidden, **network)
         learner = make_learner(policy, Coefficients(0.2, 0.5, 0.01, 1e-4), 0, form)
         batch = Batch(obs, actions, learner.log_prob(obs, actions) + 0.2 * extra[0], *extra[1:])
         diagnostics = learner.update(batch, np.arange(rows, dtype=np.uint32)[None], 0.1)

@@ -10,11 +10,12 @@ import gymnasium as gym
 import mlx.core as mx
 import numpy as np
 import pytest
-from mlx.utils import tree_flatten
+from mlx.utils import tree_flatten, tree_map
 
 from rlperf.kernels import PPO, ActorCritic, make_vec
 from rlperf.kernels.ppo import checkpoint
 from rlperf.monitor import VectorTrainMonitor
+from tests.support import ppo_reference as reference
 from tests.support.repos import ROOT
 
 pytestmark = pytest.mark.usefixtures("uncompiled")
@@ -49,6 +50,23 @@ def test_the_sample_checkpoint_opens_in_either_form(form):
     assert ppo.iterate()["value_loss"] > 0
 
 
+def test_the_sample_with_a_shared_relu_trunk_opens(form):
+    ppo = PPO.load(SAMPLE.with_name("ppo-v2.safetensors"), cartpoles(form), form=form)
+    weights = tree_map(np.array, ppo.policy.parameters())
+    expected = reference.network(weights["trunk"] + weights["critic"], -np.ones((1, 4)), "relu")
+    assert ppo.policy.value(-np.ones(4)).item() == pytest.approx(expected.item(), abs=1e-5)
+    assert ppo.steps > 0 and ppo.iterate()["value_loss"] > 0
+
+
+def test_a_run_resumes_on_another_number_of_envs_or_from_another_seed(form):
+    def resumed(count=67, **changes):
+        ppo = PPO.load(SAMPLE, cartpoles(form, count), form=form, **changes)
+        return ppo.steps, ppo.iterate()
+
+    assert resumed(5)[0] == 1308
+    assert resumed() == resumed() != resumed(seed=1) == resumed(seed=1) != resumed(seed=2)
+
+
 def test_a_run_on_another_env_resumes_with_new_episodes(tmp_path):
     ppo = PPO(gym.make_vec("Pendulum-v1", 2), rollout_steps=8, max_grad_norm=float("inf"))
     ppo.policy.freeze(keys="critic")
@@ -67,7 +85,7 @@ def test_a_run_on_another_env_resumes_with_new_episodes(tmp_path):
         (lambda data: b"", "cut short"),
         (lambda data: data[:-200] + bytes([data[-200] ^ 1]) + data[-199:], "checksum"),
         (lambda data: data.replace(b"1308", b"1307"), "checksum"),
-        (lambda data: data.replace(b'version\\": 1', b'version\\": 2'), "newer"),
+        (lambda data: data.replace(b'version\\": 1', b'version\\": 9'), "newer"),
         (lambda data: checkpoint.safetensors.numpy.save({"x": np.ones(1)}), "load_weights"),
     ],
 )
@@ -79,7 +97,7 @@ def test_a_damaged_checkpoint(tmp_path, spoil, message):
 
 def test_a_checkpoint_that_does_not_fit():
     for envs, policy, message in [
-        (cartpoles(count=5), None, "num_envs is 67"),
+        (cartpoles(), ActorCritic(4, 2, activation="relu"), "activation is tanh"),
         (make_vec("Pendulum-v1", 67), None, "id is CartPole-v1"),
         (gym.make_vec("Acrobot-v1"), None, "action size is 2"),
         (cartpoles(), ActorCritic(4, 2), "in the file"),
@@ -185,10 +203,15 @@ def test_workers_sleep_between_calls_and_survive_a_fork_and_one_core():
     ("env_id", "steps", "goal", "seed"),
     [*(("CartPole-v1", 200_000, 475, seed) for seed in range(5)), ("Pendulum-v1", 500_000, -250, 0)],
 )
-def test_learns_on_each_seed(env_id, steps, goal, seed):
+@pytest.mark.parametrize("network", [{}, {"activation": "relu"}, {"shared": True}], ids=str)
+def test_learns_on_each_seed(env_id, steps, goal, seed, network):
     records = []
+    sizes = (4, 2) if env_id == "CartPole-v1" else (3, 1)
+    policy = ActorCritic(*sizes, continuous=sizes[1] == 1, seed=seed, **network)
     with mx.stream(mx.cpu):
-        PPO(VectorTrainMonitor(make_vec(env_id, 16), [records.append], every=48), seed=seed).learn(steps)
+        PPO(VectorTrainMonitor(make_vec(env_id, 16), [records.append], every=48), policy, seed=seed).learn(
+            steps
+        )
     assert records[-1]["return"] >= goal
 
 

@@ -188,3 +188,13 @@ def test_a_refused_first_add_fixes_no_layout(rows, mask):
         buffer.add(rows, mask)
     buffer.add_one({"x": 3, "r": 0.5})
     assert buffer.sample(1)["r"].item() == 0.5
+
+
+def test_rows_are_skipped_by_an_envs_own_flags():
+    buffer, terminated, truncated = ReplayBuffer(8), mx.array([1, 0, 0]) > 0, mx.array([0, 0, 1]) > 0
+    for _ in range(2):
+        buffer.add({"x": mx.array([1, 2, 3])}, skip=(terminated, truncated))
+    buffer.add({"x": mx.array([4, 5, 6])}, skip=[True, True, False])
+    with pytest.raises(ValueError, match="skip must be bools"):
+        buffer.add({"x": [1, 2]}, skip=(terminated,))
+    assert (len(buffer), held(buffer)) == (3, {2, 6})

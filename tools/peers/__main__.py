@@ -12,9 +12,9 @@ from tabulate import tabulate
 import rlperf
 from rlperf._machine import hardware, instruction_sets
 
-GROUPS = ["envs", "advantages", "replay", "ppo", "train", "codecs"]
-PACKAGES = ["mlx", "numpy", "gymnasium", "jax", "gymnax", "envpool", "rlax", "rejax", "cpprb"]
-PACKAGES += ["stable-baselines3", "torch", "safetensors"]
+GROUPS = ["envs", "advantages", "replay", "ppo", "pendulum", "train", "codecs"]
+PACKAGES = ["mlx", "numpy", "gymnasium", "jax", "gymnax", "envpool", "rlax", "rejax", "rlox", "cpprb"]
+PACKAGES += ["rltools", "stable-baselines3", "torch", "safetensors"]
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from benchmarks.codec import collected, payload, pickled, rollout, step_fields
 from rlperf import serialization
-from rlperf.serialization import Trajectory, decode, encode
+from rlperf.serialization import Step, Trajectory, decode, encode
 from tools.peers.contest import Contest
 
 
@@ -24,9 +24,23 @@ def contests() -> Iterator[Contest]:
         1 / 1.3,
         {"one memory copy": (tensors["x"].copy, size)},
     )
+    yield _one_step("one array", everything=False)
+    yield _one_step("three arrays", everything=True)
     yield _step_by_step("one array", everything=False)
     yield _step_by_step("three arrays", everything=True)
     yield _whole_arrays()
+
+
+def _one_step(content: str, everything: bool) -> Contest:
+    fields = step_fields(10, 0, everything)
+    step = Step(**fields)
+    return Contest(
+        f"one step, encoded and decoded, {content} of 10 elements",
+        "call",
+        (lambda: Step.from_bytes(step.to_bytes()).terminated, 1),
+        {"pickle of a dict": (lambda: pickled(fields)["terminated"], 1)},
+        0.5,
+    )
 
 
 def _step_by_step(content: str, everything: bool) -> Contest:

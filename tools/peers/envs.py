@@ -57,7 +57,7 @@ def _gymnax(env_id: str, actions: np.ndarray) -> Entry:
 def contests(wanted: Wanted) -> Iterator[Contest]:
     import envpool
 
-    cases = [(IDS[0], 256, 2), *((i, n, 15 if i == IDS[0] else 3) for i in IDS for n in (4096, 65536))]
+    cases = [(IDS[0], 256, 2), *((i, n, 18 if i == IDS[0] else 3) for i in IDS for n in (4096, 65536))]
     for env_id, count, target in cases:
         work = f"{env_id} step, {count:,} envs"
         if not wanted(work):

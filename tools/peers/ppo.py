@@ -2,29 +2,52 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
-from rlperf.kernels import PPO, make_vec
+from rlperf._text import counted
+from rlperf.kernels import PPO, ActorCritic, make_vec
 from tools.peers.contest import Contest, Entry, Wanted
 
-ITERATIONS = {16: 40, 1024: 3}  # by the number of envs
 RATE = 1e-3
 
 Actor = Callable[[np.ndarray], Any]
 
 
-def _steps(envs: int) -> int:
-    return ITERATIONS[envs] * envs * 128
+class Run(NamedTuple):
+    envs: int = 16
+    iterations: int = 40
+    width: int = 64
+    activation: str = "tanh"
+    shared: bool = False
+
+    @property
+    def steps(self) -> int:
+        return self.iterations * self.envs * 128
 
 
-def _train_ours(envs: int, seed: int) -> Actor:
+# With how many times faster than rejax rlperf should be.
+RUNS = {
+    "16 envs": (Run(), 3.5),
+    "1,024 envs": (Run(1024, 3), 3.5),
+    "ReLU, 16 envs": (Run(activation="relu"), 3.5),
+    "ReLU, 1,024 envs": (Run(1024, 3, activation="relu"), 3.5),
+    "256x256, 16 envs": (Run(iterations=5, width=256), 1.8),
+}
+
+
+def _train_ours(run: Run, seed: int) -> Actor:
     # Under SAME_STEP every call is a real step, as in the peers, so all take as many steps and updates.
-    vector = make_vec("CartPole-v1", envs, autoreset_mode="SameStep")
-    ppo = PPO(vector, seed=seed, minibatch_size=16 * envs, normalize_rewards=False, learning_rate=RATE)
-    while ppo.steps < _steps(envs):
+    vector = make_vec("CartPole-v1", run.envs, autoreset_mode="SameStep")
+    policy = ActorCritic(
+        4, 2, hidden=[run.width] * 2, activation=run.activation, shared=run.shared, seed=seed
+    )
+    ppo = PPO(
+        vector, policy, seed=seed, minibatch_size=16 * run.envs, normalize_rewards=False, learning_rate=RATE
+    )
+    while ppo.steps < run.steps:
         ppo.iterate()
     return ppo.policy.act
 
@@ -37,20 +60,20 @@ def _train_baselines(threads: int, seed: int) -> Actor:
     torch.set_num_threads(threads)
     envs = DummyVecEnv([lambda: gym.make("CartPole-v1")] * 16)
     settings = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": RATE}
-    model = stable_baselines3.PPO("MlpPolicy", envs, seed=seed, device="cpu", **settings).learn(_steps(16))
+    model = stable_baselines3.PPO("MlpPolicy", envs, seed=seed, device="cpu", **settings).learn(Run().steps)
     return lambda obs: model.predict(obs)[0]
 
 
-def _rejax_trainer(envs: int) -> Callable[[int], Actor]:
+def _rejax_trainer(run: Run) -> Callable[[int], Actor]:
     import jax
     import rejax
 
     algorithm = rejax.PPO.create(
         env="CartPole-v1",
-        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
-        total_timesteps=_steps(envs),
-        eval_freq=_steps(envs),
-        num_envs=envs,
+        agent_kwargs={"activation": run.activation, "hidden_layer_sizes": (run.width,) * 2},
+        total_timesteps=run.steps,
+        eval_freq=run.steps,
+        num_envs=run.envs,
         num_steps=128,
         num_epochs=4,
         num_minibatches=8,
@@ -60,12 +83,12 @@ def _rejax_trainer(envs: int) -> Callable[[int], Actor]:
     ).replace(eval_callback=lambda *_: ())
     train = jax.jit(algorithm.train)
 
-    def run(seed: int) -> Actor:
+    def trained(seed: int) -> Actor:
         state = jax.block_until_ready(train(jax.random.PRNGKey(seed))[0])
         act, rng = jax.jit(jax.vmap(algorithm.make_act(state))), np.random.default_rng(0)
         return lambda obs: act(obs, rng.integers(2**32, size=(len(obs), 2), dtype=np.uint32))
 
-    return run
+    return trained
 
 
 def _mean_return(act: Actor) -> float:
@@ -79,13 +102,13 @@ def _mean_return(act: Actor) -> float:
     return float(returns.mean())
 
 
-def _contest(work: str, envs: int) -> Contest:
+def _contest(work: str, run: Run, peers: dict[str, Callable[[int], Actor]], target: float) -> Contest:
     trained: dict[str, list[Actor]] = {}
 
     def keeping(name: str, train: Callable[[int], Actor]) -> Entry:
         """Each run takes the next seed: one seed's return says little."""
         actors = trained.setdefault(name, [])
-        return lambda: actors.append(train(len(actors))), _steps(envs)
+        return lambda: actors.append(train(len(actors))), run.steps
 
     def returns() -> str:
         reached = {name: [_mean_return(act) for act in actors[:10]] for name, actors in trained.items()}
@@ -94,20 +117,18 @@ def _contest(work: str, envs: int) -> Contest:
             for name, r in reached.items()
         )
 
-    ours = keeping("rlperf", partial(_train_ours, envs))
-    if "Baselines" not in work:
-        return Contest(
-            work, "step", ours, {"rejax": keeping("rejax", _rejax_trainer(envs))}, 2.5, {}, returns
-        )
-    peers = {
-        "Stable-Baselines3 (1 thread)": keeping("Stable-Baselines3", partial(_train_baselines, 1)),
-        "Stable-Baselines3 (2 threads)": keeping("Stable-Baselines3", partial(_train_baselines, 2)),
-    }
-    return Contest(work, "step", ours, peers, 3, {}, returns)
+    ours = keeping("rlperf", partial(_train_ours, run))
+    return Contest(
+        work, "step", ours, {name: keeping(name, peers[name]) for name in peers}, target, {}, returns
+    )
 
 
 def contests(wanted: Wanted) -> Iterator[Contest]:
-    rows = {f"PPO on CartPole, {envs:,} envs": envs for envs in ITERATIONS}
-    for work, envs in (rows | {"PPO on CartPole, against Stable-Baselines3": 16}).items():
-        if wanted(work):
-            yield _contest(work, envs)
+    for name, (run, target) in RUNS.items():
+        if wanted(work := f"PPO on CartPole, {name}"):
+            yield _contest(work, run, {"rejax": _rejax_trainer(run)}, target)
+    if wanted(work := "PPO on CartPole, a shared trunk, 16 envs"):
+        yield _contest(work, Run(shared=True), {"rlperf with two networks": partial(_train_ours, Run())}, 1)
+    if wanted(work := "PPO on CartPole, against Stable-Baselines3"):
+        peers = {f"Stable-Baselines3 ({counted(n, 'thread')})": partial(_train_baselines, n) for n in (1, 2)}
+        yield _contest(work, Run(), dict(peers), 3)

@@ -1,20 +1,24 @@
 """A full buffer of 100,000 transitions with 8 observations and 4 actions."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
 import gymnasium as gym
+import mlx.core as mx
 import numpy as np
 
 from rlperf.kernels import ReplayBuffer
-from tools.peers.contest import Contest
+from tools.peers.contest import Contest, Entry
 
 CAPACITY = 100_000
 SHAPES = {"obs": (8,), "next_obs": (8,), "act": (4,), "rew": (), "done": ()}
+_RLOX_FIELDS = ("obs", "next_obs", "actions", "rewards", "terminated")
 
 
 def contests() -> Iterator[Contest]:
     import cpprb
+    from rlox import _rlox_core as rlox
     from stable_baselines3.common import buffers
 
     rng = np.random.default_rng(0)
@@ -27,9 +31,19 @@ def contests() -> Iterator[Contest]:
     baselines = buffers.ReplayBuffer(CAPACITY, *spaces, device="cpu", handle_timeout_termination=False)
     for index in range(CAPACITY):
         baselines.add(*(column[index : index + 1] for column in rows.values()), [{}])
+    rust, never = rlox.ReplayBuffer(CAPACITY, 8, 4), np.zeros(CAPACITY, np.uint8)
+    flat = (rows[name].ravel() for name in ("obs", "next_obs", "act", "rew"))
+    rust.push_batch(*flat, never, never)
+    seeds = itertools.count()
 
-    for size, target in [(32, 1.2), (512, 3)]:
-        peers = {
+    def from_rlox(size: int) -> dict[str, mx.array]:
+        """Five fields as MLX arrays, as ours gives."""
+        batch = rust.sample(size, next(seeds))
+        return {name: mx.array(batch[name].data) for name in _RLOX_FIELDS}
+
+    for size, target in [(32, 1.2), (512, 1.5)]:
+        peers: dict[str, Entry] = {
+            "rlox": (partial(from_rlox, size), 1),
             "cpprb": (partial(cpp.sample, size), 1),
             "Stable-Baselines3": (partial(baselines.sample, size), 1),
         }
@@ -37,7 +51,8 @@ def contests() -> Iterator[Contest]:
     one = {name: column[0, ...] for name, column in rows.items()}
     batch_of_one = [column[:1] for column in rows.values()]
     peers = {
+        "rlox": (partial(rust.push, one["obs"], one["act"], 0.5, False, False, one["next_obs"]), 1),
         "cpprb": (partial(cpp.add, **one), 1),
         "Stable-Baselines3": (partial(baselines.add, *batch_of_one, [{}]), 1),
     }
-    yield Contest("replay add, one row", "call", (partial(ours.add_one, one), 1), peers, 1)
+    yield Contest("replay add, one row", "call", (partial(ours.add_one, one), 1), peers, 0.7)

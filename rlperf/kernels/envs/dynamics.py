@@ -1,5 +1,6 @@
 """What defines an MLX env, and the registry that `make_vec` reads."""
 
+import contextlib
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from rlperf._checks import whole_number
 
@@ -111,6 +114,9 @@ def register_env(
     assert isinstance(observation_space, spaces.Box) and isinstance(
         action_space, spaces.Box | spaces.Discrete
     )
+    for name, function in {"start": start, "advance": advance, "observe": observe}.items():
+        if not callable(function):
+            raise ValueError(f"{name} must be a function, not a {type(function).__name__}")
     if isinstance(source, str) and "(" not in source:
         source = Path(source)  # no C++ function lacks a bracket, so this is a file's name
     text = source.expanduser().read_text(encoding="utf-8-sig") if isinstance(source, Path) else source
@@ -118,6 +124,12 @@ def register_env(
     DYNAMICS[env_id] = Dynamics(
         env_id, sizes, observation_space, action_space, limit, start, advance, observe, text, verify
     )
+    # Gymnasium's registry is where rlperf's commands look for an env. It refuses some ids.
+    with contextlib.suppress(gym.error.Error):
+        entry_point = "rlperf.kernels:make_vec"
+        gym.registry.setdefault(
+            env_id, EnvSpec(env_id, vector_entry_point=entry_point, kwargs={"env_id": env_id})
+        )
 
 
 def _is_row(space: Any) -> bool:

@@ -1,10 +1,13 @@
 """An env's C++ as a kernel."""
 
+import dataclasses
 import functools
 import re
 
 from rlperf.kernels.envs.dynamics import Dynamics
 from rlperf.kernels.fused.kernel import Kernel
+
+SETTINGS = ("n", "time_limit", "key0", "key1")  # the entries of a state's `settings`
 
 _ENVS_PER_TASK = 8192  # waking a thread takes about as long as stepping these
 
@@ -42,24 +45,43 @@ namespace Env = rl::env;
 """
 
 
-@functools.cache
-def kernel_for(dynamics: Dynamics, same_step: bool) -> Kernel:
-    outputs = {"next_state": "float32", "next_clock": "int32", "obs": "float32", "rewards": "float32"}
-    outputs |= {"terminated": "bool", "truncated": "bool"}
-    outputs |= {"final_obs": "float32", "done": "bool"} if same_step else {}
+def declaration(variables: int, obs_size: int, action_shape: tuple[int, ...], same_step: bool) -> Kernel:
+    """An env's arguments. All envs have the same struct of them, with two more at its end under SAME_STEP."""
+    state, clock, obs = f"float32[{variables}, n]", "int32[2, n]", f"float32[n, {obs_size}]"
+    outputs = {"next_state": state, "next_clock": clock, "obs": obs, "rewards": "float32[n]"}
+    outputs |= {"terminated": "bool[n]", "truncated": "bool[n]"}
     return Kernel(
-        name=f"{re.sub('[^A-Za-z0-9]+', '_', dynamics.id)[:60]}_{'same' if same_step else 'next'}_step",
+        name="env",
         headers=("arithmetic.h",),
-        definitions=_definitions(dynamics, same_step),
         body="env_step.inc",
+        inputs={
+            "state": state,
+            "clock": clock,
+            "actions": f"float32[{', '.join(map(str, ['n', *action_shape]))}]",
+        },
+        outputs=outputs | ({"final_obs": obs, "done": "bool[n]"} if same_step else {}),
+        wholes=SETTINGS,
         guard="env_guard.inc",
-        inputs={"settings": "uint32", "state": "float32", "clock": "int32", "actions": "float32"},
-        outputs=outputs,
         tasks=f"n < {4 * _ENVS_PER_TASK} ? 1 : n / {_ENVS_PER_TASK}",
     )
 
 
-def output_shapes(dynamics: Dynamics, same_step: bool, n: int) -> list[tuple[int, ...]]:
-    obs = (n, dynamics.obs_size)
-    shapes: list[tuple[int, ...]] = [(dynamics.variables, n), (2, n), obs, (n,), (n,), (n,)]
-    return [*shapes, obs, (n,)] if same_step else shapes
+def stray_action_text(dynamics: Dynamics) -> str:
+    return f"actions must be whole numbers from 0 to {dynamics.choices - 1}"
+
+
+@functools.cache
+def kernel_for(dynamics: Dynamics, same_step: bool) -> Kernel:
+    return dataclasses.replace(
+        declaration(dynamics.variables, dynamics.obs_size, dynamics.action_space.shape or (), same_step),
+        name=f"{re.sub('[^A-Za-z0-9]+', '_', dynamics.id)[:60]}_{'same' if same_step else 'next'}_step",
+        definitions=_definitions(dynamics, same_step),
+        refusal=stray_action_text(dynamics),
+    )
+
+
+def output_shapes(kernel: Kernel, n: int) -> dict[str, tuple[int, ...]]:
+    return {
+        name: tuple(n if axis == "n" else int(axis) for axis in kernel.arrays[name].axes)
+        for name in kernel.outputs
+    }

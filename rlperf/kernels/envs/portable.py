@@ -46,9 +46,12 @@ def _column(what: str, value: Any, n: int, dtype: mx.Dtype = mx.float32) -> mx.a
 
 def _rows(what: str, value: Any, size: int, n: int) -> list[mx.array]:
     if not isinstance(value, list | tuple):
-        is_matrix = getattr(value, "ndim", 0) == 2
+        if (axes := getattr(value, "ndim", 0)) == 1 and size > 1:
+            raise ValueError(
+                f"{what} must be a list of {size} rows, or have shape {(size, n)}, not {value.shape}"
+            )
         # Indexed, since unpacking an array fails inside mx.compile.
-        value = [value[row] for row in range(value.shape[0])] if is_matrix else [value] * size
+        value = [value[row] for row in range(value.shape[0])] if axes == 2 else [value] * size
     if len(value) != size:
         raise ValueError(f"{what} must have {size} rows, not {len(value)}")
     return [_column(what, row, n) for row in value]
@@ -96,6 +99,16 @@ def uncompiled_transition(dynamics: Dynamics, same_step: bool) -> Transition:
         return [*results, observe(moved), done] if same_step else results
 
     return step
+
+
+@functools.cache
+def check_shapes(dynamics: Dynamics) -> None:
+    """Raises ValueError for a wrong shape. It tries two numbers of envs, since one may fit by chance."""
+    for n in 3, 5:
+        state, actions = mx.zeros((dynamics.variables, n)), mx.zeros(n * dynamics.action_size)
+        uncompiled_transition(dynamics, False)(
+            mx.zeros(4, mx.uint32), state, mx.zeros((2, n), mx.int32), actions
+        )
 
 
 @functools.cache

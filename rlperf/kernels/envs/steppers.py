@@ -1,6 +1,5 @@
 """The state of a batch of envs, and the three ways to move it on: portable, Metal and host."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,21 +9,19 @@ import numpy as np
 from rlperf.kernels.arrays import host_array, mlx_array, on_cpu
 from rlperf.kernels.envs import portable
 from rlperf.kernels.envs.dynamics import Dynamics
-from rlperf.kernels.envs.fused import kernel_for, output_shapes
+from rlperf.kernels.envs.fused import SETTINGS, kernel_for, output_shapes, stray_action_text
 from rlperf.kernels.forms import use_fused
 from rlperf.kernels.fused import host, metal
 
 
 def metal_transition(dynamics: Dynamics, same_step: bool) -> portable.Transition:
-    def step(*inputs: mx.array) -> list[mx.array]:
-        n = inputs[1].shape[1]
-        return metal.launch(kernel_for(dynamics, same_step), n, inputs, output_shapes(dynamics, same_step, n))
+    kernel = kernel_for(dynamics, same_step)
+
+    def step(settings: mx.array, state: mx.array, clock: mx.array, actions: mx.array) -> list[mx.array]:
+        inputs, n = {"settings": settings, "state": state, "clock": clock, "actions": actions}, state.shape[1]
+        return metal.launch(kernel, n, inputs, output_shapes(kernel, n))
 
     return step
-
-
-def _stray_action(dynamics: Dynamics) -> ValueError:
-    return ValueError(f"actions must be whole numbers from 0 to {dynamics.choices - 1}")
 
 
 class GraphStepper:
@@ -50,7 +47,7 @@ class GraphStepper:
             else:
                 actions = host_array(actions).astype(np.float32)
                 if choices and not np.array_equal(actions, actions.round().clip(0, choices - 1)):
-                    raise _stray_action(self.dynamics)
+                    raise ValueError(stray_action_text(self.dynamics))
                 actions = mx.array(actions)
             results = self.transition(*self.arrays, actions.reshape(-1))  # type: ignore[call-arg]
             mx.async_eval(results)  # or a loop that reads nothing would pile up an endless graph
@@ -62,41 +59,43 @@ class GraphStepper:
 
 
 class HostStepper:
-    """Steps the state in place with the compiled loop, and hands out copies of what it wrote.
-
-    On the CPU a copy is the cheapest new MLX array: any MLX operation pays for a trip to its scheduler.
-    """
+    """Steps the state in place with the compiled loop, and hands out copies of what it wrote."""
 
     form = "fused"
 
-    def __init__(self, dynamics: Dynamics, same_step: bool, action_shape: tuple[int, ...]) -> None:
-        self.kernel, n = kernel_for(dynamics, same_step), action_shape[0]
-        shapes = output_shapes(dynamics, same_step, n)
-        outputs = list(map(host.aligned_zeros, shapes, self.kernel.outputs.values()))
-        self.dynamics = dynamics
-        self.arrays = [np.array([n, 0, 0, 0], np.uint32), *outputs[:2]]
-        self.actions = host.aligned_zeros(action_shape)
-        self.results = [output.data for output in outputs[2:]]  # MLX reads a memoryview fastest
-        self.buffers = [*self.arrays, self.actions, *outputs]
-        sizes = [4, dynamics.variables * n, 2 * n, dynamics.action_size * n, *map(math.prod, shapes)]
-        self.launch = host.bind(self.kernel, self.buffers, sizes)
+    def __init__(self, dynamics: Dynamics, same_step: bool, n: int) -> None:
+        self.dynamics, self.kernel = dynamics, kernel_for(dynamics, same_step)
+        self.outputs = {
+            name: host.aligned_zeros(shape, self.kernel.arrays[name].dtype)
+            for name, shape in output_shapes(self.kernel, n).items()
+        }
+        self.state, self.clock = self.outputs["next_state"], self.outputs["next_clock"]
+        self._settings = np.array([n, 0, 0, 0], np.uint32)
+        self.numbers = dict.fromkeys(SETTINGS[1:], 0)  # all but the number of envs, which the arrays give
+        fixed = {"state": self.state, "clock": self.clock, **self.outputs}
+        returns = dict.fromkeys(list(self.outputs)[2:])
+        self._to_mlx, self._to_numpy = (
+            host.bind(self.kernel, fixed, ("actions", *self.numbers), returns, copy)
+            for copy in (mx.array, np.array)
+        )
 
     def load(self, settings: np.ndarray, state: np.ndarray, clock: np.ndarray) -> None:
-        for own, given in zip(self.arrays, (settings, state, clock), strict=True):
-            own[...] = given
-        self.arrays[0][0] = len(self.actions)  # the loop's bound is never the caller's to set
+        self._settings[1:], self.state[...], self.clock[...] = settings[1:], state, clock
+        self.numbers = dict(zip(self.numbers, self._settings[1:].tolist(), strict=True))
 
     def dump(self) -> list[mx.array]:
-        return [mx.array(array) for array in self.arrays]
+        return [mx.array(array) for array in (self._settings, self.state, self.clock)]
 
-    def step(self, actions: Any, copy: Any = mx.array) -> Iterable[Any]:
-        self.actions[...] = actions if type(actions) is np.ndarray else host_array(actions)
-        if self.launch():
-            raise _stray_action(self.dynamics)
-        return map(copy, self.results)
+    def step(self, actions: Any, launch: Any = None) -> Iterable[Any]:
+        launch = launch or self._to_mlx
+        try:
+            return launch(actions, *self.numbers.values())
+        except ValueError:
+            pass  # they are strided, or of a rare dtype; or one is no action, which is refused again
+        return launch(host_array(actions).astype(np.float32, order="C"), *self.numbers.values())
 
     def step_to_numpy(self, actions: Any) -> Iterable[np.ndarray]:
-        return self.step(actions, np.array)
+        return self.step(actions, self._to_numpy)
 
 
 Stepper = GraphStepper | HostStepper
@@ -104,8 +103,14 @@ Stepper = GraphStepper | HostStepper
 
 def _fused_stepper(dynamics: Dynamics, same_step: bool, action_shape: tuple[int, ...]) -> Stepper:
     if on_cpu():
-        return HostStepper(dynamics, same_step, action_shape)
+        return HostStepper(dynamics, same_step, action_shape[0])
     return GraphStepper(dynamics, metal_transition(dynamics, same_step), "fused")
+
+
+def _is_close(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each env. The tolerance shrinks with a column's size, or small numbers would always agree."""
+    sizes = np.abs(np.nan_to_num(theirs.astype(float))).max(0)
+    return np.isclose(ours, theirs, 1e-3, (0.05 * sizes).clip(1e-7, 1e-4), equal_nan=True).all(1)
 
 
 def forms_agree(dynamics: Dynamics, same_step: bool) -> bool:
@@ -125,7 +130,7 @@ def forms_agree(dynamics: Dynamics, same_step: bool) -> bool:
             [*form.step_to_numpy(actions), np.array(form.dump()[1]).T] for form in (fused, reference)
         )
         close = [
-            np.isclose(a, b, 1e-3, 1e-4, equal_nan=True).reshape(n, -1).all(1)
+            _is_close(a.reshape(n, -1), b.reshape(n, -1))
             for a, b in zip(ours[:4] + ours[-1:], theirs[:4] + theirs[-1:], strict=True)
         ]
         if np.sum(~np.all(close, 0)) > 1:  # rounding may put one env on the other side of a threshold
@@ -138,6 +143,7 @@ def make_stepper(
 ) -> Stepper:
     if dynamics.source is None and form == "fused":
         raise ValueError(f"{dynamics.id} has no fused form: it was registered without `source`")
+    portable.check_shapes(dynamics)
     form = form or (None if dynamics.source else "portable")
     kernel = kernel_for(dynamics, same_step)
     if use_fused(form, kernel, lambda: forms_agree(dynamics, same_step), check_cpu=dynamics.verify):

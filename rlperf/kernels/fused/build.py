@@ -8,6 +8,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from rlperf import _machine
@@ -46,34 +47,36 @@ def _compile(command: list[str], text: str, folder: Path) -> Path:
     raise Unavailable(f"{os.path.basename(command[0])} failed: {cause}")
 
 
-def load(name: str, text: str) -> ctypes.CDLL:
+def load(
+    name: str, text: str, flags: Sequence[str] = (), kind: type[ctypes.CDLL] = ctypes.CDLL
+) -> ctypes.CDLL:
     """The library built from `text`, by this compiler, for this CPU."""
     found = _machine.compiler()
     if found is None:
         raise Unavailable("no C++ compiler was found; install g++, or on a Mac run `xcode-select --install`")
     cpu = platform.machine(), _machine.hardware().cpu, _machine.instruction_sets()
-    stem = f"{name}-{_digest(repr((text, found, FLAGS, _native_flags(), cpu)).encode())}"
+    stem = f"{name}-{_digest(repr((text, found, FLAGS, flags, _native_flags(), cpu)).encode())}"
     folder = cache_dir() / "kernels"
     # A file's name ends in the hash of its bytes, because loading a damaged library can crash.
     for path in folder.glob(f"{stem}-*.so"):
         with contextlib.suppress(OSError):
             if path.stem == f"{stem}-{_digest(path.read_bytes())}":
-                return ctypes.CDLL(str(path))
+                return kind(str(path))
     try:
-        return _build(found[0], text, folder, stem)
+        return _build([*found[0], *flags], text, folder, stem, kind)
     except OSError as error:
         raise NoRoom(f"there is no room to compile ({error}); free some, or set TMPDIR") from None
 
 
-def _build(compiler: list[str], text: str, folder: Path, stem: str) -> ctypes.CDLL:
+def _build(compiler: list[str], text: str, folder: Path, stem: str, kind: type[ctypes.CDLL]) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as scratch:
         built = _compile(compiler, text, Path(scratch))
         data = built.read_bytes()
         path = folder / f"{stem}-{_digest(data)}.so"
         with contextlib.suppress(OSError):  # a read-only cache only costs time
             write_atomically(path, data)
-            return ctypes.CDLL(str(path))
+            return kind(str(path))
         try:
-            return ctypes.CDLL(str(built))
+            return kind(str(built))
         except OSError as error:
             raise Unavailable(f"the compiled kernel does not load: {error}") from None

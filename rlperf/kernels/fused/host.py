@@ -1,58 +1,43 @@
-"""The CPU launcher."""
+"""The CPU launcher. Every call goes through one compiled library, which checks the arguments."""
 
 import ctypes
 import functools
 import math
+import sys
 import threading
-from array import array as packed
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import mlx.core as mx
 import numpy as np
 
 from rlperf.kernels.fused import build
+from rlperf.kernels.fused.generating import parameters, translation_unit
 from rlperf.kernels.fused.kernel import Kernel, source
 
-# Compilers vectorise bytes better than bools.
-_C_TYPES = {"float32": "float", "int32": "int", "uint32": "unsigned", "bool": "unsigned char"}
-_C_TYPES |= {"float64": "double", "uint64": "unsigned long", "uintp": "unsigned long"}
-_address, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
-
-
-def translation_unit(kernel: Kernel) -> str:
-    buffers = [(name, f"const {_C_TYPES[dtype]}") for name, dtype in kernel.inputs.items()]
-    buffers += [(name, _C_TYPES[dtype]) for name, dtype in kernel.outputs.items()]
-    names = "\n".join(
-        f"{kind}* const {name} = ({kind}*)buffers[{i}];" for i, (name, kind) in enumerate(buffers)
-    )
-    return f"""{kernel.header_text("threads.h")}
-extern "C" __attribute__((noinline))
-void lanes(void* const* buffers, const rl::index first, const rl::index last) {{
-{names}
-const rl::index n = settings[0];
-{source(kernel.body)}
-}}
-
-extern "C" int run(void* const* buffers) {{
-{names}
-const rl::index n = settings[0], tasks = rl::smaller({kernel.tasks}, rl::MAX_TASKS);
-rl::Team team(tasks);  // first, so that the workers wake while the guard runs
-{source(kernel.guard) if kernel.guard else ""}
-if (team.size() == 1) return lanes(buffers, 0, n), 0;
-team.run(tasks, [=](rl::index task, rl::index) {{
-  lanes(buffers, rl::part_start(task, tasks, n), rl::part_start(task + 1, tasks, n));
-}});
-return 0;
-}}
-"""
-
+ENTRY_SOURCES = ("python.h", "signature.h", "arrays.h", "calls.h", "ring.h")
+# Python's own functions are found in the running interpreter.
+ENTRY_FLAGS = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
 
 _pool = ctypes.c_void_p()  # the worker threads, which the first library starts when it needs them
 _pool_lock = threading.Lock()
 
 
 @functools.cache
+def entry_points() -> ctypes.CDLL:
+    loaded = build.load("entry", "\n".join(map(source, ENTRY_SOURCES)), ENTRY_FLAGS, ctypes.PyDLL)
+    loaded.bind_kernel.argtypes = [ctypes.c_void_p, *[ctypes.py_object] * 6]
+    loaded.bind_ring.argtypes = [ctypes.py_object] * 6
+    loaded.bind_kernel.restype = loaded.bind_ring.restype = ctypes.py_object
+    # The library knows how NumPy 2 lays out an array. Any other goes through the buffer protocol.
+    known_array = np.ndarray if np.__version__.startswith("2.") else None
+    loaded.describe_python(ctypes.c_long(object.__basicsize__), ctypes.py_object(known_array))
+    return loaded
+
+
+@functools.cache
 def library(kernel: Kernel) -> ctypes.CDLL:
+    entry_points()
     loaded = build.load(kernel.name, translation_unit(kernel))
     loaded.share_pool.restype = ctypes.c_void_p
     with _pool_lock:
@@ -60,9 +45,9 @@ def library(kernel: Kernel) -> ctypes.CDLL:
     return loaded
 
 
-def lanes_address(kernel: Kernel) -> int:
-    """Of the kernel's loop over a range of lanes, for another kernel to call."""
-    return ctypes.cast(library(kernel).lanes, ctypes.c_void_p).value or 0
+@functools.cache
+def address(kernel: Kernel, symbol: str) -> int:
+    return ctypes.addressof(ctypes.c_char.in_dll(library(kernel), symbol))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: str = "float32") -> np.ndarray:
@@ -74,27 +59,38 @@ def aligned_zeros(shape: tuple[int, ...], dtype: str = "float32") -> np.ndarray:
 
 
 @functools.cache
-def _signature(kernel: Kernel) -> list[tuple[str, str, int]]:
-    dtypes = {name: np.dtype(dtype) for name, dtype in (kernel.inputs | kernel.outputs).items()}
-    return [(name, str(dtype.char), dtype.itemsize) for name, dtype in dtypes.items()]
+def _places(kernel: Kernel, fixed: tuple[str, ...], takes: tuple[str, ...], returns: tuple[str, ...]) -> Any:
+    names, given = list(parameters(kernel)), {*fixed, *takes, *returns}
+    axes = {axis for array in kernel.arrays.values() for axis in array.axes}
+    if wrong := given.symmetric_difference(names) - axes:
+        raise TypeError(f"{kernel.name}: these arguments are missing or unknown: {sorted(wrong)}")
+    return [tuple(map(names.index, own)) for own in (fixed, takes, returns)], names
 
 
-def addresses(arrays: Iterable[Any]) -> list[int]:
-    """Raw pointers. ctypes raises TypeError for an array that is read-only or not contiguous."""
-    return list(map(_address, map(_first_byte, arrays)))
+def bind(
+    kernel: Kernel,
+    fixed: Mapping[str, Any],
+    takes: Sequence[str] = (),
+    returns: Mapping[str, str | None] | None = None,
+    copy: Callable[[Any], Any] = mx.array,
+) -> Callable[..., tuple[Any, ...]]:
+    """A native function that runs `kernel`. Both it and `bind` raise ValueError for what does not fit.
+
+    Args:
+        kernel: what to run.
+        fixed: the arguments that are the same in each call. The function keeps them alive.
+        takes: the names of the function's own arguments. Where one should be float32, the usual other dtypes
+            are converted.
+        returns: the outputs that it returns, as new arrays. With None, that is a copy of a fixed output. With
+            an input's name, it is a copy of that input, which the kernel then overwrites in place.
+        copy: makes a new array from a buffer.
+    """
+    returns = returns or {}
+    (fixed_at, taken_at, returned_at), names = _places(kernel, tuple(fixed), tuple(takes), tuple(returns))
+    overwrites = tuple(names.index(name) if name else -1 for name in returns.values())
+    signature, values = address(kernel, "signature"), tuple(fixed.values())
+    return entry_points().bind_kernel(signature, fixed_at, values, taken_at, returned_at, overwrites, copy)
 
 
-def run(kernel: Kernel, pointers: list[int]) -> int:
-    """One call, far cheaper than `bind`. The caller has checked dtypes and sizes, and holds the arrays."""
-    return library(kernel).run(packed("Q", pointers).tobytes())
-
-
-def bind(kernel: Kernel, arrays: Sequence[Any], sizes: Sequence[int]) -> Callable[[], int]:
-    """A call of `kernel` on these inputs and outputs, of `sizes` elements. It keeps them alive."""
-    for (name, code, width), array, size in zip(_signature(kernel), arrays, sizes, strict=True):
-        view = memoryview(array)
-        if view.format != code or view.nbytes != size * width or not view.c_contiguous or view.readonly:
-            raise ValueError(f"{kernel.name}: {name} must be {size} contiguous, writable {np.dtype(code)}s")
-    table: Any = (ctypes.c_void_p * len(arrays))(*addresses(arrays))
-    table.arrays = arrays
-    return functools.partial(library(kernel).run, table)
+def run(kernel: Kernel, **arguments: Any) -> None:
+    bind(kernel, arguments)()

@@ -11,7 +11,7 @@ import xxhash
 
 from rlperf._files import PathLike, check_header, document_text, write_atomically
 
-_KIND, _VERSION = "ppo", 1
+_KIND, _VERSION = "ppo", 2
 
 Arrays = dict[str, np.ndarray]
 

@@ -1,43 +1,70 @@
 """PPO's update as one compiled loop on the CPU."""
 
+from typing import Any
+
 import mlx.core as mx
 import numpy as np
 from mlx.utils import tree_flatten
 
 from rlperf.kernels.fused import host
 from rlperf.kernels.fused.kernel import Kernel
-from rlperf.kernels.networks import HostNetworks, network_kernel
+from rlperf.kernels.networks import HostNetworks, layers_of, network_kernel
 from rlperf.kernels.policy import ActorCritic
 from rlperf.kernels.ppo.portable import DIAGNOSTICS, Batch, Coefficients, Moments, require_finite
+from rlperf.serialization.conversion import row_major
 
+_WEIGHTS = "float32[size]"
 UPDATE = network_kernel(
     "ppo_update",
     "ppo.h",
-    inputs=dict.fromkeys(["settings", "actor_layout", "critic_layout", "order"], "uint32")
-    | {"coefficients": "float64"}
-    | dict.fromkeys([*Batch._fields, "trainable"], "float32"),
-    outputs={"weights": "float32", "moments": "float32", "diagnostics": "float64"},
+    inputs={"actor": layers_of("actor_depth"), "critic": layers_of("critic_depth"), "trainable": _WEIGHTS}
+    | {
+        "order": "uint32[minibatches, n]",
+        "obs": "float32[batch, obs_size]",
+        "actions": "float32[batch, width]",
+    }
+    | dict.fromkeys(["log_probs", "advantages", "returns"], "float32[batch]"),
+    outputs={
+        "weights": _WEIGHTS,
+        "moments": "float32[2, size]",
+        "diagnostics": f"float64[{len(DIAGNOSTICS)}]",
+    },
+    wholes=("n", "activation", "shared", "continuous", "action_size", "log_std", "updates"),
+    reals=(*Coefficients._fields, "learning_rate"),
+    macros=f"namespace rl {{ enum {{ {', '.join(DIAGNOSTICS).upper()}, DIAGNOSTICS }}; }}",
 )
 SHUFFLE = Kernel(
     "shuffle",
     (),
     "shuffle.inc",
-    {"settings": "uint32", "seeds": "uint64", "rows": "uint32"},
-    {"order": "uint32"},
+    inputs={"seeds": "uint64[epochs]", "rows": "uint32[n]"},
+    outputs={"order": "uint32[epochs, length]"},
 )
 
 
 class FusedLearner(HostNetworks):
+    method = "fused"
+
     def __init__(self, policy: ActorCritic, coefficients: Coefficients, seed: int | None) -> None:
-        self._frozen: set[str] | None = None
         super().__init__(policy, seed)
-        self._coefficients, self.updates = coefficients, 0
-        self._moments = host.aligned_zeros((2, self.size))
+        self._frozen: set[str] | None = None
+        self._moments, self._trainable = host.aligned_zeros((2, self.size)), host.aligned_zeros((self.size,))
+        self.updates = 0
+        fixed: dict[str, Any] = {name: float(value) for name, value in coefficients._asdict().items()}
+        fixed |= {"actor": self.actor, "critic": self.critic, "activation": self.activation}
+        fixed |= {"shared": int(policy._shared), "continuous": int(policy.continuous)}
+        fixed |= {"obs_size": policy.observation_size, "action_size": policy.action_size}
+        fixed |= {"width": policy.action_size if policy.continuous else 1, "log_std": self.log_std_start}
+        fixed |= {"weights": self.weights, "moments": self._moments, "trainable": self._trainable}
+        self._update = host.bind(
+            UPDATE, fixed, (*Batch._fields, "order", "diagnostics", "updates", "learning_rate")
+        )
+        self.load()
 
     def load(self) -> None:
         super().load()
         if self.policy._no_grad != self._frozen:  # far cheaper than asking for the trainable weights
-            self._frozen, self._trainable = set(self.policy._no_grad), host.aligned_zeros((self.size,))
+            self._frozen = set(self.policy._no_grad)
             names = dict(tree_flatten(self.policy.trainable_parameters()))
             for name, view in self.views(self._trainable).items():
                 view[...] = name in names
@@ -56,33 +83,25 @@ class FusedLearner(HostNetworks):
     def shuffle(self, rows: np.ndarray, epochs: int, length: int, rng: np.random.Generator) -> np.ndarray:
         """For each epoch, `rows` in a random order, repeated up to `length`."""
         order = np.empty((epochs, length), np.uint32)
-        buffers = [np.array([len(rows), epochs, length], np.uint32), rng.bit_generator.random_raw(epochs)]
-        host.run(SHUFFLE, host.addresses([*buffers, rows, order]))
+        host.run(SHUFFLE, seeds=rng.bit_generator.random_raw(epochs), rows=rows, order=order)
         return order
 
     def compile(self, batch: Batch, minibatches: np.ndarray) -> None:
         """Nothing to do: the loop was built when this form was chosen."""
 
     def update(self, batch: Batch, minibatches: np.ndarray, learning_rate: float) -> list[float]:
-        policy, rows = self.policy, len(batch.obs)
+        rows = len(batch.obs)
         if minibatches.max() >= rows:
             raise ValueError("a minibatch names a row that the batch does not have")
-        count, size = minibatches.shape
-        settings = [size, count, policy.continuous, self.log_std_start, self.critic_start, self.size]
-        coefficients = np.array([*self._coefficients, learning_rate, self.updates])
-        before = [np.array(settings, np.uint32), *self.layouts.values(), minibatches, coefficients]
-        columns = [np.require(column, np.float32, ["C", "W"]) for column in batch]
-        widths = [policy.observation_size, policy.action_size if policy.continuous else 1, 1, 1, 1]
+        columns = batch._replace(actions=batch.actions.reshape(rows, -1))
         diagnostics, moments = np.zeros(len(DIAGNOSTICS)), self._moments.copy()
-        after = [self._trainable, self.weights, self._moments, diagnostics]
-        sizes = [*(x.size for x in before), *(rows * width for width in widths), *(x.size for x in after)]
-        host.bind(UPDATE, [*before, *columns, *after], sizes)()
+        self._update(*map(row_major, columns), minibatches, diagnostics, self.updates, float(learning_rate))
         try:
             require_finite(diagnostics.sum() + np.abs(self.weights).max())
         except ValueError:
             self._moments[...] = moments
             self.load()
             raise
-        self.updates += count
+        self.updates += len(minibatches)
         self.store()
         return diagnostics.tolist()

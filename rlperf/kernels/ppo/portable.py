@@ -4,12 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 import mlx.core as mx
+import mlx.nn as nn
 import mlx.optimizers as optim
 import numpy as np
 from mlx.utils import tree_flatten, tree_map, tree_unflatten
 
+from rlperf.kernels.agents import Agent
 from rlperf.kernels.networks import PolicyNetworks
-from rlperf.kernels.policy import ActorCritic
 
 DIAGNOSTICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "grad_norm")
 
@@ -35,7 +36,7 @@ class Coefficients(NamedTuple):
 
 
 def loss(
-    policy: ActorCritic, batch: Batch, clip: Any, value_coef: Any, entropy_coef: Any
+    agent: Agent, batch: Batch, clip: Any, value_coef: Any, entropy_coef: Any
 ) -> tuple[mx.array, list[mx.array]]:
     """The loss, and the first five DIAGNOSTICS. With r the ratio of new to old probability:
 
@@ -44,12 +45,12 @@ def loss(
 
     where the advantages A are standardised over the batch.
     """
-    log_probs, entropies = policy.evaluate(batch.obs, batch.actions)
+    log_probs, entropies, values = agent.evaluate(batch.obs, batch.actions)
     log_ratio = log_probs - batch.log_probs
     ratio = mx.exp(log_ratio)
     advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
     policy_loss = -mx.minimum(ratio * advantages, mx.clip(ratio, 1 - clip, 1 + clip) * advantages).mean()
-    value_loss = mx.square(policy.value(batch.obs) - batch.returns).mean()
+    value_loss = mx.square(values - batch.returns).mean()
     entropy = entropies.mean()
     approx_kl = (ratio - 1 - log_ratio).mean()
     clip_fraction = (mx.abs(ratio - 1) > clip).mean()
@@ -68,8 +69,10 @@ def require_finite(number: float) -> None:
 class PortableLearner(PolicyNetworks):
     """Adam on the loss, with the gradient's norm clipped. Its moments go by name, as the fused form's do."""
 
-    def __init__(self, policy: ActorCritic, coefficients: Coefficients) -> None:
-        super().__init__(policy)
+    method = "portable"
+
+    def __init__(self, policy: nn.Module, coefficients: Coefficients, seed: int | None) -> None:
+        super().__init__(policy, seed)
         # Arrays, not constants, so that other settings reuse the kernels that MLX has compiled.
         self._settings = [mx.array(value) for value in coefficients[:3]]
         self._max_grad_norm, self.updates = coefficients.max_grad_norm, 0
@@ -100,7 +103,7 @@ class PortableLearner(PolicyNetworks):
     ) -> Any:
         def objective(weights: Any) -> Any:
             self.policy.update(tree_unflatten(list(weights.items())))
-            return loss(self.policy, Batch(*(column[rows] for column in data)), *scalars[2:])
+            return loss(self.agent, Batch(*(column[rows] for column in data)), *scalars[2:])
 
         # Frozen weights are inputs too, or the compiled step would keep their values for good.
         (_, diagnostics), gradients = mx.value_and_grad(objective)(weights)

@@ -5,34 +5,40 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import mlx.nn as nn
 import numpy as np
 
 from rlperf._checks import number_within, whole_number
 from rlperf._files import PathLike
 from rlperf.kernels import networks
 from rlperf.kernels.advantages import gae_on_host
+from rlperf.kernels.agents import first_key
 from rlperf.kernels.arrays import on_cpu
-from rlperf.kernels.forms import use_fused
+from rlperf.kernels.forms import ASKED_FOR, known_obstacle, use_fused, warn_once
 from rlperf.kernels.policy import ActorCritic
 from rlperf.kernels.ppo import checkpoint, fused, state
 from rlperf.kernels.ppo.portable import DIAGNOSTICS, Batch, Coefficients, PortableLearner
 from rlperf.kernels.ppo.settings import Settings
 from rlperf.kernels.ppo.targets import RewardScale, explained_variance, values_of
-from rlperf.kernels.rollout import Rollout, make_collector, space_sizes
+from rlperf.kernels.rollout import Rollout, env_obstacle, make_collector, missing_source, space_sizes
 
 MAX_ROLLOUT_NUMBERS = 2**30
 PARTS = ("env", "policy", "gae", "update", "monitor", "bookkeeping")
 
 
+_KERNELS = networks.FORWARD, fused.UPDATE, fused.SHUFFLE
+
+
 def make_learner(
-    policy: ActorCritic, coefficients: Coefficients, seed: int | None, form: str | None
+    policy: nn.Module, coefficients: Coefficients, seed: int | None, form: str | None
 ) -> fused.FusedLearner | PortableLearner:
-    if on_cpu() and networks.supports(policy):
-        if all(use_fused(form, kernel) for kernel in (networks.FORWARD, fused.UPDATE, fused.SHUFFLE)):
-            return fused.FusedLearner(policy, coefficients, seed)
-    elif on_cpu() and form == "fused":
-        raise ValueError("the fused form trains only a plain float32 ActorCritic")
-    return PortableLearner(policy, coefficients)
+    if on_cpu() and form != "portable":
+        if not (obstacle := networks.obstacle_in(policy)):
+            if all(use_fused(form, kernel) for kernel in _KERNELS):
+                return fused.FusedLearner(policy, coefficients, seed)
+        elif form == "fused":
+            raise ValueError(f"the fused form trains only an ActorCritic's own networks, and {obstacle}")
+    return PortableLearner(policy, coefficients, seed)
 
 
 class PPO:
@@ -40,7 +46,9 @@ class PPO:
 
     Args:
         envs: a vector env with Box observations and Discrete or Box actions.
-        policy: the actor and critic to train; by default a new `ActorCritic`. Frozen weights stay.
+        policy: the module to train; by default a new `ActorCritic`. Frozen weights stay. Its `__call__` takes
+            observations `[rows, size]`, and returns logits or a Gaussian's means, `[rows, action_size]`. It
+            has `value(obs)`, or returns the values second; and for continuous actions, an array `log_std`.
         seed: of the envs, the first weights, the sampled actions and the minibatches.
         rollout_steps: the horizon: how often each env is stepped in one iteration.
         epochs: passes over each rollout.
@@ -62,7 +70,7 @@ class PPO:
     def __init__(
         self,
         envs: Any,
-        policy: ActorCritic | None = None,
+        policy: nn.Module | None = None,
         *,
         seed: int | None = 0,
         rollout_steps: int = 128,
@@ -88,19 +96,22 @@ class PPO:
             raise ValueError(f"a rollout may hold {MAX_ROLLOUT_NUMBERS:,} numbers; use fewer envs or steps")
         if policy is None:
             policy = ActorCritic(*sizes[:2], continuous=sizes[2], seed=seed)
-        if (policy.observation_size, policy.action_size, policy.continuous) != sizes:
-            raise ValueError(
-                f"the env needs a policy with (observation_size, action_size, continuous) = {sizes}"
-            )
         self._assemble(envs, policy, settings, seed)
+        self._learner.agent.check(*sizes)
+        if form is None and (obstacle := (on_cpu() and networks.obstacle_in(policy)) or missing_source(envs)):
+            warn_once(f'{obstacle}; form="portable" says that you know')
         self._collector.reset(seed)
         self._compile()
         self.seconds = dict.fromkeys(PARTS, 0.0) | {"compile": time.perf_counter() - started}
 
-    def _assemble(self, envs: Any, policy: ActorCritic, settings: Settings, seed: int | None) -> None:
+    def _assemble(self, envs: Any, policy: nn.Module, settings: Settings, seed: int | None) -> None:
         self.policy, self._settings, self.steps = policy, settings, 0
         self._learner = make_learner(policy, settings.coefficients, seed, settings.form)
         self._collector = make_collector(envs, self._learner, settings.form)
+        self._obstacles = [obstacle] if (obstacle := env_obstacle(envs)) else []
+        if on_cpu() and self._learner.method != "fused":
+            own = networks.obstacle_in(policy) or known_obstacle(*_KERNELS) or ASKED_FOR
+            self._obstacles += [own] if own not in self._obstacles else []
         self._rng, self._reward_scale = np.random.default_rng(seed), RewardScale()
         self._schedule = [0, 0]  # the step at which the last `learn` ends, and its length
         self.seconds = dict.fromkeys([*PARTS, "compile"], 0.0)
@@ -109,6 +120,16 @@ class PPO:
     def rollout_method(self) -> str:
         """How rollouts are collected: "fused", "device" or "stepwise"."""
         return self._collector.method
+
+    @property
+    def update_method(self) -> str:
+        """How the networks and the update run: "fused" or "portable"."""
+        return self._learner.method
+
+    @property
+    def why_not_faster(self) -> str | None:
+        """What keeps this run off its device's fastest path; None if it is on it."""
+        return "; ".join(self._obstacles) or None
 
     def learn(
         self, steps: int | None = None, callback: Callable[[dict[str, float]], Any] | None = None
@@ -208,14 +229,15 @@ class PPO:
         checkpoint.write(path, *state.snapshot(self))
 
     @classmethod
-    def load(cls, path: PathLike, envs: Any, policy: ActorCritic | None = None, **changes: Any) -> "PPO":
-        """The run that `save` wrote. On an MLX env it goes on exactly; any other starts new episodes.
+    def load(cls, path: PathLike, envs: Any, policy: nn.Module | None = None, **changes: Any) -> "PPO":
+        """The run that `save` wrote. On the same MLX envs it goes on exactly; others start new episodes.
 
         Args:
             path: the file.
-            envs: made as the saved run's were.
-            policy: takes the weights; needed only if the run's was a subclass of `ActorCritic`.
-            changes: arguments of `PPO` to use in place of the saved ones, such as `form`.
+            envs: the saved run's kind of env, in any number.
+            policy: takes the weights; needed only if the run's was not a plain `ActorCritic`.
+            changes: arguments of `PPO` to use in place of the saved ones, such as `form`. With a `seed`, the
+                episodes and all later random numbers come from that.
         """
         try:
             document, arrays = checkpoint.read(path)
@@ -223,9 +245,12 @@ class PPO:
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
         ppo = cls(envs, policy, **{"seed": document["steps"], **document["settings"], **changes})
-        state.restore(
-            ppo, document, arrays, episodes="id" in document["envs"] and "id" in state.describe(envs)
-        )
+        state.restore_progress(ppo, document, arrays)
+        if "seed" in changes:
+            ppo._learner.agent.keys["_key"] = first_key(changes["seed"])
+        else:
+            are_same_envs = "id" in document["envs"] and document["envs"] == state.describe(envs)
+            state.restore_chance(ppo, document, arrays, episodes=are_same_envs)
         return ppo
 
     def __getstate__(self) -> dict[str, Any]:
@@ -236,4 +261,5 @@ class PPO:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         self._assemble(saved["envs"], saved["kept"]["policy"], saved["kept"]["_settings"], 0)
         vars(self).update(saved["kept"])
-        state.restore(self, *saved["snapshot"], episodes=True)
+        state.restore_progress(self, *saved["snapshot"])
+        state.restore_chance(self, *saved["snapshot"], episodes=True)

@@ -28,7 +28,7 @@ class DeviceCollector(Collector):
 
     def graph(self, state: list[mx.array], obs: mx.array, steps: int, submit: Any) -> list[mx.array]:
         """Lazily: the physics and clock at the end, then a Rollout's arrays up to `truncated`."""
-        policy, all_obs, drawn, results = self.networks.policy, [obs], [], []
+        policy, all_obs, drawn, results = self.networks.agent, [obs], [], []
         for t in range(1, steps + 1):
             drawn.append(policy.act(all_obs[-1]))
             physics, clock, obs, *others = self._step(state, drawn[-1])
@@ -64,12 +64,12 @@ class DeviceCollector(Collector):
         return time.perf_counter() - start
 
     def warm_up(self, steps: int) -> None:
-        key = self.networks.policy["_key"]
+        key = self.networks.agent.keys["_key"]
         drawn = np.array(self._play(steps)[0][3])
         actions = [mx.array(row) for row in drawn[: 2 * _STEPS_PER_SUBMISSION]]
         whole, env = np.min([(self._play(len(actions))[1], self._replay(actions)) for _ in range(3)], 0)
         self._env_share = min(float(env / whole), 1.0) if whole else 0.0
-        self.networks.policy["_key"] = key
+        self.networks.agent.keys["_key"] = key
 
     def collect(self, steps: int) -> Rollout:
         if self._env_share is None:

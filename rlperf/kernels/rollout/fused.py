@@ -4,21 +4,27 @@ import time
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
+from rlperf.kernels.envs.fused import SETTINGS, declaration
 from rlperf.kernels.fused import host
-from rlperf.kernels.networks import HostNetworks, network_kernel
+from rlperf.kernels.fused.generating import struct
+from rlperf.kernels.networks import HostNetworks, layers_of, network_kernel
 from rlperf.kernels.rollout.collector import Collector, Rollout
 
+_EACH_STEP = {"log_probs": "float32", "rewards": "float32", "terminated": "bool", "truncated": "bool"}
+_OBSERVATIONS, _ACTIONS = "float32[steps, n, obs_size]", "float32[steps, n, width]"
 KERNEL = network_kernel(
     "rollout",
     "rollout.h",
-    inputs={"settings": "uint32", "env": "uintp", "layout": "uint32"}
-    | dict.fromkeys(["weights", "bounds", "noise"], "float32"),
-    outputs=dict.fromkeys(["obs", "actions", "log_probs", "rewards", "final_obs"], "float32")
-    | {"terminated": "bool", "truncated": "bool", "seconds": "float64"},
+    inputs={"layers": layers_of("depth"), "weights": "float32[size]", "obs": _OBSERVATIONS, "noise": _ACTIONS}
+    | dict.fromkeys(["lowest", "highest"], "float32[width]"),
+    outputs={"next_obs": _OBSERVATIONS, "final_obs": _OBSERVATIONS, "actions": _ACTIONS}
+    | {name: f"{dtype}[steps, n]" for name, dtype in _EACH_STEP.items()}
+    | {"state": "float32[variables, n]", "clock": "int32[2, n]", "done": "bool[n]"}
+    | {"clipped_actions": "float32[n, width]", "seconds": "float64[2]"},
+    wholes=(*SETTINGS, "step_envs", "activation", "continuous", "action_size", "log_std"),
+    definitions=struct("EnvArguments", declaration(1, 1, (), same_step=True)),
 )
-_ENV_BUFFERS = 12  # as in rollout.inc
 
 
 class FusedCollector(Collector):
@@ -34,23 +40,33 @@ class FusedCollector(Collector):
         stepper, networks, space = self.inner.stepper, self.networks, self.envs.single_action_space
         self._steps, self._rollout = steps, self.blank(steps)
         self._noise, self._spent = np.zeros_like(self._rollout.actions), np.zeros(2)
-        same_step = self.mode is AutoresetMode.SAME_STEP
-        settings = [len(self.obs), steps, self.continuous, same_step, networks.log_std_start]
-        env = np.zeros(1 + _ENV_BUFFERS, np.uintp)
-        env[: 1 + len(stepper.buffers)] = [
-            host.lanes_address(stepper.kernel),
-            *host.addresses(stepper.buffers),
-        ]
-        bounds = np.array([space.low, space.high] if self.continuous else [0], np.float32)
-        buffers: list[Any] = [
-            np.array(settings, np.uint32),
-            env,
-            networks.layouts["actor"],
-            networks.weights,
-            bounds,
-        ]
-        buffers += [self._noise, *self._rollout[:7], self._spent]
-        self._launch = host.bind(KERNEL, buffers, [buffer.size for buffer in buffers])
+        rollout, n = self._rollout, len(self.obs)
+        actions = rollout.actions.reshape(steps, n, -1)
+        lowest, highest = np.array([space.low, space.high] if self.continuous else [[0], [0]], np.float32)
+        policy: dict[str, Any] = {
+            "layers": networks.actor,
+            "weights": networks.weights,
+            "activation": networks.activation,
+        }
+        policy |= {"log_std": networks.log_std_start, "noise": self._noise.reshape(actions.shape)}
+        policy |= {"continuous": int(self.continuous), "action_size": self.action_size}
+        env = {
+            "step_envs": host.address(stepper.kernel, "lanes"),
+            "state": stepper.state,
+            "clock": stepper.clock,
+        }
+        env |= {
+            "lowest": lowest,
+            "highest": highest,
+            "clipped_actions": actions[0].copy(),
+            "done": np.zeros(n, bool),
+        }
+        stored = {"obs": rollout.obs, "next_obs": rollout.all_obs[1:], "final_obs": rollout.next_obs}
+        stored |= {name: getattr(rollout, name) for name in _EACH_STEP} | {
+            "actions": actions,
+            "seconds": self._spent,
+        }
+        self._launch = host.bind(KERNEL, policy | env | stored, tuple(stepper.numbers))
 
     def collect(self, steps: int) -> Rollout:
         if steps != self._steps:
@@ -59,7 +75,7 @@ class FusedCollector(Collector):
         start, rng = time.perf_counter(), self.networks.rng
         (rng.standard_normal if self.continuous else rng.random)(dtype=np.float32, out=self._noise)
         drawn = time.perf_counter()
-        self._launch()
+        self._launch(*self.inner.stepper.numbers.values())
         seconds = time.perf_counter() - drawn
         self.seconds["policy"] += drawn - start
         in_policy, in_env = self._spent.tolist()

@@ -7,8 +7,6 @@
 #define RL_SHOW(k) obs[Env::OBS * i + (k)] = seen.at[k];
 #define RL_SHOW_FINAL(k) final_obs[Env::OBS * i + (k)] = seen.at[k];
 
-const int time_limit = int(settings[1]);
-const unsigned key0 = settings[2], key1 = settings[3];
 RL_INDEPENDENT
 for (rl::index i = first; i < last; ++i) {
   Env::State now;
@@ -24,7 +22,7 @@ for (rl::index i = first; i < last; ++i) {
 
   const int due = elapsed < 0;
   const int ended = (1 - due) & (outcome.terminated != 0);
-  const int timed_out = (1 - due) & (elapsed + 1 >= time_limit);
+  const int timed_out = (1 - due) & (elapsed + 1 >= int(time_limit));
   const int restart = SAME_STEP ? due | ended | timed_out : due;
   const Env::State next = outcome.state;
   RL_EACH_VARIABLE(RL_WRITE)
@@ -53,7 +51,7 @@ for (rl::index block = first; block < last; block += 64)
 #endif
     const unsigned episode = unsigned(clock[n + i]);
     next_clock[n + i] = int(episode + 1);
-    const Env::State next = Env::start(rl::episode_bits(key0, key1, unsigned(i), episode));
+    const Env::State next = Env::start(rl::episode_bits(unsigned(key0), unsigned(key1), unsigned(i), episode));
     RL_EACH_VARIABLE(RL_WRITE)
     const Env::Observation seen = Env::observe(next);
     RL_EACH_OBS(RL_SHOW)

@@ -3,12 +3,10 @@
 #define RL_ENDS(at) ((terminated[at] != 0) | (truncated[at] != 0))
 #define RL_STEP(at, later)                                                                               \
   const float estimate =                                                                                 \
-      rl::advantage(rewards[at], values[at], next_values[at], terminated[at] != 0, gamma, decay, later); \
+      rl::advantage(rewards[at], values[at], next_values[at], terminated[at] != 0, float(gamma), float(decay), later); \
   returns[at] = estimate + values[at];                                                                   \
   advantages[at] = estimate;
 
-const rl::index steps = settings[1];
-const float gamma = discounts[0], decay = discounts[1];
 // Few lanes: each runs back in time on its own, with its carry in a register.
 // Many: only the last row does, and the rest go row by row, which vectorises.
 const rl::index by_row = last - first < 4 ? 0 : steps - 1;

@@ -1,13 +1,17 @@
-// A tanh network on the CPU. Host only: on the GPU, MLX's own operations do this work.
+// A multilayer perceptron on the CPU. Host only: on the GPU, MLX's own operations do this work.
 //
-// CHUNK rows go through at a time, so that they stay in cache. Activations are [features, CHUNK]: a vector's lanes
+// CHUNK rows go through at a time, so that they stay in cache. Activations are [features, ROW]: a vector's lanes
 // are rows, so a head of one or two outputs wastes nothing, and the losses vectorise.
 #include <memory>
 #include <vector>
 
 namespace rl {
 
-enum { PAD = 16, CHUNK = 64, WORK_PER_THREAD = 1 << 21 };  // fewer multiply-adds do not repay waking a thread
+enum { CHUNK = 64, WORK_PER_THREAD = 1 << 21 };  // fewer multiply-adds do not repay waking a thread
+
+// Rows that lie an even number of cache lines apart would share a few of the cache's sets, and push each other out.
+constexpr index spread(index width) { return width | PAD; }
+enum { ROW = spread(CHUNK) };  // from one feature's activations to the next one's
 
 inline index padded(index size) { return ceil_div(size, PAD) * PAD; }
 
@@ -20,86 +24,87 @@ class Floats {
   float* data() { return values.data() + -((unsigned long)values.data() / 4) % PAD; }
 };
 
-// Its place in the flat weights, as networks.py lays them out. The matrix's longer side is its padded rows, so that
-// its gradient vectorises; the padding stays zero.
-struct Layer {
-  unsigned inputs, outputs, flipped, width, matrix, bias;
+inline index input_stride(Layer layer) { return layer.flipped ? 1 : layer.width; }
+inline index output_stride(Layer layer) { return layer.flipped ? layer.width : 1; }
 
-  index input_stride() const { return flipped ? 1 : width; }
-  index output_stride() const { return flipped ? width : 1; }
+// A network's layers. networks.py defines Layer and Activation.
+struct Layers {
+  const Layer* at;
+  index depth;
+  Activation activation;
+
+  Layers(const unsigned* layers, index depth, index activation)
+      : at((const Layer*)layers), depth(depth), activation(Activation(activation)) {}
+
+  index multiply_adds() const {
+    index sum = 0;
+    for (index l = 0; l < depth; ++l) sum += index(at[l].inputs) * at[l].outputs;
+    return sum;
+  }
 };
 
-// One thread's pass through a network. `layout` is the number of layers, then each Layer.
+// One thread's pass through a network.
 class Network {
   const Layer* layers;
   index depth, widest = 0;
-  std::vector<index> starts;  // in `scratch`: the input, each layer's output, then two spares
+  Activation activation;
+  std::vector<index> starts;  // in `scratch`: the input, each layer's output, then a transposed one
   Floats scratch;
 
   index lay_out(bool backward) {
-    starts = {0, larger(layers[0].inputs, layers[0].flipped ? layers[0].width : 0) * CHUNK};
+    starts = {0, larger(layers[0].inputs, layers[0].flipped ? layers[0].width : 0) * ROW};
     for (index l = 0; l < depth; ++l) {
-      starts.push_back(starts.back() + padded(layers[l].outputs) * CHUNK);
+      starts.push_back(starts.back() + padded(layers[l].outputs) * ROW);
       widest = larger(widest, layers[l].width);
     }
-    starts.push_back(starts.back() + backward * widest * CHUNK);
-    return starts.back() + backward * widest * CHUNK;
+    return starts.back() + backward * spread(widest) * CHUNK;
   }
   float* at(index part) { return scratch.data() + starts[part]; }
 
  public:
-  Network(const unsigned* layout, bool backward)
-      : layers((const Layer*)(layout + 1)), depth(layout[0]), scratch(lay_out(backward)) {}
+  Network(Layers own, bool backward) : layers(own.at), depth(own.depth), activation(own.activation), scratch(lay_out(backward)) {}
 
-  static index multiply_adds(const unsigned* layout) {
-    index sum = 0;
-    for (const Layer *l = (const Layer*)(layout + 1), *end = l + layout[0]; l < end; ++l)
-      sum += index(l->inputs) * l->outputs;
-    return sum;
-  }
   index inputs() const { return layers[0].inputs; }
   index outputs() const { return layers[depth - 1].outputs; }
 
-  // The head, [outputs, CHUNK], for `rows` rows of `obs`: those in `order`, or else the first.
+  // The head, [outputs, ROW], for `rows` rows of `obs`: those in `order`, or else the first.
   float* forward(const float* weights, const float* obs, const unsigned* order, index rows) {
     float* x = at(0);
     const index size = inputs();
     for (index r = 0; r < rows; ++r) {
       const float* row = obs + (order ? order[r] : r) * size;
-      for (index i = 0; i < size; ++i) x[i * CHUNK + r] = row[i];
+      for (index i = 0; i < size; ++i) x[i * ROW + r] = row[i];
     }
     for (index l = 0; l < depth; ++l) {
       const Layer layer = layers[l];
-      float* y = at(l + 1);
-      Product{y, false, weights + layer.bias, weights + layer.matrix, layer.output_stride(), layer.input_stride(),
-              at(l), layer.outputs, layer.inputs, rows, CHUNK}.run();
-      if (l == depth - 1) break;
-      for (index r = 0; r < rows; r += LANES)
-        for (float *p = y + r, *end = p + layer.outputs * CHUNK; p < end; p += CHUNK) store(p, tanh(load(p)));
+      const Product product{{at(l + 1), ROW}, false, weights + layer.bias, weights + layer.matrix, output_stride(layer),
+                            input_stride(layer), {at(l), ROW}, layer.outputs, layer.inputs, rows};
+      if (l == depth - 1) product.run();
+      else if (activation == TANH) product.run([](Vector sum, const float*) { return tanh(sum); });
+      else product.run([](Vector sum, const float*) { return at_least(sum, Vector{}); });
     }
     return at(depth);
   }
 
   // Sets or adds to `gradient`. The caller has overwritten the head with the loss's gradient there.
   void backward(const float* weights, float* gradient, bool accumulate, index rows) {
-    float *transposed = at(depth + 1), *product = at(depth + 2);
     const float one = 1.0f;
     for (index l = depth - 1; l >= 0; --l) {
       const Layer layer = layers[l];
       float *x = at(l), *delta = at(l + 1), *bias = gradient + layer.bias;
-      transpose(transposed, layer.width, layer.flipped ? x : delta, CHUNK, layer.width, rows);
-      Product{gradient + layer.matrix, accumulate, nullptr, layer.flipped ? delta : x, CHUNK, 1, transposed,
-              layer.flipped ? layer.outputs : layer.inputs, rows, layer.width, layer.width}.run();
-      if (!layer.flipped) Product{bias, accumulate, nullptr, &one, 0, 0, transposed, 1, rows, layer.width, layer.width}.run();
+      const Rows<const float> transposed = {at(depth + 1), spread(layer.width)};
+      transpose(at(depth + 1), transposed.stride, layer.flipped ? x : delta, ROW, layer.width, rows);
+      Product{{gradient + layer.matrix, layer.width}, accumulate, nullptr, layer.flipped ? delta : x, ROW, 1, transposed,
+              layer.flipped ? layer.outputs : layer.inputs, rows, layer.width}.run();
+      if (!layer.flipped) Product{{bias, 0}, accumulate, nullptr, &one, 0, 0, transposed, 1, rows, layer.width}.run();
       for (index o = 0; layer.flipped && o < layer.outputs; ++o)
-        bias[o] = (accumulate ? bias[o] : 0.0f) + row_sum(delta + o * CHUNK, rows);
+        bias[o] = (accumulate ? bias[o] : 0.0f) + row_sum(delta + o * ROW, rows);
       if (l == 0) break;
-      Product{product, false, nullptr, weights + layer.matrix, layer.input_stride(), layer.output_stride(), delta,
-              layer.inputs, layer.outputs, rows, CHUNK}.run();
-      for (index i = 0; i < layer.inputs * CHUNK; i += LANES) {
-        const Vector y = load(x + i);
-        store(x + i, load(product + i) * (1.0f - y * y));
-      }
+      // The gradient at the layer's input takes that input's place.
+      const Product back{{x, ROW}, false, nullptr, weights + layer.matrix, input_stride(layer), output_stride(layer),
+                         {delta, ROW}, layer.inputs, layer.outputs, rows};
+      if (activation == TANH) back.run([](Vector sum, const float* y) { return sum * (1.0f - load(y) * load(y)); });
+      else back.run([](Vector sum, const float* y) { return only(load(y) > 0.0f, sum); });
     }
   }
 
@@ -115,14 +120,14 @@ class Network {
 
 // One for each of a team's threads, made by that thread when it first needs it.
 class Networks {
-  const unsigned* layout;
+  Layers layers;
   bool backward;
   std::unique_ptr<Network> made[MAX_THREADS];
 
  public:
-  Networks(const unsigned* layout, bool backward) : layout(layout), backward(backward) {}
+  Networks(Layers layers, bool backward) : layers(layers), backward(backward) {}
   Network& operator[](index thread) {
-    if (!made[thread]) made[thread].reset(new Network(layout, backward));
+    if (!made[thread]) made[thread].reset(new Network(layers, backward));
     return *made[thread];
   }
 };
@@ -132,10 +137,10 @@ class Networks {
 // Turns the logits of one vector of rows into log-probabilities.
 RL_INLINE void log_softmax(float* head, index choices) {
   Vector top = load(head), sum = {};
-  for (index k = 1; k < choices; ++k) top = at_least(top, load(head + k * CHUNK));
-  for (index k = 0; k < choices; ++k) sum += exp(load(head + k * CHUNK) - top);
+  for (index k = 1; k < choices; ++k) top = at_least(top, load(head + k * ROW));
+  for (index k = 0; k < choices; ++k) sum += exp(load(head + k * ROW) - top);
   const Vector log_sum = log(sum);
-  for (index k = 0; k < choices; ++k) store(head + k * CHUNK, load(head + k * CHUNK) - top - log_sum);
+  for (index k = 0; k < choices; ++k) store(head + k * ROW, load(head + k * ROW) - top - log_sum);
 }
 
 }  // namespace rl

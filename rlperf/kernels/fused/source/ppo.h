@@ -1,7 +1,5 @@
-// PPO's loss on a chunk of rows, and its gradient. ppo/portable.py has the same in MLX.
+// PPO's loss on a chunk of rows, and its gradient. ppo/portable.py has the same in MLX, and names the diagnostics.
 namespace rl {
-
-enum { POLICY_LOSS, VALUE_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, GRAD_NORM, DIAGNOSTICS };
 
 struct alignas(128) Sums {
   double of[DIAGNOSTICS] = {};
@@ -19,7 +17,7 @@ RL_INLINE Integers first_lanes(index count) {
   return lanes < int(count);
 }
 
-// Each of the three losses overwrites `head`, [size, CHUNK], with the loss's gradient there.
+// Each of the three losses overwrites `head`, [size, ROW], with the loss's gradient there.
 struct Loss {
   const float *actions, *log_probs, *advantages, *returns;
   float clip, value_coef, entropy_coef, share;  // share: 1 / rows in the minibatch
@@ -45,14 +43,14 @@ struct Loss {
       const Vector action = gather(actions, 1, order, rows);
       Vector entropy = {}, log_prob = {};
       for (index k = 0; k < size; ++k) {
-        const Vector log_p = load(head + k * CHUNK);
+        const Vector log_p = load(head + k * ROW);
         entropy -= exp(log_p) * log_p;
         log_prob += only(action == float(k), log_p);
       }
       const Vector gradient = surrogate(log_prob, entropy, order, rows);
       for (index k = 0; k < size; ++k) {
-        const Vector log_p = load(head + k * CHUNK), p = exp(log_p), chosen = only(action == float(k), splat(1));
-        store(head + k * CHUNK, gradient * (chosen - p) + entropy_coef * share * p * (log_p + entropy));
+        const Vector log_p = load(head + k * ROW), p = exp(log_p), chosen = only(action == float(k), splat(1));
+        store(head + k * ROW, gradient * (chosen - p) + entropy_coef * share * p * (log_p + entropy));
       }
     }
   }
@@ -61,17 +59,17 @@ struct Loss {
     for (; rows > 0; rows -= LANES, head += LANES, order += LANES) {
       Vector entropy = {}, log_prob = {};
       for (index k = 0; k < size; ++k) {
-        const Vector error = gather(actions + k, size, order, rows) - load(head + k * CHUNK);
+        const Vector error = gather(actions + k, size, order, rows) - load(head + k * ROW);
         const Vector z = error * __builtin_expf(-log_std[k]);
-        store(head + k * CHUNK, z);
+        store(head + k * ROW, z);
         log_prob -= 0.5f * z * z + log_std[k] + RL_HALF_LOG_TWO_PI;
         entropy += log_std[k] + 0.5f + RL_HALF_LOG_TWO_PI;
       }
       const Vector gradient = surrogate(log_prob, entropy, order, rows);
       for (index k = 0; k < size; ++k) {
-        const Vector z = load(head + k * CHUNK);
+        const Vector z = load(head + k * ROW);
         log_std_gradient[k] += total(only(first_lanes(rows), gradient * (z * z - 1.0f) - entropy_coef * share));
-        store(head + k * CHUNK, gradient * z * __builtin_expf(-log_std[k]));
+        store(head + k * ROW, gradient * z * __builtin_expf(-log_std[k]));
       }
     }
   }

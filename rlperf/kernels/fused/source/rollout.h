@@ -1,4 +1,4 @@
-// Drawing actions from a network's head, [size, CHUNK], with noise that the caller supplies.
+// Drawing actions from a network's head, [size, ROW], with noise that the caller supplies.
 #include <chrono>
 
 namespace rl {
@@ -11,8 +11,8 @@ inline void draw_categorical(float* head, index size, const float* noise, float*
     Vector uniform = {}, below = {}, action = {}, log_prob = load(head + r);
     __builtin_memcpy(&uniform, noise + r, bytes);
     for (index k = 1; k < size; ++k) {
-      below += exp(load(head + (k - 1) * CHUNK + r));
-      const Vector candidate = load(head + k * CHUNK + r);
+      below += exp(load(head + (k - 1) * ROW + r));
+      const Vector candidate = load(head + k * ROW + r);
       const Integers taken = (uniform >= below) & (candidate > -87.0f);  // rounding never picks the impossible
       action = taken ? splat(k) : action;
       log_prob = taken ? candidate : log_prob;
@@ -30,7 +30,7 @@ inline void draw_gaussian(const float* head, index size, const float* log_std, c
     const float std = __builtin_expf(log_std[k]);
     for (index r = 0; r < rows; ++r) {
       const float z = noise[r * size + k];
-      actions[r * size + k] = head[k * CHUNK + r] + std * z;
+      actions[r * size + k] = head[k * ROW + r] + std * z;
       log_probs[r] -= 0.5f * z * z + log_std[k] + RL_HALF_LOG_TWO_PI;
     }
   }

@@ -1,5 +1,5 @@
-// For each epoch, the n `rows` in a random order, repeated up to its length. settings: n, epochs, that length.
-const rl::index epochs = settings[1], length = settings[2], tasks = rl::smaller(epochs, rl::MAX_TASKS);
+// For each epoch, the n `rows` in a random order, repeated up to its length.
+const rl::index tasks = rl::smaller(epochs, rl::MAX_TASKS);
 rl::Team team(rl::smaller(tasks, n * epochs / 65536));
 team.run(tasks, [&](rl::index task, rl::index) {
   for (rl::index epoch = task; epoch < epochs; epoch += tasks) {

@@ -89,29 +89,41 @@ inline void transpose(float* to, index to_row, const float* from, index from_row
     }
 }
 
+// A matrix whose rows are whole vectors, `stride` floats apart.
+template <class Float>
+struct Rows {
+  Float* at;
+  index stride;
+};
+
+struct Unchanged {
+  RL_INLINE Vector operator()(Vector sum, const float*) const { return sum; }
+};
+
 // c = a b, plus c if `accumulate`, or else plus each row's `bias` if there is one.
-// a is [rows, depth] with any strides; b and c have `columns`, rounded up to whole vectors, in rows of `width`.
+// a is [rows, depth] with any strides; b and c have `columns`, rounded up to whole vectors.
+// Each vector of the result goes through `finish`, which also gets the place that it is for.
 struct Product {
-  float* c;
+  Rows<float> c;
   bool accumulate;
   const float *bias, *a;
   index a_row, a_step;
-  const float* b;
-  index rows, depth, columns, width;
+  Rows<const float> b;
+  index rows, depth, columns;
 
-  template <int ROWS, int VECTORS>
-  __attribute__((noinline)) index tiles(index row, index column) const {
+  template <int ROWS, int VECTORS, class Finish>
+  __attribute__((noinline)) index tiles(index row, index end, index column, Finish finish) const {
     const Product p = *this;  // so that the stores cannot alias it
-    for (; row + ROWS <= p.rows; row += ROWS) {
+    for (; row + ROWS <= end; row += ROWS) {
       Vector sums[ROWS][VECTORS];
-      float* to = p.c + row * p.width + column;
+      float* to = p.c.at + row * p.c.stride + column;
       RL_UNROLL
       for (int r = 0; r < ROWS; ++r) {
         const Vector start = splat(p.bias ? p.bias[row + r] : 0.0f);
         RL_UNROLL
-        for (int v = 0; v < VECTORS; ++v) sums[r][v] = p.accumulate ? load(to + r * p.width + v * LANES) : start;
+        for (int v = 0; v < VECTORS; ++v) sums[r][v] = p.accumulate ? load(to + r * p.c.stride + v * LANES) : start;
       }
-      const float *left = p.a + row * p.a_row, *right = p.b + column;
+      const float *left = p.a + row * p.a_row, *right = p.b.at + column;
       index k = p.depth;
       do {
         Vector line[VECTORS];
@@ -123,22 +135,35 @@ struct Product {
           RL_UNROLL
           for (int v = 0; v < VECTORS; ++v) sums[r][v] += factor * line[v];
         }
-        left += p.a_step, right += p.width;
+        left += p.a_step, right += p.b.stride;
       } while (--k);
       RL_UNROLL
       for (int r = 0; r < ROWS; ++r) {
         RL_UNROLL
-        for (int v = 0; v < VECTORS; ++v) store(to + r * p.width + v * LANES, sums[r][v]);
+        for (int v = 0; v < VECTORS; ++v) {
+          float* const place = to + r * p.c.stride + v * LANES;
+          store(place, finish(sums[r][v], place));
+        }
       }
     }
     return row;
   }
 
-  void run() const {
+  // A tile needs eight sums or more, or each multiply-add waits for the one before. So few rows take many columns.
+  template <class Finish = Unchanged>
+  void run(Finish finish = {}) const {
     index at = 0;
-    for (; at + (WIDE - 1) * LANES < columns; at += WIDE * LANES)
-      tiles<1, WIDE>(tiles<2, WIDE>(tiles<4, WIDE>(tiles<6, WIDE>(0, at), at), at), at);
-    for (; at < columns; at += LANES) tiles<1, 1>(tiles<2, 1>(tiles<8, 1>(0, at), at), at);
+    for (; rows == 1 && at + 7 * LANES < columns; at += 8 * LANES) tiles<1, 8>(0, rows, at, finish);
+    for (; rows == 2 && at + 3 * LANES < columns; at += 4 * LANES) tiles<2, 4>(0, rows, at, finish);
+    const index in_fives = rows % 6 == 4 && rows > 4 ? rows - 10 : rows;  // as 64 and 256 end
+    for (; at + (WIDE - 1) * LANES < columns; at += WIDE * LANES) {
+      index row = tiles<6, WIDE>(0, in_fives, at, finish);
+      if (row + 5 <= rows) row = tiles<5, WIDE>(row, rows, at, finish);
+      if (row + 4 <= rows) row = tiles<4, WIDE>(row, rows, at, finish);
+      if (row + 2 <= rows) row = tiles<2, WIDE>(row, rows, at, finish);
+      if (row < rows) tiles<1, WIDE>(row, rows, at, finish);
+    }
+    for (; at < columns; at += LANES) tiles<1, 1>(tiles<8, 1>(0, rows, at, finish), rows, at, finish);
   }
 };
 

@@ -1,0 +1,124 @@
+"""Any module as a policy. Sampling, log-probabilities and the loss all come from its forward pass."""
+
+import warnings
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+import numpy as np
+
+from rlperf._stack import first_outside_rlperf
+from rlperf._text import error_text
+from rlperf.kernels import distributions
+from rlperf.kernels.policy import ActorCritic, overridden
+
+_PROBE_ROWS = 5
+_INTERFACE = (
+    "a policy is an mlx.nn.Module whose `__call__(obs)` returns the logits or the Gaussian's mean, "
+    "and that has `value(obs)`; or whose `__call__` returns both"
+)
+
+
+class Agent:
+    """What training asks of a policy, on a batch of flat float32 observations."""
+
+    def __init__(self, policy: nn.Module, seed: int | None) -> None:
+        if not isinstance(policy, nn.Module) or not callable(policy):
+            raise TypeError(f"{_INTERFACE}; this {type(policy).__name__} is not")
+        self.policy = policy
+        self.keys = policy if isinstance(policy, ActorCritic) else {"_key": first_key(seed)}
+        own = overridden(policy) if isinstance(policy, ActorCritic) else set()
+        self._has_own_distribution = {"act", "evaluate"} <= own
+        self._has_one_pass = isinstance(policy, ActorCritic) and not own & {"__call__", "value"}
+        if (half := own & {"act", "evaluate", "log_prob", "entropy"}) and not self._has_own_distribution:
+            warnings.warn(
+                f"training does not use {type(policy).__name__}'s own {' and '.join(sorted(half))}, since "
+                "it samples and judges actions by `__call__`; for another distribution, override both `act` "
+                "and `evaluate`",
+                RuntimeWarning,
+                stacklevel=first_outside_rlperf(),
+            )
+
+    @property
+    def log_std(self) -> mx.array | None:
+        return getattr(self.policy, "log_std", None) if getattr(self.policy, "continuous", True) else None
+
+    def _head(self, obs: mx.array) -> mx.array:
+        found = self.policy(obs)
+        return found[0] if isinstance(found, tuple | list) else found
+
+    def _both(self, obs: mx.array) -> tuple[mx.array, mx.array]:
+        """With one pass through what the actor and the critic share."""
+        found = self.policy._head_and_value(obs) if self._has_one_pass else self.policy(obs)
+        head, values = found if isinstance(found, tuple | list) else (found, self.policy.value(obs))
+        return head, values.reshape(-1)
+
+    def value(self, obs: mx.array) -> mx.array:
+        return self._both(obs)[1]  # MLX computes only what is asked for
+
+    def act(self, obs: mx.array) -> mx.array:
+        if self._has_own_distribution:
+            return self.policy.act(obs)
+        return distributions.sample(self._head(obs), self.log_std, distributions.take_key(self.keys))
+
+    def log_prob(self, obs: mx.array, actions: mx.array) -> mx.array:
+        if self._has_own_distribution:
+            return self.policy.evaluate(obs, actions)[0]
+        return distributions.log_probs(self._head(obs), self.log_std, actions)
+
+    def evaluate(self, obs: mx.array, actions: mx.array) -> tuple[mx.array, mx.array, mx.array]:
+        """The actions' log-probabilities, the entropies and the values."""
+        if self._has_own_distribution:
+            return *self.policy.evaluate(obs, actions), self.policy.value(obs)
+        (head, values), log_std = self._both(obs), self.log_std
+        return distributions.log_probs(head, log_std, actions), distributions.entropies(head, log_std), values
+
+    def check(self, obs_size: int, action_size: int, continuous: bool) -> None:
+        """Raises ValueError if the policy does not fit such an env, and says what it lacks."""
+        policy, sizes = self.policy, (obs_size, action_size, continuous)
+        if isinstance(policy, ActorCritic) and (self._has_one_pass or self._has_own_distribution):
+            if (policy.observation_size, policy.action_size, policy.continuous) != sizes:
+                raise ValueError(
+                    f"the env needs a policy with (observation_size, action_size, continuous) = {sizes}"
+                )
+            return
+        name, log_std = type(policy).__name__, self.log_std
+        if continuous and getattr(log_std, "shape", None) != (action_size,):
+            raise ValueError(
+                f"the actions are continuous, so {name} needs `log_std`, an array of {action_size}"
+            )
+        if not continuous and log_std is not None:
+            raise ValueError(f"the actions are discrete, so {name} must have no `log_std`")
+        obs = mx.array(np.random.default_rng(0).standard_normal((_PROBE_ROWS, obs_size), np.float32))
+        first = self._probe(obs)
+        shapes = [getattr(one, "shape", type(one).__name__) for one in first]
+        if shapes not in [[(_PROBE_ROWS, action_size), (_PROBE_ROWS, *tail)] for tail in ((), (1,))]:
+            raise ValueError(
+                f"for observations of shape {obs.shape}, {name} must give a head of shape "
+                f"{(_PROBE_ROWS, action_size)} and values of shape {(_PROBE_ROWS,)}, and it gave {shapes}"
+            )
+        # Another batch of the same rows shows both dropout and batch normalisation.
+        again = [x[:2] for x in first], self._probe(obs[:2])
+        if not all(mx.allclose(a, b, 1e-2, 1e-3, equal_nan=True).item() for a, b in zip(*again, strict=True)):
+            raise ValueError(
+                f"{name}'s result for an observation changes from call to call, so PPO's ratios would be "
+                "wrong; for dropout or batch normalisation, call its `eval()` first"
+            )
+
+    def _probe(self, obs: mx.array) -> list[Any]:
+        name = type(self.policy).__name__
+        try:
+            found = self.policy(obs)
+            if isinstance(found, tuple | list):
+                return list(found)
+            if callable(getattr(self.policy, "value", None)):
+                return [found, self.policy.value(obs)]
+        except (ValueError, TypeError) as error:
+            raise ValueError(
+                f"{name} fails on observations of shape {obs.shape}: {error_text(error)}"
+            ) from error
+        raise ValueError(f"{name} gives no values: {_INTERFACE}")
+
+
+def first_key(seed: int | None) -> mx.array:
+    return mx.random.key(int(np.random.default_rng(seed).integers(2**63)))
