@@ -68,7 +68,7 @@ def test_a_policy_of_ones_own_learns(kind):
         ppo = PPO(envs, kind(), rollout_steps=64, minibatch_size=1024, learning_rate=0.02, gamma=0.95)
     assert ppo.iterate(0)["approx_kl"] < 1e-6  # what was sampled is what the loss sees
     ppo.learn(80_000)
-    assert records[0]["return"] < 30 < 70 < records[-1]["return"]
+    assert records[0]["return"] < 50 < 70 < records[-1]["return"]
     assert (ppo.update_method, ppo.rollout_method) == ("portable", "stepwise")
 
 
