@@ -32,6 +32,10 @@ def sample(head: mx.array, log_std: mx.array | None, key: mx.array) -> mx.array:
     return head + mx.exp(log_std) * mx.random.normal(head.shape, key=key)
 
 
+def _log_softmax(logits: mx.array) -> mx.array:
+    return nn.log_softmax(logits) if logits.shape[-1] > 1 else logits - logits  # MLX's crashes on one logit
+
+
 def log_probs(head: mx.array, log_std: mx.array | None, actions: Any) -> mx.array:
     """A discrete action that does not exist gets minus infinity."""
     actions = mlx_array(actions, mx.float32, "actions")
@@ -43,11 +47,12 @@ def log_probs(head: mx.array, log_std: mx.array | None, actions: Any) -> mx.arra
         return (-0.5 * z * z - log_std - HALF_LOG_TWO_PI).sum(-1)
     # A mask, since the gradient of a gather is a slow scatter.
     chosen = actions[..., None] == mx.arange(head.shape[-1])
-    return mx.where(chosen.any(-1), mx.where(chosen, nn.log_softmax(head), 0.0).sum(-1), -mx.inf)
+    return mx.where(chosen.any(-1), mx.where(chosen, _log_softmax(head), 0.0).sum(-1), -mx.inf)
 
 
 def entropies(head: mx.array, log_std: mx.array | None) -> mx.array:
     if log_std is not None:
-        return mx.broadcast_to((log_std + 0.5 + HALF_LOG_TWO_PI).sum(), head.shape[:-1])
-    logs = nn.log_softmax(head)
-    return -(mx.exp(logs) * logs).sum(-1)
+        each = mx.broadcast_to(log_std, head.shape[-1:]) + 0.5 + HALF_LOG_TWO_PI
+        return mx.broadcast_to(each.sum(), head.shape[:-1])
+    logs = _log_softmax(head)
+    return -(mx.exp(logs) * mx.where(logs == -mx.inf, 0.0, logs)).sum(-1)  # such a logit masks its action

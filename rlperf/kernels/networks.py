@@ -68,9 +68,9 @@ FORWARD = network_kernel(
 
 
 def _has_its_layers(policy: ActorCritic) -> bool:
-    trunk = policy.trunk if policy._shared else []
+    trunk = policy.trunk if policy._architecture.shared else []
     for own, head in ((policy.actor, policy.action_size), (policy.critic, 1)):
-        if not (type(trunk) is type(own) is list and own) or (policy._shared and own[1:]):
+        if not (type(trunk) is type(own) is list and own) or (policy._architecture.shared and own[1:]):
             return False
         layers = trunk + own
         if not all(type(layer) is dict and layer.keys() == {"weight", "bias"} for layer in layers):
@@ -80,7 +80,10 @@ def _has_its_layers(policy: ActorCritic) -> bool:
         if shapes != [((sizes[i], sizes[i + 1]), (sizes[i + 1],)) for i in range(len(layers))]:
             return False
     count = 2 * (len(trunk) + len(policy.actor) + len(policy.critic)) + policy.continuous
-    return len(tree_flatten(policy.parameters())) == count
+    has_log_std = not policy.continuous or getattr(policy.get("log_std"), "shape", None) == (
+        policy.action_size,
+    )
+    return has_log_std and len(tree_flatten(policy.parameters())) == count
 
 
 def obstacle_in(policy: nn.Module) -> str | None:
@@ -115,14 +118,14 @@ class HostNetworks:
     def __init__(self, policy: ActorCritic, seed: int | None) -> None:
         self.policy, self.agent, self.size = policy, Agent(policy, seed), 0
         self.rng = np.random.default_rng(None if seed is None else [seed, 1])
-        self.activation = list(activations.BY_NAME).index(policy._activation)
-        if policy._shared:
+        self.activation = list(activations.BY_NAME).index(policy._architecture.activation)
+        if policy._architecture.shared:
             joint_head = policy.actor[0]["weight"].shape[0], policy.action_size + 1
             self.actor = self.critic = self._lay_out([*_shapes(policy.trunk), joint_head])
         else:
             self.actor = self._lay_out(_shapes(policy.actor))
         self.log_std_start = self._reserve(policy.action_size)
-        if not policy._shared:
+        if not policy._architecture.shared:
             self.critic = self._lay_out(_shapes(policy.critic))
         self.weights = host.aligned_zeros((self.size,))
         self._views = self.views(self.weights)
@@ -151,7 +154,7 @@ class HostNetworks:
 
         actor, critic = ([parts(Layer(*row)) for row in own.tolist()] for own in (self.actor, self.critic))
         tree: dict[str, Any] = {"actor": actor, "critic": critic}
-        if self.policy._shared:
+        if self.policy._architecture.shared:
             columns = {"actor": slice(-1), "critic": slice(-1, None)}
             tree = {
                 name: [{key: x[..., own] for key, x in actor[-1].items()}] for name, own in columns.items()
@@ -164,7 +167,7 @@ class HostNetworks:
     def _places(self) -> list[tuple[Any, str]]:
         """Where the policy keeps each weight, in the order of `views`."""
         policy = self.policy
-        layers = policy.actor + policy.critic + (policy.trunk if policy._shared else [])
+        layers = policy.actor + policy.critic + (policy.trunk if policy._architecture.shared else [])
         places = [(layer, key) for layer in layers for key in ("weight", "bias")]
         return [*places, (policy, "log_std")] if policy.continuous else places
 

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -27,12 +28,12 @@ def _thread_pools() -> Any:
 
 def _layers(sizes: Sequence[int], last_gain: float, rng: np.random.Generator) -> Layers:
     layers = []
-    for index, (inputs, outputs) in enumerate(pairwise(sizes)):
+    for index, (inputs, width) in enumerate(pairwise(sizes)):
         with _thread_pools().limit(limits=1):  # or BLAS's threads would spin on, beside the first updates
-            basis, triangle = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))
+            basis, triangle = np.linalg.qr(rng.standard_normal((max(inputs, width), min(inputs, width))))
         basis *= np.sign(np.diag(triangle)) * (last_gain if index == len(sizes) - 2 else math.sqrt(2))
-        weight = mlx_array(basis if inputs >= outputs else basis.T, mx.float32, "weight")
-        layers.append({"weight": weight, "bias": mx.array(np.zeros(outputs, np.float32))})
+        weight = mlx_array(basis if inputs >= width else basis.T, mx.float32, "weight")
+        layers.append({"weight": weight, "bias": mx.array(np.zeros(width, np.float32))})
     return layers
 
 
@@ -41,6 +42,12 @@ def _forward(hidden: Layers, heads: Layers, activation: str, x: mx.array) -> lis
     for layer in hidden:
         x = BY_NAME[activation](mx.addmm(layer["bias"], x, layer["weight"]))
     return [mx.addmm(head["bias"], x, head["weight"]) for head in heads]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    activation: str
+    shared: bool
 
 
 class ActorCritic(nn.Module):
@@ -58,7 +65,7 @@ class ActorCritic(nn.Module):
     A subclass may override `__call__` and `value`; the other methods follow from those.
     """
 
-    _activation, _shared = "tanh", False  # private, since a subclass may have its own use for the plain names
+    _architecture = Architecture("tanh", False)  # for a pickle from before there were others
 
     def __init__(
         self,
@@ -79,7 +86,7 @@ class ActorCritic(nn.Module):
                 f"activation must be {' or '.join(map(repr, BY_NAME))}, not {activation!r}; "
                 "for another, give PPO a module of your own"
             )
-        self.continuous, self._activation, self._shared = continuous, activation.lower(), bool(shared)
+        self.continuous, self._architecture = continuous, Architecture(activation.lower(), bool(shared))
         sizes = [self.observation_size, *(whole_number("a hidden size", size) for size in hidden)]
         rng = np.random.default_rng(seed)
         if shared:
@@ -97,25 +104,12 @@ class ActorCritic(nn.Module):
             raise ValueError(f"observations must have shape [..., {self.observation_size}], not {obs.shape}")
         return obs
 
-    def _outputs(self, obs: Any, *networks: Layers) -> list[mx.array]:
-        obs = self._observations(obs)
-        if self._shared:
-            return _forward(self.trunk, [head for (head,) in networks], self._activation, obs)
-        return [_forward(own[:-1], own[-1:], self._activation, obs)[0] for own in networks]
-
-    def _head_and_value(self, obs: Any) -> list[mx.array]:
-        return self._outputs(obs, self.actor, self.critic)
-
-    @property
-    def _log_std(self) -> mx.array | None:
-        return self.log_std if self.continuous else None
-
     def __call__(self, obs: Any) -> mx.array:
         """The actor's forward pass: logits, or the Gaussian's mean."""
-        return self._outputs(obs, self.actor)[0]
+        return outputs(self, obs, self.actor)[0]
 
     def value(self, obs: Any) -> mx.array:
-        return self._outputs(obs, self.critic)[0].squeeze(-1)
+        return outputs(self, obs, self.critic)[0].squeeze(-1)
 
     def act(self, obs: Any, *, key: mx.array | None = None, deterministic: bool = False) -> mx.array:
         """Sample actions, or if `deterministic` take the most likely; continuous ones are not clipped.
@@ -124,22 +118,36 @@ class ActorCritic(nn.Module):
         """
         if deterministic:
             return self(obs) if self.continuous else self(obs).argmax(-1)
-        head = self(self._observations(obs))
-        return distributions.sample(head, self._log_std, distributions.take_key(self) if key is None else key)
+        head = self(mlx_array(obs, mx.float32, "obs"))
+        return distributions.sample(
+            head, log_std_of(self), distributions.take_key(self) if key is None else key
+        )
 
     def log_prob(self, obs: Any, actions: Any) -> mx.array:
         return self.evaluate(obs, actions)[0]
 
     def entropy(self, obs: Any) -> mx.array:
-        return distributions.entropies(self(obs), self._log_std)
+        return distributions.entropies(self(obs), log_std_of(self))
 
     def evaluate(self, obs: Any, actions: Any) -> tuple[mx.array, mx.array]:
         """The actions' log-probabilities and the policy's entropies, from one forward pass.
 
         A discrete action that does not exist has a log-probability of minus infinity.
         """
-        head, log_std = self(obs), self._log_std
+        head, log_std = self(obs), log_std_of(self)
         return distributions.log_probs(head, log_std, actions), distributions.entropies(head, log_std)
+
+
+def outputs(policy: ActorCritic, obs: Any, *networks: Layers) -> list[mx.array]:
+    """Of its actor, its critic or both, with one pass through a shared trunk."""
+    obs, activation = policy._observations(obs), policy._architecture.activation
+    if policy._architecture.shared:
+        return _forward(policy.trunk, [head for (head,) in networks], activation, obs)
+    return [_forward(own[:-1], own[-1:], activation, obs)[0] for own in networks]
+
+
+def log_std_of(policy: nn.Module) -> mx.array | None:
+    return getattr(policy, "log_std", None) if getattr(policy, "continuous", True) else None
 
 
 def overridden(policy: ActorCritic) -> set[str]:

@@ -124,7 +124,7 @@ def _checked(columns: Columns, fields: Any, batched: bool) -> Columns:
         raise ValueError(f"expected a dict with the fields {list(columns)}, got {_names(fields)}")
     rows, leading = {}, None if batched else ()
     for name, column in columns.items():
-        array = _to_numpy(name, fields[name])
+        array = fields[name] if type(fields[name]) is np.ndarray else _to_numpy(name, fields[name])
         leading = (array.shape[:1] or (1,)) if leading is None else leading
         if array.shape != leading + column.shape[1:]:
             raise ValueError(

@@ -78,6 +78,35 @@ def test_a_plain_module_with_continuous_actions():
     assert policy.log_std.item() != 0
 
 
+def test_masked_actions_frozen_tables_and_attributes_that_change():
+    class Odd(Plain):
+        def __call__(self, obs):
+            logits, values = super().__call__(self.parts["0"](obs[:, self.order]))
+            return mx.where(mx.arange(2) < self.allowed, logits / self.temperature, -mx.inf), values
+
+    policy = Odd(order=mx.array([3, 2, 1, 0]), parts={"0": nn.Linear(4, 4)}, temperature=1.0, allowed=2)
+    policy.freeze(keys="order", recurse=False)
+    ppo = quick(cartpoles(), policy)
+    mx.enable_compile()  # which is what could keep an old value
+    ppo.iterate()
+    policy.temperature = 0.1
+    assert ppo.iterate(0)["approx_kl"] < 1e-6
+    mx.disable_compile()
+    policy.allowed = 1
+    assert ppo.iterate()["entropy"] == 0
+
+
+def test_one_action_is_certain():
+    assert [x.tolist() for x in ActorCritic(4, 1).evaluate(np.ones((5, 4)), np.zeros(5))] == [[0] * 5] * 2
+
+
+def test_a_subclass_may_have_one_log_std_and_names_of_its_own():
+    policy = ActorCritic(3, 1, continuous=True)
+    policy.log_std, policy._activation, policy._log_std = mx.array(-0.5), nn.relu, 1
+    with pytest.warns(RuntimeWarning, match="other weights"):
+        assert quick(make_vec("Pendulum-v1", 4), policy, form=None).iterate()["approx_kl"] < 1e-6
+
+
 def test_a_subclasss_own_forward_pass_is_what_it_samples_from():
     policy = Linear()
     policy.logits.bias = mx.array([-50.0, 50.0])

@@ -198,3 +198,13 @@ def test_rows_are_skipped_by_an_envs_own_flags():
     with pytest.raises(ValueError, match="skip must be bools"):
         buffer.add({"x": [1, 2]}, skip=(terminated,))
     assert (len(buffer), held(buffer)) == (3, {2, 6})
+
+
+@pytest.mark.parametrize(
+    "odd", [np.ma.array(np.ones(2, np.uint8), mask=[0, 1]), b"ab", np.datetime64(1, "s")]
+)
+def test_a_buffer_that_is_no_plain_array_is_refused_at_any_add(odd):
+    buffer = ReplayBuffer(9)
+    buffer.add({"x": np.ones(2, np.uint8)})
+    with pytest.raises(ValueError, match="not an array of numbers"):
+        buffer.add({"x": odd})

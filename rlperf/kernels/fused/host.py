@@ -31,7 +31,9 @@ def entry_points() -> ctypes.CDLL:
     loaded.bind_kernel.restype = loaded.bind_ring.restype = ctypes.py_object
     # The library knows how NumPy 2 lays out an array. Any other goes through the buffer protocol.
     known_array = np.ndarray if np.__version__.startswith("2.") else None
-    loaded.describe_python(ctypes.c_long(object.__basicsize__), ctypes.py_object(known_array))
+    buffer_types = mx.array, np.ndarray, *(np.dtype(code).type for code in "f?dliBbhHILqQeF")
+    loaded.describe_python.argtypes = [ctypes.c_long, ctypes.py_object, ctypes.py_object]
+    loaded.describe_python(object.__basicsize__, known_array, buffer_types)
     return loaded
 
 

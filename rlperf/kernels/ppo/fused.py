@@ -52,7 +52,7 @@ class FusedLearner(HostNetworks):
         self.updates = 0
         fixed: dict[str, Any] = {name: float(value) for name, value in coefficients._asdict().items()}
         fixed |= {"actor": self.actor, "critic": self.critic, "activation": self.activation}
-        fixed |= {"shared": int(policy._shared), "continuous": int(policy.continuous)}
+        fixed |= {"shared": int(policy._architecture.shared), "continuous": int(policy.continuous)}
         fixed |= {"obs_size": policy.observation_size, "action_size": policy.action_size}
         fixed |= {"width": policy.action_size if policy.continuous else 1, "log_std": self.log_std_start}
         fixed |= {"weights": self.weights, "moments": self._moments, "trainable": self._trainable}

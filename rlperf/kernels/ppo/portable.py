@@ -1,5 +1,6 @@
 """PPO's loss and its compiled update in plain MLX: the form for the GPU, and the fused one's reference."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -7,10 +8,10 @@ import mlx.core as mx
 import mlx.nn as nn
 import mlx.optimizers as optim
 import numpy as np
-from mlx.utils import tree_flatten, tree_map, tree_unflatten
+from mlx.utils import tree_flatten, tree_map
 
-from rlperf.kernels.agents import Agent
-from rlperf.kernels.networks import PolicyNetworks
+from rlperf.kernels.agents import Agent, set_weights
+from rlperf.kernels.networks import PolicyNetworks, obstacle_in
 
 DIAGNOSTICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "grad_norm")
 
@@ -80,7 +81,7 @@ class PortableLearner(PolicyNetworks):
             name: mx.array(np.zeros(x.shape, np.float32)) for name, x in tree_flatten(policy.parameters())
         }
         self.moments: Moments = {name: (x, x) for name, x in zeros.items()}
-        self._step = mx.compile(self._pure_step)
+        self._step, self._is_plain = mx.compile(self._pure_step), not obstacle_in(policy)
 
     def shuffle(self, rows: np.ndarray, epochs: int, length: int, rng: np.random.Generator) -> np.ndarray:
         """For each epoch, `rows` in a random order, repeated up to `length`."""
@@ -94,7 +95,7 @@ class PortableLearner(PolicyNetworks):
         """One step for each row of indices in `minibatches`. Returns the mean DIAGNOSTICS."""
         weights, moments, means = self._run(batch, minibatches, learning_rate)
         require_finite(sum(means.tolist()))
-        self.policy.update(tree_unflatten(list(weights.items())))
+        set_weights(self.policy, weights)
         self.moments, self.updates = moments, self.updates + len(minibatches)
         return means.tolist()
 
@@ -102,7 +103,9 @@ class PortableLearner(PolicyNetworks):
         self, weights: Any, moments: Moments, trainable: list[str], scalars: Any, data: Any, rows: mx.array
     ) -> Any:
         def objective(weights: Any) -> Any:
-            self.policy.update(tree_unflatten(list(weights.items())))
+            set_weights(
+                self.policy, {n: x if n in trainable else mx.stop_gradient(x) for n, x in weights.items()}
+            )
             return loss(self.agent, Batch(*(column[rows] for column in data)), *scalars[2:])
 
         # Frozen weights are inputs too, or the compiled step would keep their values for good.
@@ -122,6 +125,10 @@ class PortableLearner(PolicyNetworks):
         return weights, moments, mx.stack([*diagnostics, norm]).astype(mx.float32)
 
     def _run(self, batch: Batch, minibatches: np.ndarray, learning_rate: float) -> Any:
+        if (
+            not self._is_plain
+        ):  # a compiled step keeps what is no weight, such as a temperature, as it first was
+            self._step = mx.compile(functools.partial(self._pure_step))
         before = tree_map(lambda leaf: leaf, self.policy.parameters())
         weights, moments = dict(tree_flatten(before)), self.moments
         trainable = [name for name, _ in tree_flatten(self.policy.trainable_parameters())]

@@ -6,8 +6,9 @@ from typing import Any
 import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
-from mlx.utils import tree_flatten, tree_unflatten
+from mlx.utils import tree_flatten
 
+from rlperf.kernels.agents import set_weights
 from rlperf.kernels.arrays import host_array
 from rlperf.kernels.envs.vector import EnvState, MlxVectorEnv
 from rlperf.kernels.policy import ActorCritic
@@ -33,15 +34,11 @@ def describe(envs: Any) -> dict[str, Any]:
 
 
 def _described(policy: nn.Module) -> dict[str, Any]:
+    own = dataclasses.asdict(policy._architecture) if isinstance(policy, ActorCritic) else {}
     if type(policy) is not ActorCritic:
-        return {"plain_policy": False}
-    hidden = [layer["bias"].size for layer in (policy.trunk if policy._shared else policy.actor[:-1])]
-    return {
-        "plain_policy": True,
-        "hidden": hidden,
-        "activation": policy._activation,
-        "shared": policy._shared,
-    }
+        return own | {"plain_policy": False}
+    hidden = [layer["bias"].size for layer in (policy.trunk if own["shared"] else policy.actor[:-1])]
+    return own | {"plain_policy": True, "hidden": hidden}
 
 
 def snapshot(ppo: Any) -> tuple[dict[str, Any], Arrays]:
@@ -91,7 +88,7 @@ def policy_for(document: dict[str, Any], arrays: Arrays, envs: Any, policy: nn.M
             raise ValueError("its policy is no plain ActorCritic; pass one of its class as `policy`")
         sizes = given["observation size"], given["action size"]
         policy = ActorCritic(*sizes, continuous=given["continuous"], hidden=document["hidden"], **network)
-    elif document["plain_policy"] and getattr(policy, "_activation", None) != network["activation"]:
+    elif _described(policy).get("activation", "tanh") != network["activation"]:
         raise ValueError(f"it is for an ActorCritic whose activation is {network['activation']}")
     own = dict(tree_flatten(policy.parameters()))
     weights = {name.removeprefix("policy."): x for name, x in arrays.items() if name.startswith("policy.")}
@@ -102,7 +99,7 @@ def policy_for(document: dict[str, Any], arrays: Arrays, envs: Any, policy: nn.M
     for name, array in weights.items():
         dtype = getattr(mx, dtypes[name]) if name in dtypes else own[name].dtype if is_given else None
         own[name] = mx.array(array, dtype)
-    policy.update(tree_unflatten(list(own.items())))
+    set_weights(policy, own)
     _freeze(policy, document["frozen"])
     return policy
 

@@ -23,6 +23,7 @@ enum { CONTIGUOUS_AND_ALIGNED = 0x101, WRITABLE = 0x400 };
 
 static long header_size;  // of every object; it ends with the object's type
 static PyObject* numpy_array;
+static std::vector<PyObject*> buffer_types;  // the buffer of any other, such as a masked array, may not be all that it means
 
 template <class Fields>
 const Fields& fields_of(PyObject* object) { return *(const Fields*)((char*)object + header_size); }
@@ -85,7 +86,9 @@ class View {
     if (type == &PyFloat_Type) return number.real = PyFloat_AsDouble(object), dtype = FLOAT64, true;
     if (type == &PyBool_Type) return number.flag = PyLong_AsLongAndOverflow(object, &overflow), dtype = BOOL, true;
     if (type == &PyLong_Type) return number.whole = PyLong_AsLongAndOverflow(object, &overflow), dtype = {'i', 8}, !overflow;
-    return open_buffer(object);
+    for (PyObject* const known : buffer_types)
+      if (type == known) return open_buffer(object);
+    return false;
   }
 
   long size(int first_axis = 0) const {
@@ -124,6 +127,7 @@ inline Reference copied(PyObject* copy, const void* data, Dtype dtype, int rank,
 
 }  // namespace rl
 
-extern "C" void describe_python(long header_size, PyObject* numpy_array) {
+extern "C" void describe_python(long header_size, PyObject* numpy_array, PyObject* buffer_types) {
   rl::header_size = header_size, rl::numpy_array = numpy_array;
+  for (long k = 0; k < PyTuple_Size(buffer_types); ++k) rl::buffer_types.push_back(PyTuple_GetItem(buffer_types, k));
 }

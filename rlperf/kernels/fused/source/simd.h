@@ -163,7 +163,7 @@ struct Product {
       if (row + 2 <= rows) row = tiles<2, WIDE>(row, rows, at, finish);
       if (row < rows) tiles<1, WIDE>(row, rows, at, finish);
     }
-    for (; at < columns; at += LANES) tiles<1, 1>(tiles<8, 1>(0, rows, at, finish), rows, at, finish);
+    for (; at < columns; at += LANES) tiles<1, 1>(tiles<2, 1>(tiles<8, 1>(0, rows, at, finish), rows, at, finish), rows, at, finish);
   }
 };
 
