@@ -53,11 +53,15 @@ class Agent:
         return head, values.reshape(-1)
 
     def value(self, obs: mx.array) -> mx.array:
+        if isinstance(self.policy, ActorCritic):
+            return self.policy.value(obs).reshape(-1)
         return self._both(obs)[1]  # MLX computes only what is asked for
 
     def act(self, obs: mx.array) -> mx.array:
         if self._has_own_distribution:
             return self.policy.act(obs)
+        if isinstance(self.policy, ActorCritic):
+            return ActorCritic.act(self.policy, obs)
         return distributions.sample(
             self._head(obs), log_std_of(self.policy), distributions.take_key(self.keys)
         )

@@ -44,6 +44,14 @@ def _forward(hidden: Layers, heads: Layers, activation: str, x: mx.array) -> lis
     return [mx.addmm(head["bias"], x, head["weight"]) for head in heads]
 
 
+@mx.compile
+def _draw(
+    layers: Layers, activation: str, log_std: mx.array | None, obs: mx.array, key: mx.array
+) -> mx.array:
+    """The forward pass and the sampling as one compiled call, which is quicker than two."""
+    return distributions.sample(_forward(layers[:-1], layers[-1:], activation, obs)[0], log_std, key)
+
+
 @dataclass(frozen=True)
 class Architecture:
     activation: str
@@ -118,10 +126,13 @@ class ActorCritic(nn.Module):
         """
         if deterministic:
             return self(obs) if self.continuous else self(obs).argmax(-1)
-        head = self(mlx_array(obs, mx.float32, "obs"))
-        return distributions.sample(
-            head, log_std_of(self), distributions.take_key(self) if key is None else key
-        )
+        has_own_head = type(self).__call__ is not ActorCritic.__call__
+        obs = mlx_array(obs, mx.float32, "obs") if has_own_head else self._observations(obs)
+        key = distributions.take_key(self) if key is None else key
+        if has_own_head:
+            return distributions.sample(self(obs), log_std_of(self), key)
+        layers = self.trunk + self.actor if self._architecture.shared else self.actor
+        return _draw(layers, self._architecture.activation, log_std_of(self), obs, key)
 
     def log_prob(self, obs: Any, actions: Any) -> mx.array:
         return self.evaluate(obs, actions)[0]

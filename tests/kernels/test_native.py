@@ -193,7 +193,9 @@ def test_the_native_ring_holds_and_draws_what_numpys_does(capacity, dtype, shape
             x, flags = rng.integers(0, 99, (2 * count, *shape)).astype(dtype), rng.random((3, count)) < 0.3
             rows = {"r": rng.random(count), "x": x[::2] if way & 1 else x[:count]}
             buffer.add(rows, ~flags[0] if way & 2 else None, skip=tuple(flags[1:]) if way & 4 else ())
-            buffer.add_one({"x": np.ones(shape, dtype)[()], "r": [count, True, np.float32(2)][way % 3]})
+            buffer.add_one(
+                {"x": np.ones(shape, dtype)[()], "r": [count, True, np.float32(2), -(2**40)][way % 4]}
+            )
             yield len(buffer), {name: (x.dtype, x.tolist()) for name, x in buffer.sample(13).items()}
 
     assert list(samples(True)) == list(samples(False))

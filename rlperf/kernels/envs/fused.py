@@ -8,6 +8,7 @@ from rlperf.kernels.envs.dynamics import Dynamics
 from rlperf.kernels.fused.kernel import Kernel
 
 SETTINGS = ("n", "time_limit", "key0", "key1")  # the entries of a state's `settings`
+NUMBERS = SETTINGS[1:]  # on the CPU, a call passes these, and the arrays give the number of envs
 
 _ENVS_PER_TASK = 8192  # waking a thread takes about as long as stepping these
 

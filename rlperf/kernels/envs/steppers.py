@@ -9,7 +9,7 @@ import numpy as np
 from rlperf.kernels.arrays import host_array, mlx_array, on_cpu
 from rlperf.kernels.envs import portable
 from rlperf.kernels.envs.dynamics import Dynamics
-from rlperf.kernels.envs.fused import SETTINGS, kernel_for, output_shapes, stray_action_text
+from rlperf.kernels.envs.fused import NUMBERS, kernel_for, output_shapes, stray_action_text
 from rlperf.kernels.forms import use_fused
 from rlperf.kernels.fused import host, metal
 
@@ -71,17 +71,17 @@ class HostStepper:
         }
         self.state, self.clock = self.outputs["next_state"], self.outputs["next_clock"]
         self._settings = np.array([n, 0, 0, 0], np.uint32)
-        self.numbers = dict.fromkeys(SETTINGS[1:], 0)  # all but the number of envs, which the arrays give
+        self.numbers = [0] * len(NUMBERS)
         fixed = {"state": self.state, "clock": self.clock, **self.outputs}
         returns = dict.fromkeys(list(self.outputs)[2:])
         self._to_mlx, self._to_numpy = (
-            host.bind(self.kernel, fixed, ("actions", *self.numbers), returns, copy)
+            host.bind(self.kernel, fixed, ("actions", *NUMBERS), returns, copy)
             for copy in (mx.array, np.array)
         )
 
     def load(self, settings: np.ndarray, state: np.ndarray, clock: np.ndarray) -> None:
         self._settings[1:], self.state[...], self.clock[...] = settings[1:], state, clock
-        self.numbers = dict(zip(self.numbers, self._settings[1:].tolist(), strict=True))
+        self.numbers = self._settings[1:].tolist()
 
     def dump(self) -> list[mx.array]:
         return [mx.array(array) for array in (self._settings, self.state, self.clock)]
@@ -89,10 +89,10 @@ class HostStepper:
     def step(self, actions: Any, launch: Any = None) -> Iterable[Any]:
         launch = launch or self._to_mlx
         try:
-            return launch(actions, *self.numbers.values())
+            return launch(actions, *self.numbers)
         except ValueError:
             pass  # they are strided, or of a rare dtype; or one is no action, which is refused again
-        return launch(host_array(actions).astype(np.float32, order="C"), *self.numbers.values())
+        return launch(host_array(actions).astype(np.float32, order="C"), *self.numbers)
 
     def step_to_numpy(self, actions: Any) -> Iterable[np.ndarray]:
         return self.step(actions, self._to_numpy)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlperf.kernels.envs.fused import SETTINGS, declaration
+from rlperf.kernels.envs.fused import NUMBERS, SETTINGS, declaration
 from rlperf.kernels.fused import host
 from rlperf.kernels.fused.generating import struct
 from rlperf.kernels.networks import HostNetworks, layers_of, network_kernel
@@ -66,7 +66,7 @@ class FusedCollector(Collector):
             "actions": actions,
             "seconds": self._spent,
         }
-        self._launch = host.bind(KERNEL, policy | env | stored, tuple(stepper.numbers))
+        self._launch = host.bind(KERNEL, policy | env | stored, NUMBERS)
 
     def collect(self, steps: int) -> Rollout:
         if steps != self._steps:
@@ -75,7 +75,7 @@ class FusedCollector(Collector):
         start, rng = time.perf_counter(), self.networks.rng
         (rng.standard_normal if self.continuous else rng.random)(dtype=np.float32, out=self._noise)
         drawn = time.perf_counter()
-        self._launch(*self.inner.stepper.numbers.values())
+        self._launch(*self.inner.stepper.numbers)
         seconds = time.perf_counter() - drawn
         self.seconds["policy"] += drawn - start
         in_policy, in_env = self._spent.tolist()

@@ -105,24 +105,39 @@ void convert(float* to, const char* from, long count) {
   for (long k = 0; k < count; ++k) to[k] = float(((const Number*)from)[k]);
 }
 
+// Before AVX-512, only 32-bit integers have a vector conversion.
+inline void convert_int64(float* to, const char* from, long count) {
+  unsigned long beyond = 0;
+  for (long k = 0; k < count; ++k) {
+    const long number = ((const long*)from)[k];
+    to[k] = float(int(number)), beyond |= (unsigned long)number + (1ul << 31);
+  }
+  if (beyond >> 32) convert<long>(to, from, count);
+}
+
 // Null for a dtype that is left to NumPy.
 inline Conversion to_float32(Dtype from) {
   if (from == FLOAT64) return convert<double>;
-  if (from == Dtype{'i', 8}) return convert<long>;
+  if (from == Dtype{'i', 8}) return convert_int64;
   if (from == Dtype{'i', 4}) return convert<int>;
   if (from == Dtype{'u', 4}) return convert<unsigned>;
   if (from == BOOL) return [](float* to, const char* flags, long count) { for (long k = 0; k < count; ++k) to[k] = flags[k] != 0; };
   return nullptr;
 }
 
-// `copy` is mx.array or np.array. On the CPU, a copy is the cheapest new MLX array: any MLX operation waits for its scheduler.
-inline Reference copied(PyObject* copy, const void* data, Dtype dtype, int rank, const long* shape) {
+// A memoryview, which does not keep `data` alive.
+inline Reference view_of(const void* data, Dtype dtype, int rank, const long* shape) {
   long strides[MOST_DIMENSIONS], bytes = dtype.size;
   for (int axis = rank - 1; axis >= 0; bytes *= shape[axis--]) strides[axis] = bytes;
   Py_buffer buffer = {(void*)data, nullptr, bytes, dtype.size, 0, rank, nullptr, shape, strides, nullptr, nullptr};
   for (const auto& known : FORMATS)
     if (!buffer.format && known.dtype == dtype) buffer.format = known.format;
-  return owned(PyObject_CallFunctionObjArgs(copy, owned(PyMemoryView_FromBuffer(&buffer)).get(), nullptr));
+  return owned(PyMemoryView_FromBuffer(&buffer));
+}
+
+// `copy` is mx.array or np.array. On the CPU, a copy is the cheapest new MLX array: any MLX operation waits for its scheduler.
+inline Reference copied(const Reference& copy, const Reference& view) {
+  return owned(PyObject_CallFunctionObjArgs(copy.get(), view.get(), nullptr));
 }
 
 }  // namespace rl

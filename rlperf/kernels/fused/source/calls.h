@@ -48,23 +48,25 @@ struct Arguments {
       if (is_right && !(view.dtype == parameter.dtype)) {
         const Conversion convert = to_float32(view.dtype);
         if ((is_right = convert && converted && parameter.role == INPUT && parameter.dtype == FLOAT32)) {
-          converted->reset(new float[view.size()]);
-          convert((float*)(slots[index].array = converted->get()), view.data, view.size());
+          converted->reset(new float[view.size() + 16]);
+          float* const aligned = converted->get() + -((unsigned long)converted->get() / 4) % 16;  // to a cache line
+          convert(aligned, view.data, view.size());
+          slots[index].array = aligned;
         }
       }
     }
     if (!is_right) raise_value_error(parameter.expected);
   }
 
-  Reference copy_of(const Signature& signature, int index, PyObject* copy) const {
+  Reference view(const Signature& signature, int index) const {
     const Parameter& parameter = signature.parameters[index];
-    if (parameter.flattens) return copied(copy, slots[index].array, parameter.dtype, flattened_rank, flattened);
+    if (parameter.flattens) return view_of(slots[index].array, parameter.dtype, flattened_rank, flattened);
     long shape[MOST_AXES];
     for (int k = 0; k < parameter.rank; ++k) {
       const Axis axis = parameter.axes[k];
       shape[k] = axis.parameter < 0 ? axis.length : slots[axis.parameter].whole;
     }
-    return copied(copy, slots[index].array, parameter.dtype, parameter.rank, shape);
+    return view_of(slots[index].array, parameter.dtype, parameter.rank, shape);
   }
 };
 
@@ -82,6 +84,7 @@ struct Call {
   Reference copy;
   std::vector<View> fixed_views;
   Arguments fixed;
+  std::vector<Reference> result_views;  // of the fixed outputs that are returned
 
   Reference operator()(PyObject* const* given, long count) {
     if (count != long(takes.size()) || count > MOST_TAKEN) raise_value_error("a kernel got the wrong number of arguments");
@@ -94,14 +97,14 @@ struct Call {
     View overwritten[MOST_TAKEN];
     for (size_t k = 0; k < returns.size(); ++k) {
       if (overwrites[k] < 0) continue;
-      PyObject* const result = arguments.copy_of(signature, overwrites[k], copy.get()).release();
+      PyObject* const result = copied(copy, arguments.view(signature, overwrites[k])).release();
       PyTuple_SetItem(results.get(), k, result);
       arguments.set(signature, returns[k], result, overwritten[k], nullptr);
       arguments.slots[overwrites[k]] = arguments.slots[returns[k]];
     }
     if (WithoutLock(), signature.run(arguments.slots)) raise_value_error(signature.refusal);
     for (size_t k = 0; k < returns.size(); ++k)
-      if (overwrites[k] < 0) PyTuple_SetItem(results.get(), k, arguments.copy_of(signature, returns[k], copy.get()).release());
+      if (overwrites[k] < 0) PyTuple_SetItem(results.get(), k, copied(copy, result_views[k]).release());
     return results;
   }
 };
@@ -114,9 +117,11 @@ extern "C" PyObject* bind_kernel(const rl::Signature* signature, PyObject* fixed
   return guarded([=] {
     const std::vector<int> places = indices(fixed);
     std::unique_ptr<Call> call(new Call{*signature, indices(takes), indices(returns), indices(overwrites), kept(copy),
-                                        std::vector<View>(places.size()), {}});
+                                        std::vector<View>(places.size()), {}, {}});
     for (size_t k = 0; k < places.size(); ++k)
       call->fixed.set(*signature, places[k], PyTuple_GetItem(values, k), call->fixed_views[k], nullptr);
+    for (size_t k = 0; k < call->returns.size(); ++k)
+      call->result_views.push_back(call->overwrites[k] < 0 ? call->fixed.view(*signature, call->returns[k]) : nullptr);
     return function<Call, &Call::operator()>(capsule(std::move(call)));
   });
 }

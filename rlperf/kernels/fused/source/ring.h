@@ -134,7 +134,7 @@ struct Ring {
       long shape[MOST_DIMENSIONS];
       memcpy(shape, column.rows.shape, column.rows.rank * sizeof(long));
       shape[0] = count;
-      const Reference array = copied(copy.get(), next, column.rows.dtype, column.rows.rank, shape);
+      const Reference array = copied(copy, view_of(next, column.rows.dtype, column.rows.rank, shape));
       if (PyDict_SetItem(batch.get(), column.name.get(), array.get())) throw Raised();
       next += room(column);
     }
