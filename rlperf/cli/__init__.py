@@ -5,8 +5,8 @@ import io
 import os
 import select
 import sys
-from importlib import metadata
 
+from rlperf import _version
 from rlperf._blas import use_openblas
 from rlperf._git import leave_hook
 from rlperf._processes import interrupt_on_termination
@@ -17,11 +17,21 @@ from rlperf.scripts.script import ScriptError
 __all__ = ["main"]
 
 
+class _PrintVersion(argparse.Action):
+    """Unlike argparse's own, it looks the version up only when asked, since that can run git."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        print(f"rlperf {_version.running()}")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="rlperf", description="How fast is my RL code?", epilog="example: rlperf env CartPole-v1"
     )
-    parser.add_argument("--version", action="version", version=f"rlperf {metadata.version('rlperf')}")
+    parser.add_argument(
+        "--version", action=_PrintVersion, nargs=0, help="show the version, which names the commit"
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (env, scale, profile, train, doctor, check, bisect, init, results):
         summary, _, examples = (module.__doc__ or "").partition("\n\n")
