@@ -12,6 +12,10 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import psutil
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,12 @@ def hardware() -> Hardware:
     return _mac() if sys.platform == "darwin" else _linux()
 
 
+def system_version() -> str:
+    """The operating system's name and full version."""
+    mac = command_output("/usr/bin/sw_vers", "-productVersion")
+    return f"macOS {mac}" if mac else f"{platform.system()} {platform.release().partition('-')[0]}"
+
+
 def instruction_sets() -> str:
     """The CPU's features where the system lists them; on a Mac the chip's name settles them."""
     info = _cpuinfo()
@@ -100,12 +110,12 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def footprint(pid: int) -> int | None:
-    """A process's bytes on a Mac, whose resident size omits GPU and compressed memory; else None."""
-    if sys.platform != "darwin":
-        return None
+def memory_of(process: "psutil.Process") -> int:
+    """Its resident bytes; or on a Mac its footprint, which also counts GPU and compressed memory."""
     usage = (ctypes.c_uint64 * 12)()  # rusage_info_v0, whose ri_phys_footprint is the tenth
-    return None if ctypes.CDLL(None).proc_pid_rusage(pid, 0, usage) else int(usage[9])
+    if sys.platform == "darwin" and not ctypes.CDLL(None).proc_pid_rusage(process.pid, 0, usage):
+        return int(usage[9])
+    return process.memory_info().rss
 
 
 def compiler() -> tuple[list[str], str] | None:

@@ -1,11 +1,9 @@
-import os
 import platform
 import socket
 
 import pytest
 
 from rlperf import _machine
-from rlperf.survey import doctor
 
 
 def test_the_host_name_plays_no_part(monkeypatch):
@@ -34,21 +32,3 @@ def test_names_of_macs(monkeypatch, answers, name):
     monkeypatch.setattr(platform, "mac_ver", lambda: ("16.0",))
     answers["-productVersion"] = "26.1.2"
     assert (_machine._mac().name, _machine._mac().system) == (f"macos-apple-{name}", "macOS 26")
-
-
-def test_doctor_on_a_mac_that_saves_power(monkeypatch):
-    answers = {
-        "batt": "Now drawing from 'Battery Power'",
-        "-g": "Currently in use:\n lowpowermode         1\n",
-    }
-    monkeypatch.setattr(platform, "system", lambda: "Darwin")
-    monkeypatch.setattr(doctor, "command_output", lambda *command: answers[command[-1]])
-    assert [finding.found for finding in doctor._power() if finding.fix] == [
-        "on battery",
-        "Low Power Mode is on",
-    ]
-
-
-def test_only_a_mac_has_a_footprint():
-    found = _machine.footprint(os.getpid())
-    assert 2**20 < found < 2**40 if platform.system() == "Darwin" else found is None

@@ -3,7 +3,6 @@
 The first sets the grid's largest sizes beside ten times those; the second follows a long training run.
 """
 
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from tabulate import tabulate
 import rlperf
 from benchmarks.codec import step_fields
 from benchmarks.inputs import gae_arguments, transitions
-from rlperf._machine import footprint, hardware
+from rlperf._machine import hardware, memory_of
 from rlperf._text import bytes_text, seconds_text
 from rlperf.timing.sampling import sample_in_turns
 from rlperf.timing.workloads import Call
@@ -95,12 +94,15 @@ def long_run_row(form: str) -> list[str]:
     ppo, resident = PPO(monitor, form=form), []
     for _ in range(10):
         ppo.learn(USUAL_STEPS, monitor.record_metrics)
-        resident.append(footprint(os.getpid()) or psutil.Process().memory_info().rss)
+        resident.append(memory_of(psutil.Process()))
     return [form, *map(bytes_text, (resident[0], resident[4], resident[9]))]
 
 
 def main() -> None:
     blas = rlperf.use_openblas()
+    import mlx.core as mx  # after the BLAS is chosen
+
+    mx.set_default_device(mx.cpu)
     # First, while the process is small.
     long_runs = [long_run_row(form) for form in ("fused", "portable")]
     sizes = [sizes_row(*work) for work in WORKS]
@@ -109,7 +111,7 @@ def main() -> None:
             sizes, ["Work", "Size", "Time per unit, 1x → 10x", "Peak bytes per unit, 1x → 10x"], "github"
         ),
         tabulate(long_runs, ["PPO on CartPole", "Resident at 500k steps", "at 2.5M", "at 5M"], "github"),
-        f"{hardware().name}; BLAS: {blas}",
+        f"{hardware().name}; MLX on the CPU; BLAS: {blas}",
         sep="\n\n",
     )
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import platform
 import re
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from asv import util
 from asv.console import log
 from asv.machine import Machine, MachineCollection, _get_unique_machine_name
 
-from rlperf._machine import command_output, hardware
+from rlperf._machine import hardware
 from rlperf.history import results
 
 _FIELDS = ("machine", "os", "arch", "cpu", "num_cpu", "ram")
@@ -55,12 +54,6 @@ def load(original: Any, cls: Any, machine_name: str | None = None, **options: An
     values = name, found.system, found.arch, cpu, str(found.cores), f"{found.memory_gb}GB"
     vars(machine).update(zip(_FIELDS, values, strict=True))
     return machine
-
-
-def system_version() -> str:
-    """In full. It moves both sides of a pair alike, so it is only recorded."""
-    mac = command_output("/usr/bin/sw_vers", "-productVersion")
-    return f"macOS {mac}" if mac else f"{platform.system()} {platform.release().partition('-')[0]}"
 
 
 def repair_machine_files(results_dir: Path) -> None:

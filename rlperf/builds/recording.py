@@ -12,7 +12,8 @@ from typing import Any
 from asv.runner import BenchmarkResult
 from asv_runner.statistics import compute_stats
 
-from rlperf.builds import machines, stored_files
+from rlperf._machine import system_version
+from rlperf.builds import stored_files
 from rlperf.builds.invocation import Invocation
 from rlperf.history.records import (
     Failed,
@@ -113,7 +114,7 @@ class Recording:
         run, env, file = self._run, self._env, self._file
         if not self._path or not self.fresh:
             return
-        file.system = machines.system_version()
+        file.system = system_version()
         if env.can_install_project():
             file.lineage, file.builds = run.lineages[env.name], file.builds | run.ledger.builds
             file.backfill, file.packages = run.is_backfill(file.header.commit_hash), packages or file.packages

@@ -15,6 +15,7 @@ from asv.console import log
 from asv.runner import _combine_profile_data, log_benchmark_result
 
 from rlperf._heartbeat import Progress, heartbeat
+from rlperf._text import counted
 from rlperf.builds import invocation, rebuilding, skipping
 from rlperf.builds.environments import describe, unfollowed_lock
 from rlperf.builds.invocation import Invocation
@@ -23,11 +24,12 @@ from rlperf.history.finished import Finished, as_unpaired, measure_unpaired
 from rlperf.history.outputs import Neighbours
 from rlperf.history.pairing import Pairing
 from rlperf.history.precision import Settings
-from rlperf.history.records import Failed, is_measured, now
+from rlperf.history.records import Failed, conditions_of, is_measured, now
 from rlperf.history.results import Build
 from rlperf.outputs.plans import Plan
 from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE
 from rlperf.paired.cases import Case, cases_of
+from rlperf.paired.cooling import Cooling
 from rlperf.paired.runner import Runner, Sample
 from rlperf.paired.sides import Side
 from rlperf.paired.unpaired import run_once
@@ -99,6 +101,7 @@ class _Commit:
         self._left = Counter(case.benchmark for case in self._cases)
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self._too_wide: list[str] = []
+        self._drawbacks: Counter[str] = Counter()  # the number of cases that were measured under each
         self._neighbours: dict[str, Side | None] = {}  # by build
         self._settings = {
             name: Settings.of_run().with_attributes(benchmarks[name], log.warning) for name in self._left
@@ -129,6 +132,8 @@ class _Commit:
                         saved_at = time.monotonic()
             finally:
                 self._recording.save(packages)
+            for text, count in self._drawbacks.items():
+                log.warning(f"The machine was {text} during {counted(count, 'case')}; the results say so.")
             if self._too_wide:
                 log.warning("\n".join(["These points are too wide to use:", *sorted(self._too_wide)]))
 
@@ -149,7 +154,7 @@ class _Commit:
         if self._options.get("quick"):
             return (as_unpaired(run_once(self._head, case), "a quick run") for case in cases)
         if self._why_unpaired:
-            return measure_unpaired(self._head, cases, self._why_unpaired, progress)
+            return measure_unpaired(self._head, cases, self._why_unpaired, progress, Cooling())
         lineage, line = run.lineages[env.name], run.line_through(self._head.commit)
         plan = Plan.among(sum(math.prod(map(len, benchmark["params"])) for benchmark in run.benchmarks))
         return Pairing(
@@ -190,6 +195,7 @@ class _Commit:
             self._remarks[name].append(f"{case.name} failed: {result.cause}\n{details}".strip())
         elif is_measured(result):
             remarks = [result.remark]
+            self._drawbacks.update(filter(None, [conditions_of(result).drawbacks]))
             if not self._head.has_other_version(case) and (helper := self._head.replaced_helper(case)):
                 remarks.append(
                     f"it ran today's benchmarks, so a change to the commit's own {helper} is not measured"

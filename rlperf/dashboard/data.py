@@ -6,7 +6,7 @@ Figures are many, so each of their fields is written once, with a list of its va
 import bisect
 import json
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, pairwise
 from typing import Any
@@ -62,6 +62,11 @@ class HistoryData:
         return {
             "current_series": figures.current_series,
             "new_baselines": [self._commits[b.run.commit] for a, b in pairs if a.baseline != b.baseline],
+            "drawbacks": {
+                self._commits[run.commit]: run.conditions[case].drawbacks
+                for run in runs
+                if case in run.conditions
+            },
             "failures": [
                 {"commit": self._commits[run.commit], "cause": why.cause}
                 for run in runs
@@ -149,6 +154,14 @@ class HistoryData:
             if (found := changed_versions(old, new))
         ]
 
+    def _drawbacks(self) -> dict[int, Counter[str]]:
+        """By commit, what may have slowed the machine, and during how many cases."""
+        found: dict[int, Counter[str]] = defaultdict(Counter)
+        for run in self._history.runs:
+            for conditions in run.conditions.values():
+                found[self._commits[run.commit]][conditions.drawbacks] += 1
+        return found
+
     def _summary(self, latest: dict[CaseKey, Figure]) -> dict[str, Any]:
         history, suite, last, tags = self._history, self._loaded.suite, self._history.runs[-1], self._tags()
         params, subjects = last.header.params, self._loaded.log.subjects
@@ -179,6 +192,7 @@ class HistoryData:
                 {"hash": commit, "date": dates[commit], "subject": subjects.get(commit, "")}
                 for commit in self._commits
             ],
+            "drawbacks": self._drawbacks(),
             "tags": tags,
             "last_release": earlier[-1]["name"] if earlier else None,
             "latest": self._table(latest.items()),

@@ -99,6 +99,15 @@ def _comparable(points: list[Point]) -> Iterator[list[Point]]:
         yield from groups.values() or [track]
 
 
+def _unthrottled(case: CaseKey, points: list[Point]) -> list[Point]:
+    """Without the unpaired speeds that were measured on a throttled machine, which would look like losses."""
+    return [
+        p
+        for p in points
+        if p.series or not (case in p.run.conditions and p.run.conditions[case].is_throttled)
+    ]
+
+
 def ends_in_clear_change(points: list[Point]) -> bool:
     """Whether the newest point's whole interval is beyond the margin. No later point can support it yet."""
     before, newest = points[-2].value, points[-1]
@@ -263,7 +272,11 @@ def find(
     history: History, speeds: Container[str], solve: steps.Solver, thresholds: Mapping[str, float | None]
 ) -> Findings:
     """`speeds` has the benchmarks whose values are times or rates, and `thresholds` those that set one."""
-    comparable = [(case, points) for case, every in history.points.items() for points in _comparable(every)]
+    comparable = [
+        (case, points)
+        for case, every in history.points.items()
+        for points in _comparable(_unthrottled(case, every) if case[0] in speeds else every)
+    ]
     tracks = [
         _track(case, points, case[0] in speeds, thresholds.get(case[0]), len(comparable), solve)
         for case, points in comparable

@@ -22,7 +22,7 @@ _LEVEL_NUMBERS = ("alone_error", "sensitivity")
 NOTES = (
     *("reference", "skipped", "unpaired", "remark", "series", "baseline", "build", *_PAIRED_NUMBERS),
     *("promoted", "follows", "apart", "evidence", "error", "failed_at", *_LEVEL_NUMBERS),
-    *("output", "output_changes", "seeds"),
+    *("output", "output_changes", "seeds", "thermal", "power", "low_power"),
 )
 _NUMBERS = ("result", "reference", "failed_at", "seeds", *STATISTICS, *_PAIRED_NUMBERS, *_LEVEL_NUMBERS)
 _KEYS = {"value": "result", "reason": "unpaired", "quarantined": "apart"}  # where a field's name differs

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rlperf._heartbeat import Progress
 from rlperf.history.records import Failed, Result, Skipped, Statistics, Unpaired, now
 from rlperf.paired.cases import Case
+from rlperf.paired.cooling import Cooling
 from rlperf.paired.errors import BenchmarkError, BenchmarkSkipped
 from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.sides import Side
@@ -53,12 +54,13 @@ def as_unpaired(found: UnpairedSamples, reason: str) -> Finished:
         remark="; ".join(filter(None, remarks)) or None,
         at=now(),
         seeds=len(values) if found.state.takes_seed else None,
+        **found.conditions._asdict(),
     )
     return Finished(found.case, result, found.seconds)
 
 
 def measure_unpaired(
-    side: Side, cases: Sequence[Case], reason: str, progress: Progress
+    side: Side, cases: Sequence[Case], reason: str, progress: Progress, cooling: Cooling
 ) -> Iterator[Finished]:
     """A tracked value is taken once, as asv would, unless it takes the seed."""
 
@@ -66,7 +68,8 @@ def measure_unpaired(
         wanted = MIN_PAIRS if found.measuring > _SEED_SECONDS else _SEEDS
         return not found.state.takes_seed or len(found.samples) >= wanted
 
-    for found in measure_alone(side, [case for case in cases if not case.timed], has_its_seeds, progress):
+    tracked = [case for case in cases if not case.timed]
+    for found in measure_alone(side, tracked, has_its_seeds, progress, cooling=cooling):
         yield as_unpaired(found, "a tracked value is stored as measured")
     timed = [case for case in cases if case.timed]
 
@@ -75,5 +78,5 @@ def measure_unpaired(
             return has_its_seeds(found)
         return len(found.samples) >= _UNPAIRED_PROCESSES or found.measuring > ALONE_SECONDS
 
-    for found in measure_alone(side, timed, is_enough, progress, reference=True):
+    for found in measure_alone(side, timed, is_enough, progress, reference=True, cooling=cooling):
         yield as_unpaired(found, reason)

@@ -4,7 +4,7 @@ import contextlib
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rlperf._heartbeat import Progress, silent
 from rlperf.history import baselines
@@ -24,14 +24,16 @@ from rlperf.history.records import Paired, Result, Statistics, now
 from rlperf.history.results import Build
 from rlperf.paired import levels
 from rlperf.paired.cases import Case
+from rlperf.paired.cooling import Cooling
 from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.sides import Side
 from rlperf.paired.trials import Trial, as_they_finish
-from rlperf.paired.visits import measure_levels
+from rlperf.paired.visits import is_timed, measure_levels
 
 _OPEN_CASES = 64  # that share a round's processes; more would spare little start-up, and lose more to a kill
 _KNOWN_SENSITIVITY = 0.15  # the largest standard error of one that is stored
 _NO_RATIO = "it is unpaired, since a value of zero or less has no ratio"
+_THROTTLED = "it is unpaired, since no series can begin while the machine throttles"
 
 
 def _with_level(result: Paired, level: levels.Level) -> Paired:
@@ -57,11 +59,14 @@ class Pairing:
     settings: Callable[[Case], Settings] = lambda _: Settings()
     promote: bool = False  # `head` becomes the baseline
     progress: Progress = silent
+    cooling: Cooling = field(default_factory=Cooling)
 
     def measure(self, cases: Sequence[Case]) -> Iterator[Finished]:
         """After Ctrl-C, it still gives the cases that were finished."""
         self.ledger.builds[self.build.id] = self.build
-        yield from measure_unpaired(self.head, [case for case in cases if not case.timed], "", self.progress)
+        yield from measure_unpaired(
+            self.head, [case for case in cases if not case.timed], "", self.progress, self.cooling
+        )
         for finished in self._with_outputs(self._timed([case for case in cases if case.timed])):
             self.ledger.add(self._key(finished.case), self.build.commit, finished.result)
             yield finished
@@ -118,12 +123,19 @@ class Pairing:
         """`head` is the baseline, so its ratio is exactly 1. A case that has no baseline begins a series."""
         series, restarted = baselines.new_series(), set()
         for found, level in measure_levels(
-            self.head, list(group), lambda case: self.settings(case).budget or ALONE_SECONDS, self.progress
+            self.head,
+            list(group),
+            lambda case: self.settings(case).budget or ALONE_SECONDS,
+            self.progress,
+            self.cooling,
         ):
-            if not level:
-                yield as_unpaired(found, _NO_RATIO)
+            if not is_timed(found) or not (level or group[found.case]):
+                yield as_unpaired(found, _THROTTLED if is_timed(found) else _NO_RATIO)
                 continue
-            case, seconds = found.case, rounded(level.seconds)
+            case = found.case
+            seconds = rounded(
+                level.seconds if level else statistics.median(one.value for one in found.samples)
+            )
             ended = sorted(self.ledger.series(self._key(case)))
             if ended and not group[case] and case.benchmark not in restarted:
                 restarted.add(case.benchmark)
@@ -132,8 +144,10 @@ class Pairing:
                 )
             baseline = group[case] or Baseline(series, self.build.id, seconds, ended or None)
             result = self._result(baseline, (1, 1, 1), found.samples[-1].calls, 0)
-            result = result._replace(measured=seconds, remark=found.state.remark or None)
-            yield Finished(case, _with_level(result, level), found.seconds)
+            result = result._replace(
+                measured=seconds, remark=found.state.remark or None, **found.conditions._asdict()
+            )
+            yield Finished(case, _with_level(result, level) if level else result, found.seconds)
 
     def _paired(self, group: dict[Case, Baseline]) -> Iterator[Finished]:
         """It leaves out the cases that this baseline cannot run."""
@@ -166,7 +180,7 @@ class Pairing:
                 yield from finished(trial)
             raise
         for case, reason in unpairable.items():
-            yield from measure_unpaired(self.head, [case], reason, self.progress)
+            yield from measure_unpaired(self.head, [case], reason, self.progress, self.cooling)
 
     def _from_pairs(self, trial: Trial, baseline: Baseline) -> Paired:
         pairs, earlier = trial.pairs, self.earlier(trial.case)
@@ -181,8 +195,10 @@ class Pairing:
             measured=rounded(statistics.median(new for _, new in trial.pairs)),
             promoted=self.promote or None,
             remark=trial.state.remark or None,
+            **trial.state.conditions._asdict(),
         )
-        if not (visits := [visit for visit in trial.visits if visit.value > 0]):
+        visits = [visit for visit in trial.visits if visit.value > 0]
+        if not visits or trial.state.conditions.is_throttled:
             return result
         reference = levels.best_reference(map(levels.fastest_reference, visits))
         return _with_level(result, levels.estimate(visits, reference))

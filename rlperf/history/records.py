@@ -7,6 +7,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, TypeGuard
 
+from rlperf._conditions import Conditions
+
 Params = tuple[str, ...]  # as asv spells them: the repr of each value
 
 
@@ -47,6 +49,9 @@ class Unpaired(NamedTuple):
     remark: str | None = None
     at: int | None = None
     seeds: int | None = None  # if it takes the seed, the number that it was measured over
+    thermal: str | None = None  # this and the next two are the worst `Conditions` while it was measured
+    power: str | None = None
+    low_power: bool | None = None
     failure: Failed | None = None  # of a later run
 
 
@@ -85,6 +90,9 @@ class Paired(NamedTuple):
     evidence: object = None  # what an earlier release stored for --append-samples; it is kept but not used
     output: str | None = None  # its fingerprint, or "unrepeatable"
     output_changes: Sequence[OutputChange] | None = None
+    thermal: str | None = None  # as in `Unpaired`
+    power: str | None = None
+    low_power: bool | None = None
     failure: Failed | None = None  # of a later run
 
 
@@ -95,6 +103,10 @@ Result = Paired | Unpaired | Skipped | Failed
 def is_measured(result: Result | None) -> TypeGuard[Measured]:
     """Whether it has a value that counts."""
     return isinstance(result, Unpaired) or (isinstance(result, Paired) and not result.quarantined)
+
+
+def conditions_of(result: Measured) -> Conditions:
+    return Conditions(result.thermal, result.power, result.low_power)
 
 
 def failure_of(result: Result | None) -> Failed | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rlperf._conditions import Conditions
 from rlperf.history import baselines, lineages, results
 from rlperf.history.rates import RunLevel
 from rlperf.history.records import (
@@ -17,6 +18,7 @@ from rlperf.history.records import (
     Params,
     Skipped,
     Unpaired,
+    conditions_of,
     failure_of,
 )
 
@@ -37,6 +39,7 @@ class Run:
     points: dict[CaseKey, "Point"] = field(default_factory=dict)
     missing: dict[CaseKey, Failed | Skipped] = field(default_factory=dict)  # the cases that gave no number
     remarks: dict[CaseKey, str] = field(default_factory=dict)
+    conditions: dict[CaseKey, Conditions] = field(default_factory=dict)  # those that may have slowed a case
     ended_series: dict[CaseKey, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -154,6 +157,8 @@ def summarise(file: results.ResultFile, suite: Mapping[str, Mapping[str, Any]], 
             run.points[case] = _point(run, result, file.builds)
             if remark := result.remark or getattr(result, "reason", None):
                 run.remarks[case] = str(remark)
+            if (conditions := conditions_of(result)).is_throttled or conditions.power == "battery":
+                run.conditions[case] = conditions
         if isinstance(result, Paired) and (ended := baselines.ended_series(result)):
             run.ended_series[case] = ended
     return run

@@ -29,8 +29,9 @@ def _running_children(pid: int) -> set[str]:
 
 
 def _is_idle(runner: Runner) -> bool:
+    runner.process.send("background_share")  # first, since threads could come to rest while `ps` starts
     children = _running_children(runner.process.pid)
-    if runner.call("background_share") > _IDLE_SHARE:
+    if runner.receive() > _IDLE_SHARE:
         return False
     return not (children and children & _running_children(runner.process.pid))
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from packaging.version import Version
 
+from rlperf._conditions import Conditions
 from rlperf._processes import WorkerError
 from rlperf.outputs.plans import Plan
 from rlperf.paired import errors
@@ -40,6 +41,7 @@ class CaseState:
     has_busy_threads: bool = False  # that go on for a while after each call
     endless_after: int | None = None  # the steps within which it ended no episode
     remarks: list[str] = field(default_factory=list)  # any others
+    conditions: Conditions = field(default_factory=Conditions)  # the worst in which a pair was taken
 
     @property
     def sets_up_at_once(self) -> bool:
@@ -71,6 +73,7 @@ class Sample(NamedTuple):
     readings: Sequence[float] = ()  # if a tracked benchmark returns several, of which `value` is the median
     turns: Sequence[Turn] = ()  # if they had warm caches and covered whole episodes, as a level needs
     seconds: float = 0  # that the measuring took, without the set-up and the warm-up
+    conditions: Conditions = Conditions()  # if it was taken alone
 
 
 class Runner:
@@ -92,9 +95,9 @@ class Runner:
 
     def call(self, function: str, *arguments: Any) -> Any:
         self.process.send(function, *arguments)
-        return self._receive()
+        return self.receive()
 
-    def _receive(self) -> Any:
+    def receive(self) -> Any:
         try:
             reply = self.process.receive(self.side.timeout(self._case))
         except WorkerError as error:
@@ -131,7 +134,7 @@ class Runner:
         self.process.send("open_case", case.benchmark, case.params, case.timed, cache, attributes, seed)
 
     def finish_set_up(self) -> None:
-        opened = self._receive()
+        opened = self.receive()
         self.steps_env, self.episode_limit = opened["steps_env"], opened["episode_limit"]
         self.counter = EpisodeCounter()  # it knows how far into an episode the open case is
 

@@ -4,7 +4,7 @@ It is copied into the side's environment, with a .pth file that imports it. It m
 importable, and lists the files that the process reads, for the parent to check that they are the side's own.
 
 It wraps `open`, which `import` calls too. An audit hook would be simpler, but would slow every call of `id`.
-It imports only what Python has loaded already, so that it does not change the time of any import.
+It imports no Python source that is not loaded already, so that it does not change the time of an import.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _LOG = os.environ.get("RLPERF_SIDE_LOG", "")
 _OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (os.__file__, __file__, _LOG))
+_QOS_CLASS_USER_INITIATED = 0x19
 _listed: set[str] = set()
 
 
@@ -59,7 +60,16 @@ def _create_extension(spec: Any, *arguments: Any, original: Any = _imp.create_dy
     return original(spec, *arguments)
 
 
+def _ask_for_performance_cores() -> None:
+    """A runner that launchd starts can have a low quality of service, which means efficiency cores."""
+    ctypes: Any = __import__("_ctypes")  # `ctypes` itself would import modules that the project may time
+    set_class = ctypes.dlsym(ctypes.dlopen(None), "pthread_set_qos_class_self_np")
+    ctypes.call_function(set_class, (_QOS_CLASS_USER_INITIATED, 0))
+
+
 if _LOG:
+    if sys.platform == "darwin":
+        _ask_for_performance_cores()
     # Last, so that an installed project comes before its source.
     sys.path += filter(None, os.environ.get("RLPERF_SIDE_PATH", "").split(os.pathsep))
     open = builtins.open = io.open = _io.open = _Open(builtins.open)

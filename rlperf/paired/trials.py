@@ -7,6 +7,7 @@ import time
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 
+from rlperf import _conditions
 from rlperf._heartbeat import Progress, silent
 from rlperf.paired import turns
 from rlperf.paired.cases import Case
@@ -81,10 +82,12 @@ def as_they_finish(
     progress: Progress = silent,
     budget: float = math.inf,
     most_open: int | None = None,
+    deadline: float = math.inf,
 ) -> Generator[Trial, None, None]:
     """Add pairs until each trial is done, or `budget` seconds have gone to those that have not failed.
 
-    A round gives a pair to each of the first `most_open` that are not done.
+    A round gives a pair to each of the first `most_open` that are not done. It also stops at `deadline`, on
+    the monotonic clock.
     """
     runners, waiting = [Runner(base), Runner(head)], list(trials)
     runs: dict[Script, ScriptPairs] = {}
@@ -94,8 +97,9 @@ def as_they_finish(
             for trial in sorted(chosen, key=lambda trial: trial.case.shares_process):
                 done = f"{len(trials) - len(waiting)} of {len(trials)} cases are done"
                 progress(f"{done}; measuring pair {len(trial.pairs) + 1} of {trial.case.name}")
-                start = time.monotonic()
+                before, start = _conditions.current(), time.monotonic()
                 left = budget - sum(other.seconds for other in trials if not other.has_failed)
+                left = min(left, deadline - start)
                 if left < 0:
                     return
                 if quantity := trial.case.quantity:
@@ -105,6 +109,9 @@ def as_they_finish(
                 else:
                     _add_pair(runners, trial, start + left)
                 trial.note_seeds()
+                trial.state.conditions = _conditions.worst(
+                    [trial.state.conditions, before, _conditions.current()]
+                )
                 trial.seconds += (seconds := time.monotonic() - start)
                 trial.overheads.append(seconds - sum(trial.measuring[-1:]))
                 if trial.is_done:
@@ -118,9 +125,14 @@ def as_they_finish(
 
 
 def gather(
-    base: Side, head: Side, trials: Sequence[Trial], progress: Progress = silent, budget: float = math.inf
+    base: Side,
+    head: Side,
+    trials: Sequence[Trial],
+    progress: Progress = silent,
+    budget: float = math.inf,
+    deadline: float = math.inf,
 ) -> None:
-    for _ in as_they_finish(base, head, trials, progress, budget):
+    for _ in as_they_finish(base, head, trials, progress, budget, deadline=deadline):
         pass
 
 

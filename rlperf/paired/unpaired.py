@@ -6,9 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from rlperf import _conditions
+from rlperf._conditions import Conditions
 from rlperf._heartbeat import Progress, silent
 from rlperf.paired import scripts, turns
 from rlperf.paired.cases import Case
+from rlperf.paired.cooling import Cooling
 from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
 from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.runner import CaseState, Runner, Sample, close, visit
@@ -37,16 +40,21 @@ class UnpairedSamples:
         return sum(sample.seconds for sample in self.samples)
 
     @property
+    def conditions(self) -> Conditions:
+        return _conditions.worst(sample.conditions for sample in self.samples)
+
+    @property
     def next_visit_seconds(self) -> float:
         """A case that needs many visits is timed in each for as long as its start-up and set-up take."""
         count = len(self.samples)
         return min((self.seconds - self.measuring) / count, _LONGEST_VISIT) if count >= MIN_PAIRS else 0
 
     def add(self, runner: Runner, measure: Callable[[], Sample]) -> None:
-        start = time.monotonic()
+        before, start = _conditions.current(), time.monotonic()
         try:
+            sample = visit([runner], self.case, self.state, measure, self.first_seed + len(self.samples))
             self.samples.append(
-                visit([runner], self.case, self.state, measure, self.first_seed + len(self.samples))
+                sample._replace(conditions=_conditions.worst([before, _conditions.current()]))
             )
         except Unpairable as error:
             self.error = BenchmarkFailed(runner.side, str(error))
@@ -54,16 +62,19 @@ class UnpairedSamples:
             self.error = error
         self.seconds += time.monotonic() - start
 
-    def add_from_script(self, side: Side, runs: list[Run]) -> None:
+    def add_from_script(self, side: Side, runs: list[tuple[Run, Conditions]]) -> None:
         """`runs` are shared by the script's cases, and gain one if this case has read them all."""
         start = time.monotonic()
         try:
             scripts.first_run(side, self.case)
             self.state.takes_seed = scripts.takes_seed(side, self.case)
             if len(runs) == len(self.samples):
-                runs.append(scripts.run_whole(side, self.case, seed=self.first_seed + len(runs)))
-            run = runs[len(self.samples)]
-            self.samples.append(Sample(scripts.value(side, self.case, run), seconds=run.seconds))
+                before = _conditions.current()
+                run = scripts.run_whole(side, self.case, seed=self.first_seed + len(runs))
+                runs.append((run, _conditions.worst([before, _conditions.current()])))
+            run, conditions = runs[len(self.samples)]
+            value = scripts.value(side, self.case, run)
+            self.samples.append(Sample(value, seconds=run.seconds, conditions=conditions))
         except BenchmarkError as error:
             self.error = error
         self.seconds += time.monotonic() - start
@@ -87,6 +98,7 @@ def measure_alone(
     *,
     reference: bool = False,
     first_seed: int = 0,
+    cooling: Cooling | None = None,
 ) -> Iterator[UnpairedSamples]:
     """Round after round, so that each case's samples are spread over the whole time.
 
@@ -94,7 +106,7 @@ def measure_alone(
     After Ctrl-C, it still gives the cases that have a sample.
     """
     runner, waiting = Runner(side), [UnpairedSamples(case, first_seed=first_seed) for case in cases]
-    runs: dict[Script, list[Run]] = defaultdict(list)
+    runs: dict[Script, list[tuple[Run, Conditions]]] = defaultdict(list)
 
     def measure() -> Sample:
         (sample,) = turns.measure([runner], found.case, found.state, seconds=found.next_visit_seconds)
@@ -106,6 +118,8 @@ def measure_alone(
         while waiting:
             for _, members in itertools.groupby(list(waiting), lambda found: found.case.benchmark):
                 for found in members:
+                    if cooling:
+                        cooling.wait(progress)
                     progress(f"measuring {found.case.name} alone, in process {len(found.samples) + 1}")
                     if quantity := found.case.quantity:
                         found.add_from_script(side, runs[quantity.script])

@@ -304,13 +304,20 @@ def tracked_value() -> dict[str, Any]:
     return {"value": value if type(value) is int else float(value), "samples": samples}
 
 
+def _pause(seconds: float, now: Any = time.monotonic) -> float:
+    """Returns how long it took. One longer sleep could end 150 ms late on a virtual Mac."""
+    start = now()
+    while now() < start + seconds:
+        time.sleep(0)
+    return now() - start
+
+
 def background_share() -> float:
-    """The share of a core that this process's other threads use while this one sleeps."""
-    # Long enough for the system to account for a running thread; a Python thread may work in bursts.
-    seconds = 0.1 if threading.active_count() > 1 else 0.012
-    time.sleep(0.0005)
+    """The share of a core that this process's other threads use while this one pauses."""
+    _pause(0.0005)
     before = time.process_time() - time.thread_time()
-    time.sleep(seconds)
+    # Long enough for the system to account for a running thread; a Python thread may work in bursts.
+    seconds = _pause(0.1 if threading.active_count() > 1 else 0.012)
     return (time.process_time() - time.thread_time() - before) / seconds
 
 

@@ -4,7 +4,6 @@ import functools
 import json
 import linecache
 import os
-import sysconfig
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,7 +14,8 @@ from rlperf.profiling.sampler import Frame
 Stacks = dict[tuple[Frame, ...], float]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+# Homebrew's Python names its library by a link, and loads it by the real path.
+_STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 _SHOWN = 10
 
 
@@ -45,9 +45,10 @@ def is_rlperfs(file: str) -> bool:
 
 @functools.cache
 def is_users(file: str) -> bool:
-    installed = "site-packages" in file or "dist-packages" in file or file.startswith(_STANDARD_LIBRARY)
+    if "site-packages" in file or "dist-packages" in file or is_rlperfs(file):
+        return False
     # Cython's frames have paths that lead nowhere.
-    return not installed and not is_rlperfs(file) and os.path.isfile(file)
+    return os.path.isfile(file) and not os.path.realpath(file).startswith(_STANDARD_LIBRARY)
 
 
 def short_path(file: str) -> str:

@@ -75,9 +75,10 @@ def _let_threads_rest() -> float:
     """Returns how long that took."""
     start = _now()
     while _now() < start + _LONGEST_SPIN:
-        before = _other_threads_cpu()
-        time.sleep(_IDLE_SECONDS)
-        if _other_threads_cpu() - before < _IDLE_SECONDS / 20:
+        before, since = _other_threads_cpu(), _now()
+        while _now() < since + _IDLE_SECONDS:
+            time.sleep(0)  # a longer sleep can end 150 ms late on a virtual Mac
+        if _other_threads_cpu() - before < (_now() - since) / 20:
             break
     return _now() - start
 
@@ -171,6 +172,16 @@ def _linux_figures() -> tuple[int, float]:
     return peak, queued
 
 
+def _mac_peak() -> int:
+    """The largest footprint. Unlike the resident size, it counts GPU and compressed memory."""
+    import ctypes
+
+    usage = (ctypes.c_uint64 * 37)()  # rusage_info_v4, whose ri_lifetime_max_phys_footprint is the 31st
+    if ctypes.CDLL(None).proc_pid_rusage(_PID, 4, usage):
+        raise OSError("macOS does not report this process's peak memory")
+    return int(usage[30])
+
+
 def _report() -> None:
     if os.getpid() != _PID:
         return
@@ -182,10 +193,7 @@ def _report() -> None:
     cpu, times = _cpu() - _State.cpu_while_waiting, os.times()
     if _State.sampler:
         _State.sampler.stop()
-    import resource
-
-    is_linux = sys.platform == "linux"
-    peak, queued = _linux_figures() if is_linux else (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, 0)
+    peak, queued = _linux_figures() if sys.platform == "linux" else (_mac_peak(), 0)
     found = {
         "running": running,
         "start_up": start_up,

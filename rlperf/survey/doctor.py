@@ -1,15 +1,14 @@
 """What would make numbers on this machine misleading or slow."""
 
 import os
-import platform
-import re
 import statistics
 import sys
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import psutil
 
-from rlperf import _blas, _machine
+from rlperf import _blas, _conditions, _machine
 from rlperf._machine import command_output
 from rlperf.timing import measure
 from rlperf.timing.statistics import block_means
@@ -87,18 +86,15 @@ def _memory() -> Finding:
     )
 
 
-def _power() -> list[Finding]:
-    if platform.system() == "Darwin":
-        on_battery = "'Battery Power'" in command_output("/usr/bin/pmset", "-g", "batt")
-        saving = re.search(r"^\s*(low)?powermode\s+1\b", command_output("/usr/bin/pmset", "-g"), re.MULTILINE)
-    else:
-        battery = psutil.sensors_battery()
-        on_battery, saving = bool(battery and battery.power_plugged is False), None
-    findings = [
-        Finding("power", "on battery", "plug in") if on_battery else Finding("power", "not on battery")
-    ]
-    if saving:
+def _power_and_heat() -> list[Finding]:
+    now = _conditions.current()
+    power = {"mains": "not on battery", "battery": "on battery", None: "not reported"}[now.power]
+    findings = [Finding("power", power, "plug in" if now.power == "battery" else None)]
+    if now.low_power:
         findings.append(Finding("power", "Low Power Mode is on", "turn it off in System Settings > Battery"))
+    if now.thermal:
+        fix = "the machine is throttling; let it cool down" if now.is_hot else None
+        findings.append(Finding("heat", f"the thermal pressure is {now.thermal}", fix))
     return findings
 
 
@@ -121,6 +117,14 @@ def examine(duration: float) -> list[Finding]:
         _compiler(),
         _load(),
         _memory(),
-        *_power(),
+        *_power_and_heat(),
         _noise(duration),
     ]
+
+
+def findings_text(findings: Sequence[Finding]) -> str:
+    lines = []
+    for finding in findings:
+        lines.append(f"{'warn' if finding.fix else 'ok':6}{finding.topic:10}{finding.found}")
+        lines += [f"{'':16}fix: {finding.fix}"] if finding.fix else []
+    return "\n".join(lines)

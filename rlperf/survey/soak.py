@@ -40,7 +40,7 @@ def memory() -> int:
     own, total = psutil.Process(), 0
     for process in (own, *own.children(recursive=True)):
         with contextlib.suppress(psutil.Error):
-            total += _machine.footprint(process.pid) or process.memory_info().rss
+            total += _machine.memory_of(process)
     return total
 
 

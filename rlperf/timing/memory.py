@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from rlperf._machine import memory_of
 from rlperf._text import bytes_text
 from rlperf.timing import lazy
 from rlperf.timing.functions import refuse_unfinished
@@ -16,7 +17,7 @@ from rlperf.timing.functions import refuse_unfinished
 class MemoryUsage:
     """Bytes. "Held" and "active" are with the result still alive; all but `process` are growth."""
 
-    process: int  # resident size of the whole process afterwards
+    process: int  # the whole process afterwards: its resident size, or on a Mac its footprint
     process_growth: int
     python_held: int  # Python objects and NumPy data
     python_peak: int
@@ -57,7 +58,7 @@ def measure_memory(fn: Callable[[], Any]) -> MemoryUsage:
     if mx := sys.modules.get("mlx.core"):
         mx.reset_peak_memory()
     mlx_before = _mlx_bytes()[0]
-    resident_before = process.memory_info().rss
+    process_before = memory_of(process)
     already_tracing = tracemalloc.is_tracing()
     tracemalloc.start()
     try:
@@ -72,10 +73,10 @@ def measure_memory(fn: Callable[[], Any]) -> MemoryUsage:
         if not already_tracing:
             tracemalloc.stop()
     active, peak, cache = _mlx_bytes()
-    resident = process.memory_info().rss
+    process_after = memory_of(process)
     return MemoryUsage(
-        process=resident,
-        process_growth=resident - resident_before,
+        process=process_after,
+        process_growth=process_after - process_before,
         python_held=python_held - python_before,
         python_peak=python_peak - python_before,
         mlx_active=active - mlx_before,

@@ -1,5 +1,6 @@
 """The overall answer, releases and the table of envs, on small made-up histories in a real browser."""
 
+import json
 import math
 import random
 import re
@@ -11,7 +12,7 @@ from playwright.sync_api import expect
 from tests.support import made_up
 from tests.support.browser import axis_labels, download, lines, visit
 from tests.support.made_up import paired
-from tests.support.repos import git, write
+from tests.support.repos import git, run, write
 
 BYTES = {"unit": "bytes", "type": "memory"}
 
@@ -183,3 +184,18 @@ def test_names_that_look_alike_stay_apart(publish, tmp_path):
     assert len(set(visit(page, "benchmarks?q=a.track").locator("td:first-child").all_inner_texts())) == 8
     visit(page, "scaling?chart=a.track_time").get_by_label("machine").select_option(index=1)
     expect(page.locator("tbody")).to_contain_text("333k steps/s")
+
+
+def test_a_throttled_run_is_marked_and_its_unpaired_loss_is_not_listed(publish, tmp_path):
+    hot = {"thermal": "heavy", "power": "battery"}
+    rows = [{"a.paired": paired(1e-6), "a.alone": 1e-6} for _ in range(6)]
+    rows += [{"a.paired": paired(1e-6) | hot, "a.alone": {"result": 3e-6, "reference": 1e-4} | hot}] * 3
+    made_up.history(tmp_path, rows)
+    page, text = publish(), "throttled by heat (heavy thermal pressure) and on battery"
+    for view in "overview", "compare":
+        expect(visit(page, view).locator(".drawbacks").last).to_contain_text(f"was {text} during 2 cases")
+    visit(page, "history?case=a.paired")
+    expect(page.locator(".events li")).to_contain_text([f"the machine was {text}"] * 3)
+    expect(page.get_by_role("group", name="Results").locator("tbody tr", has_text=text)).to_have_count(3)
+    (found,) = json.loads(run("rlperf", "results", "changes", "--json", cwd=tmp_path)[0])["histories"]
+    assert found["entries"] == []

@@ -31,6 +31,11 @@ function verdict({ mean, compared, notCompared, slower, worse, failed, outputs }
   return [speed, scope, losses.length > 0 && ["; ", el("span", { className: "loss" }, losses.join(", and "))], outputs > 0 && "; an output changed"];
 }
 
+export function drawbacksNote(machine, commit) {
+  const parts = Object.entries(machine.drawbacks[commit.index] ?? {}).map(([text, count]) => `${text} during ${plural(count, "case")}`);
+  return parts.length > 0 && el("p", { className: "drawbacks" }, `When ${commit.short} was measured, the machine was ${parts.join(", and ")}. That slows both sides of a pair alike, but an unpaired time may be too slow.`);
+}
+
 // `sides` are the two loaded commits, `lead` says what they are, and `more` ends the box.
 export function answer(sides, lead, rows, ...more) {
   const [all, { machine }] = [overall(rows), sides[1]];
@@ -49,6 +54,7 @@ export function answer(sides, lead, rows, ...more) {
     ),
     all.outputs > 0 && el("p", {}, `The output of ${plural(all.outputs, "case")} changed in between, so the two sides may not do the same work.`),
     packagesNote("Packages, from old to new", changedPackages(sides)),
+    sides.map((side) => drawbacksNote(side.machine, side.commit)),
     sides.map(({ commit }, at) => backfills[at] && soft(`${commit.short} is a backfill, so its packages are not those that it had at the time.`)),
     more,
   );

@@ -22,6 +22,7 @@ function eventsOf(machine, data, entries) {
     ...machine.events.map(({ commit, packages }) => ({ commit, text: packages.map(packageText).join(", ") })),
     ...data.new_baselines.map((commit) => ({ commit, text: "the baseline was replaced, and the series goes on" })),
     ...firsts.slice(1).filter(({ paired }) => paired).map((figure) => ({ commit: figure.commit.index, text: seriesText(figure) })),
+    ...Object.entries(data.drawbacks).map(([commit, text]) => ({ commit: +commit, text: `the machine was ${text}` })),
     ...data.failures.map(({ commit, cause }) => ({ commit, text: `it failed${cause && `: ${cause}`}` })),
     ...entries.filter(({ outputs }) => outputs.length).map(({ commit }) => ({ commit: commit.index, text: "its output changed" })),
   ];
@@ -101,7 +102,7 @@ export async function caseHistory(state) {
   const end = Math.max(figures.at(-1).commit.index, data.failures.at(-1)?.commit ?? 0);
   const events = eventsOf(machine, data, entries).filter(({ commit }) => commit.index > figures[0].commit.index && commit.index <= end);
   const changes = changeItems(machine, entries);
-  const notesOf = (figure) => (figure.isOtherSeries ? ["another series"] : []);
+  const notesOf = (figure) => [figure.isOtherSeries && "another series", data.drawbacks[figure.commit.index]].filter(Boolean);
   const rowOf = (figure) => [[commitLink(machine, figure.commit), ` ${figure.commit.subject}`], [result(figure), aside([...figureNotes(figure), ...notesOf(figure)].join(", "))], amount(dateText(figure.commit.date))];
   return [
     head,

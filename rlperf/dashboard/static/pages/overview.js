@@ -1,7 +1,7 @@
 // The front page: for each machine, the overall answer, the envs, and what changed.
 
 import { address } from "../address.js";
-import { answer, groupTable, releasesLink, revisionText, standIn } from "../answer.js";
+import { answer, drawbacksNote, groupTable, releasesLink, revisionText, standIn } from "../answer.js";
 import { compareCommits } from "../comparison.js";
 import { el, heading, link, listed, notice, soft } from "../dom.js";
 import { changeList } from "../entries.js";
@@ -40,7 +40,7 @@ async function machineSection(machine, options) {
     {},
     heading(machine.label),
     soft("At ", commitLink(machine, newest), `, of ${dateText(newest.date)}. ${plural(machine.commits.length, "commit")} measured.`),
-    rows ? answer(sides, `Since ${since}`, rows, standIn(machine, base), links) : notice("Only one commit has been measured, so there is nothing to compare yet."),
+    rows ? answer(sides, `Since ${since}`, rows, standIn(machine, base), links) : [notice("Only one commit has been measured, so there is nothing to compare yet."), drawbacksNote(machine, newest)],
     failures(machine),
     envTable(machine, base.commit),
     headlineCards(machine, base.commit),

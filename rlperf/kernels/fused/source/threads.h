@@ -6,6 +6,8 @@
 #include <unistd.h>
 #if defined(__APPLE__)
 #include <pthread/qos.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/sysctl.h>
 #endif
 
@@ -18,14 +20,30 @@ RL_INLINE index smaller(index a, index b) { return a < b ? a : b; }
 RL_INLINE index larger(index a, index b) { return a < b ? b : a; }
 RL_INLINE index ceil_div(index a, index b) { return (a + b - 1) / b; }
 
+#if defined(__APPLE__)
+// A chip may have several levels of them. An efficiency core would hold up every minibatch.
+inline index performance_cores() {
+  index total = 0;
+  for (int level = 0;; ++level) {
+    char key[48], name[48] = "";
+    int cores = 0;
+    size_t size = sizeof cores;
+    snprintf(key, sizeof key, "hw.perflevel%d.logicalcpu", level);
+    if (sysctlbyname(key, &cores, &size, nullptr, 0)) return total;
+    snprintf(key, sizeof key, "hw.perflevel%d.name", level);
+    size = sizeof name - 1;
+    if (sysctlbyname(key, name, &size, nullptr, 0) ? level == 0 : strcmp(name, "Efficiency")) total += cores;
+  }
+}
+#endif
+
 // Asked at each call, since a process can be pinned at any time.
 inline index usable_cores() {
   const char* chosen = getenv("RLPERF_THREADS");
   if (chosen && atoi(chosen) > 0) return atoi(chosen);
 #if defined(__APPLE__)
-  int fast = 0;  // an efficiency core would hold up every minibatch
-  size_t size = sizeof fast;
-  if (!sysctlbyname("hw.perflevel0.logicalcpu", &fast, &size, nullptr, 0)) return fast;
+  static const index fast = performance_cores();
+  if (fast) return fast;
 #else
   cpu_set_t allowed;
   if (!sched_getaffinity(0, sizeof allowed, &allowed)) return CPU_COUNT(&allowed);
