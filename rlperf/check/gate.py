@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from rlperf import _quantities
+from rlperf._conditions import worst
 from rlperf._git import is_shallow
 from rlperf._heartbeat import Progress, silent
 from rlperf.builds.project import Pin, Project
 from rlperf.check import scripts
+from rlperf.check.deadline import DeadlinePassed, end_of_measuring
 from rlperf.check.report import CaseReport, Report, Revision
-from rlperf.check.selection import Filter, find_cases
+from rlperf.check.selection import Filter, find_cases, shard_of
 from rlperf.check.verdicts import Limits, case_report, with_output
 from rlperf.history import acceptances
 from rlperf.history.acceptances import Acceptance
@@ -30,6 +32,7 @@ from rlperf.scripts.script import Quantity
 ERROR_RATE = 0.05  # the chance that any case of the whole suite gets a wrong interval
 _SECONDS_PER_CASE = 30  # of measuring, unless there is a budget for the whole check
 _SECONDS_PER_SCRIPT = 50  # all of its cases share them
+_LATE_ADVICE = "raise --deadline, or use more shards"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Options:
     threshold: float = 0.05
     budget: float | None = None  # seconds
     timeout: float | None = None
+    deadline: float = math.inf  # on the monotonic clock
     shard: tuple[int, int] = (1, 1)
     profile: bool = False
     cases: Sequence[Case] = ()  # a script's, in place of the suite's
@@ -69,6 +73,23 @@ def _trial(case: Case, limits: Limits, options: Options, cases: int, first_seed:
     )
 
 
+def _add_profiles(
+    base: Side, head: Side, trials: dict[str, Trial], rows: dict[str, CaseReport], progress: Progress
+) -> list[str]:
+    """For the rows that changed. The deadline alters no verdict here, so it only gives a warning."""
+    profiled: set[Case | Quantity] = set()
+    try:
+        for name, trial in trials.items():
+            if rows[name].verdict in ("slower", "faster") and subject(trial.case) not in profiled:
+                profiled.add(subject(trial.case))
+                progress(f"profiling {name}")
+                profile = largest_changes(base, head, trial.case, trial.rule.estimate(trial.pairs))
+                rows[name] = dataclasses.replace(rows[name], profile=profile)
+    except DeadlinePassed:
+        return ["the deadline passed before every changed case was profiled"]
+    return []
+
+
 def run(
     base: Side,
     head: Side,
@@ -87,35 +108,36 @@ def run(
         base, head, todays_files, options.chosen, warnings
     )
     index, count = options.shard
-    shard = everything[index - 1 :: count]
+    shard = shard_of(everything, index, count)
     limits = {case: _limits(case, options, warnings) for case in shard if isinstance(case, Case)}
     trials = {
         case.name: _trial(case, own, options, len(everything), first_seed) for case, own in limits.items()
     }
     base.output_plan = head.output_plan = lambda _: Plan.among(len(trials))
     rows = {row.name: row for row in shard if isinstance(row, CaseReport)}
-    profiled: set[Case | Quantity] = set()
     try:
         budget = options.budget or math.inf
         warnings += scripts.try_first(base, head, list(trials.values()), budget, say, progress)
         usable = [trial for trial in trials.values() if not trial.has_failed]
-        gather(base, head, usable, progress, budget)
+        end = end_of_measuring(options.deadline)
+        gather(base, head, usable, progress, budget, end)
         if not all(trial.is_done for trial in trials.values()):
-            warnings.append("the time ran out before every case was decided; raise --budget")
+            advice = _LATE_ADVICE if time.monotonic() > end else "raise --budget"
+            warnings.append(f"the time ran out before every case was decided; {advice}")
         for name, trial in trials.items():
             case = trial.case
             row = rows[name] = case_report(trial, limits[case], base)
             if trial.pairs and not trial.has_failed and row.verdict != "new":
                 progress(f"comparing the output of {name}")
-                row = rows[name] = with_output(row, outputs.compare(base, head, case), case, base)
-            if options.profile and row.verdict in ("slower", "faster") and subject(case) not in profiled:
-                profiled.add(subject(case))
-                progress(f"profiling {name}")
-                profile = largest_changes(base, head, case, trial.rule.estimate(trial.pairs))
-                rows[name] = dataclasses.replace(row, profile=profile)
-    except KeyboardInterrupt:
+                rows[name] = with_output(row, outputs.compare(base, head, case), case, base)
+        if options.profile:
+            warnings += _add_profiles(base, head, trials, rows, progress)
+    except KeyboardInterrupt as cause:
+        warnings += [f"the deadline passed; {_LATE_ADVICE}"] if isinstance(cause, DeadlinePassed) else []
         interrupted, left = True, (trial for name, trial in trials.items() if name not in rows)
         rows |= {trial.case.name: case_report(trial, limits[trial.case], base) for trial in left}
+    if drawbacks := worst(trial.state.conditions for trial in trials.values()).drawbacks:
+        warnings.append(f"the machine was {drawbacks}, which may have slowed both sides")
     if not options.chosen.patterns:
         unused = (
             one for one in options.acceptances if not any(one.matches(case.name) for case in everything)

@@ -1,8 +1,10 @@
 """Which cases two sides are compared on."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from rlperf.check.report import CaseReport
 from rlperf.paired.cases import Case
@@ -31,6 +33,29 @@ class Filter:
         if cases and not found:
             raise ValueError(f"-b matches none of the cases: {', '.join(case.name for case in cases)}")
         return found
+
+
+def shard_of(cases: Sequence[Case | CaseReport], index: int, count: int) -> list[Case | CaseReport]:
+    """The cases of shard `index`, from 1 to `count`. All shards have equally many, to within one.
+
+    Costs are not known beforehand, but they follow the parameters. So a case goes to the shard that has the
+    fewest like it. Taking every fourth case would give one shard all those of one device and form.
+    """
+    shards: list[list[Case | CaseReport]] = [[] for _ in range(count)]
+    held: list[Counter[object]] = [Counter() for _ in range(count)]
+    for number, case in enumerate(cases):
+        traits = _traits(case) if isinstance(case, Case) else []
+        free = [at for at in range(count) if len(shards[at]) == number // count]
+        chosen = min(free, key=lambda at: sum(weight * held[at][trait] for trait, weight in traits))
+        shards[chosen].append(case)
+        held[chosen].update(trait for trait, _ in traits)
+    return shards[index - 1]
+
+
+def _traits(case: Case) -> list[tuple[object, int]]:
+    """Its benchmark with each choice of up to three of its parameters. A longer choice weighs more."""
+    values = list(enumerate(case.params))
+    return [((case.benchmark, choice), 4**size) for size in range(4) for choice in combinations(values, size)]
 
 
 def find_cases(

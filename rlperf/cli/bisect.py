@@ -12,7 +12,7 @@ exit status: 0 a gain, or no change; 1 a slowdown, or a changed output; 2 no sin
 
 import argparse
 
-from rlperf.cli import check
+from rlperf.cli import check, options
 
 _THRESHOLD = 0.02
 
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("--dependency tries releases on one commit, so give one commit or none")
     if args.output and (args.script or args.module):
         raise ValueError("--output compares the benchmarks' envs and calls, and a script has neither")
-    with check.opened(args) as (project, settings), check.showing_progress() as (say, progress):
+    with check.opened(args) as (project, settings), options.showing_progress() as (say, progress):
         if args.dependency:
             result = bisection.bisect_releases(
                 project, old, args.dependency, settings, say, progress, output=args.output

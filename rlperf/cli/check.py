@@ -17,13 +17,10 @@ import contextlib
 import dataclasses
 import os
 import re
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rlperf._files import write_atomically
-from rlperf._heartbeat import Progress, heartbeat
-from rlperf._text import one_line
 from rlperf.cli import options, scripts
 
 if TYPE_CHECKING:
@@ -90,6 +87,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="compare two versions, on BASE (default: HEAD)",
     )
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only the I-th of N parts of the suite")
+    add(
+        "--deadline",
+        type=options.seconds,
+        metavar="TIME",
+        help="end with a report after this long, builds included",
+    )
     add("--merge", nargs="+", metavar="JSON", help="measure nothing; join the shards' reports")
     add(
         "--markdown",
@@ -106,24 +109,6 @@ def commits(first: str, second: str | None) -> tuple[str, str | None]:
     if not span:
         return first, second
     return first if span[2] == "..." else span[1] or "HEAD", span[3] or "HEAD"
-
-
-@contextlib.contextmanager
-def showing_progress() -> Iterator[tuple[Callable[[str], object], Progress]]:
-    """A function that prints a line on standard error, and one that sets the status there."""
-    with options.progress(bar_format="[{elapsed}] {desc}", delay=1, dynamic_ncols=True) as bar:
-
-        def say(text: str) -> None:
-            bar.write(one_line(text), file=sys.stderr)
-
-        with heartbeat(say if bar.disable else lambda _: bar.refresh()) as set_status:
-
-            def progress(status: str) -> None:
-                set_status(status)
-                bar.set_description_str(one_line(status), refresh=False)
-                bar.update(0)
-
-            yield say, progress
 
 
 def _first_seed() -> int | None:
@@ -160,12 +145,13 @@ def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
 
 def _measure(args: argparse.Namespace) -> "Report":
     from rlperf.check import gate
+    from rlperf.check.deadline import ending_after
 
     base, head = commits(args.base or "HEAD", args.head)
     if args.dependency and head:
         raise ValueError("--dependency compares two versions on one commit, so give one commit or none")
-    with opened(args) as (project, settings):
-        settings = dataclasses.replace(settings, shard=args.shard, profile=args.profile)
+    with ending_after(args.deadline) as deadline, opened(args) as (project, settings):
+        settings = dataclasses.replace(settings, shard=args.shard, profile=args.profile, deadline=deadline)
         if args.markdown and project.knows(commits(args.markdown, None)[0]):
             raise ValueError(
                 f"--markdown took the commit {args.markdown} for its file; "
@@ -176,7 +162,7 @@ def _measure(args: argparse.Namespace) -> "Report":
                 "say what to compare with, as in `rlperf check main` or `rlperf check HEAD~1 HEAD`"
             )
         sides = gate.build_sides(project, base, head, args.dependency or ())
-        with showing_progress() as (say, progress):
+        with options.showing_progress() as (say, progress):
             return gate.check(project, sides, settings, progress, say)
 
 

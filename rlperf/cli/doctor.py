@@ -1,7 +1,10 @@
 """Show what would make numbers on this machine misleading or slow.
 
-example:
+examples:
   rlperf doctor
+  rlperf doctor --calibrate            two minutes; its report can be pasted into a bug report
+
+exit status: 0 whatever the warnings; 2 the calibration found a wrong kernel, or could not pair its work
 """
 
 import argparse
@@ -10,6 +13,8 @@ from rlperf.cli import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    help = "on each device, also check the fused kernels, and measure the error of a comparison"
+    parser.add_argument("--calibrate", action="store_true", help=help)
     parser.add_argument(
         "--duration", type=options.seconds, default=2, help="seconds to watch for noise (default: 2)"
     )
@@ -17,15 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from rlperf.survey.doctor import examine
+    from rlperf.survey import doctor
 
-    findings = examine(args.duration)
+    findings, calibration = doctor.examine(args.duration), None
+    if args.calibrate:
+        from rlperf.survey.calibration import measuring, report
+
+        with options.showing_progress() as (_, progress):
+            calibration = measuring.calibrate(progress)
     if args.json:
         rows = [{"topic": f.topic, "found": f.found, "mend": f.fix, "ok": not f.fix} for f in findings]
-        options.print_json("doctor", {"findings": rows})
-        return 0
-    for finding in findings:
-        print(f"{'warn' if finding.fix else 'ok':6}{finding.topic:10}{finding.found}")
-        if finding.fix:
-            print(f"{'':16}fix: {finding.fix}")
-    return 0
+        options.print_json(
+            "doctor", {"findings": rows, "calibration": calibration and report.fields(calibration)}
+        )
+    else:
+        print(report.markdown(findings, calibration) if calibration else doctor.findings_text(findings))
+    return 2 if calibration and calibration.has_failed else 0

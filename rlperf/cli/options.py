@@ -2,16 +2,19 @@
 
 import argparse
 import ast
+import contextlib
 import json
 import math
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rlperf import _quantities
 from rlperf._checks import whole_number
 from rlperf._files import document_text
+from rlperf._heartbeat import Progress, heartbeat
+from rlperf._text import one_line
 
 TARGET_HELP = "a registered id, module:Id, module:factory, or file.py[:name]"
 
@@ -101,7 +104,9 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=whole(0, 2**32 - 1), default=0, help="default: 0")
 
 
-def add_survey(parser: argparse.ArgumentParser, duration: float) -> None:
+def add_survey(
+    parser: argparse.ArgumentParser, duration: float, device_help: str = "MLX's default device"
+) -> None:
     add_kwargs(parser)
     parser.add_argument(
         "--duration", type=seconds, default=duration, help=f"seconds per figure (default: {duration})"
@@ -121,7 +126,7 @@ def add_survey(parser: argparse.ArgumentParser, duration: float) -> None:
         choices=["next-step", "same-step", "disabled"],
         help="when a vector env resets its sub-envs, if it does not declare that",
     )
-    parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], help="MLX's default device")
+    parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], help=device_help)
     add_seed(parser)
     add_json(parser)
 
@@ -132,8 +137,9 @@ def add_policy(parser: argparse.ArgumentParser) -> None:
 
 
 def how_played(facts: dict[str, Any]) -> list[str]:
-    """What a step is, where that is not plain, and where its legal moves came from."""
+    """What a step is, where that is not plain; where its legal moves came from; and MLX's device."""
     sentences = [] if facts["step_means"] == "one call of step" else [f"A step is {facts['step_means']}."]
+    sentences += [f"MLX's device is the {facts['mlx_device'].upper()}."] if facts.get("mlx_device") else []
     return sentences + ([f"Moves are legal by {facts['masks']}."] if facts["masks"] else [])
 
 
@@ -149,6 +155,24 @@ def progress(**settings: Any) -> Any:
     from tqdm import tqdm
 
     return tqdm(file=sys.stderr, disable=None, leave=False, **settings)
+
+
+@contextlib.contextmanager
+def showing_progress() -> Iterator[tuple[Callable[[str], object], Progress]]:
+    """A function that prints a line on standard error, and one that sets the status there."""
+    with progress(bar_format="[{elapsed}] {desc}", delay=1, dynamic_ncols=True) as bar:
+
+        def say(text: str) -> None:
+            bar.write(one_line(text), file=sys.stderr)
+
+        with heartbeat(say if bar.disable else lambda _: bar.refresh()) as set_status:
+
+            def show(status: str) -> None:
+                set_status(status)
+                bar.set_description_str(one_line(status), refresh=False)
+                bar.update(0)
+
+            yield say, show
 
 
 def print_json(kind: str, body: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """`rlperf check` on an ordinary asv repository that knows nothing of rlperf."""
 
+import json
 import re
 import signal
 
@@ -204,3 +205,11 @@ def test_direction_and_values_that_are_no_numbers(tmp_path, toy_cache):
     assert re.search(r"\| slower .*track_rate.*higher is better", (tmp_path / ".git/comment.md").read_text())
     output = run("rlperf", "check", "HEAD", "-b", "Skips|steady", "--strict", cwd=tmp_path, status=2)[0]
     assert "is skipped at head: not any more" in output and "skipped at head" in output.splitlines()[-1]
+
+
+def test_the_deadline_ends_a_hung_case_with_a_report(repo):
+    arguments = ["HEAD~1", "HEAD", "-b", "hang", "--timeout", "600", "--json", "--deadline"]
+    report = json.loads(run("rlperf", "check", *arguments, "12", cwd=repo, status=2)[0])
+    assert report["warnings"] == ["the deadline passed; raise --deadline, or use more shards"]
+    assert [case["verdict"] for case in report["cases"]] == ["inconclusive"]
+    assert "before anything was measured" in run("rlperf", "check", *arguments, "0.05", cwd=repo, status=2)[1]

@@ -12,7 +12,14 @@ PARTS = {
     part.__name__: part
     for part in (
         *(verdicts.identical, verdicts.slowdowns, verdicts.lost_threads, verdicts.one_among_many),
-        *(verdicts.forty_cases, verdicts.bisections, history.steadiness, history.steps, history.creep),
+        *(
+            verdicts.devices,
+            verdicts.forty_cases,
+            verdicts.bisections,
+            history.steadiness,
+            history.steps,
+            history.creep,
+        ),
         *(levels.known_ratios, levels.two_first_runs, levels.level_methods, savings.time_savers),
         *(scripts.identical_script, scripts.slower_script, scripts.script_bisections),
         *(learning.fewer_epochs, learning.other_random_numbers, outputs.output_cost),

@@ -87,6 +87,24 @@ class Threads(Benchmark):
         return self.call(work)
 
 
+class Device(Benchmark):
+    """Ten small products in MLX, each of which is waited for. On a GPU, that is ten round trips."""
+
+    version = "1"
+    grid = {"device": ["cpu", "gpu"]}
+
+    def workload(self, device: str) -> Any:
+        import mlx.core as mx
+
+        matrix = mx.random.normal((64, 64), key=mx.random.key(0))
+
+        def multiply() -> None:
+            for _ in range(10 + PERCENT["device"] // 10):
+                mx.eval(matrix @ matrix)
+
+        return self.call(multiply)
+
+
 class Memory:
     def peakmem_buffer(self) -> None:
         import psutil

@@ -38,6 +38,7 @@ REAL_CASES = [
 ]
 
 SIX_REAL_CASES = [REAL_CASES[index] for index in (2, 3, 5, 8, 10, 12)]
+GPU_CASES = [pattern.replace("'cpu", "'gpu") for pattern in REAL_CASES[4:9] if "'cpu" in pattern]
 _BORROW = "import sysconfig; open(sysconfig.get_path('purelib') + '/borrowed.pth', 'w').write({!r})"
 KINDS = {
     "work": "more work in a call",
@@ -45,6 +46,7 @@ KINDS = {
     "reset": "a slower reset",
     "memory": "more memory",
     "threads": "lost threads",
+    "device": "more calls of MLX",
 }
 
 

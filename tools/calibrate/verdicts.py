@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tools.calibrate.project import (
+    GPU_CASES,
     KINDS,
     REAL_CASES,
     SIX_REAL_CASES,
@@ -38,8 +39,8 @@ def _count(reports: list[Any], *verdicts: str, name: str = "") -> int:
     )
 
 
-def _caught(reports: list[Any], kind: str) -> str:
-    name = f"planted.{kind.title()}."
+def _caught(reports: list[Any], kind: str, params: str = "") -> str:
+    name = f"planted.{kind.title()}.{params}"
     ratio = statistics.median(
         row["ratio"] for report in reports for row in report["cases"] if name in row["name"]
     )
@@ -48,22 +49,40 @@ def _caught(reports: list[Any], kind: str) -> str:
     return f"caught {caught} of {len(reports)}; `same` {passed} times; read as {ratio:.3f}"
 
 
-def identical(repo: Repository, runs: int) -> Rows:
-    reports = _checks(repo, repo.commit(), SIX_REAL_CASES, 2 * runs)
+def _alarms(reports: list[Any]) -> str:
     alarms = sum(report["exit_status"] != 0 or _count([report], "faster") > 0 for report in reports)
     verdicts, seconds = (
         sum(len(report["cases"]) for report in reports),
         statistics.median(r["seconds"] for r in reports),
     )
     undecided = f"{_count(reports, 'inconclusive')} of {verdicts} verdicts inconclusive"
-    yield (
-        "identical code, six real cases",
-        f"an alarm in {alarms} of {len(reports)} runs; {undecided}; {seconds:.0f} s a run",
-    )
+    return f"an alarm in {alarms} of {len(reports)} runs; {undecided}; {seconds:.0f} s a run"
+
+
+def identical(repo: Repository, runs: int) -> Rows:
+    yield "identical code, six real cases", _alarms(_checks(repo, repo.commit(), SIX_REAL_CASES, 2 * runs))
+
+
+def devices(repo: Repository, runs: int) -> Rows:
+    """Whether turns of a millisecond hold for work that MLX hands to a device."""
+    import mlx.core as mx
+
+    has_gpu = mx.metal.is_available()
+    reports = _checks(repo, repo.commit(device=10), planted_cases("device"), runs)
+    for device in ["cpu", "gpu"] if has_gpu else ["cpu"]:
+        title = f"10%, at a threshold of 5%: {KINDS['device']}, on the {device.upper()}"
+        yield title, _caught(reports, "device", f"track_time('{device}')")
+    if has_gpu:
+        yield (
+            "identical code, real cases on the GPU",
+            _alarms(_checks(repo, repo.commit(), GPU_CASES, 2 * runs)),
+        )
+    else:
+        yield "the GPU's cases", "not run, since there is no Metal GPU"
 
 
 def slowdowns(repo: Repository, runs: int) -> Rows:
-    kinds = [kind for kind in KINDS if kind != "threads"]
+    kinds = [kind for kind in KINDS if kind not in ("threads", "device")]
     for percent, threshold in (10, "5%"), (5, "2%"):
         head = repo.commit(**dict.fromkeys(kinds, percent))
         reports = _checks(repo, head, planted_cases(*kinds), runs, "--threshold", threshold)

@@ -1,0 +1,138 @@
+"""Comparing the kernels, and pairing work whose true ratio is known, on each device."""
+
+import ast
+import contextlib
+import math
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlperf._conditions import Conditions, worst
+from rlperf._heartbeat import Progress
+from rlperf._processes import Worker, WorkerError
+from rlperf.paired.estimates import MIN_PAIRS, Interval
+from rlperf.paired.sides import Location, Side
+from rlperf.paired.stopping import StoppingRule
+from rlperf.paired.suite_files import SuiteFiles
+from rlperf.paired.trials import Trial, gather
+
+SECONDS = 80  # for all the pairs
+_SUITE = Path(__file__).with_name("suite")
+_KERNELS = "rlperf.survey.calibration.kernels"
+_KERNEL_SECONDS = 300
+_ERROR_RATE = 0.05  # for all cases together, as in a check
+_TRUE_RATIOS = {"none": 1.0, "planted": 1.1}
+
+
+@dataclass(frozen=True)
+class KernelResult:
+    device: str
+    kernel: str
+    error: str | None  # None if it agrees with its portable form
+
+
+@dataclass(frozen=True)
+class PairedResult:
+    device: str
+    work: str
+    true_ratio: float
+    pairs: int
+    error: str | None = None  # why there is no interval
+    ratio: float | None = None
+    interval: Interval | None = None
+    pair_sd: float | None = None  # the standard deviation of one pair's log ratio
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    devices: list[str]
+    kernels: list[KernelResult]
+    paired: list[PairedResult]
+    conditions: Conditions  # the worst in which a pair was taken
+
+    @property
+    def has_failed(self) -> bool:
+        return any(one.error for one in self.kernels) or any(one.error for one in self.paired)
+
+    def errors(self, device: str) -> tuple[float, float] | None:
+        """As shares of the true ratios: the largest error, and the largest that an interval allows."""
+        found = [one for one in self.paired if one.device == device]
+        if not found or any(one.error for one in found):
+            return None
+
+        def error(ratio: float | None, one: PairedResult) -> float:
+            return math.exp(abs(math.log((ratio or 1) / one.true_ratio))) - 1
+
+        return (
+            max(error(one.ratio, one) for one in found),
+            max(error(end, one) for one in found for end in one.interval or ()),
+        )
+
+    def threshold(self, device: str) -> float | None:
+        """The smallest, in whole percent, that has every interval within it of the truth."""
+        errors = self.errors(device)
+        return errors and max(math.ceil(100 * errors[1]), 1) / 100
+
+
+def _compare_kernels(device: str, progress: Progress) -> Iterator[KernelResult]:
+    variables = os.environ | {"MLX_ENABLE_TF32": "0"}  # from the M5 on, products would be less exact
+    with contextlib.ExitStack() as workers:
+        worker = workers.enter_context(Worker(_KERNELS, env=variables))
+        for name in worker.call("names", _KERNEL_SECONDS, device):
+            progress(f"comparing the two forms of {name} on the {device}")
+            try:
+                agrees = worker.call("agrees", _KERNEL_SECONDS, device, name)
+                yield KernelResult(device, name, None if agrees else "it disagrees with its portable form")
+            except WorkerError as error:
+                yield KernelResult(device, name, str(error))
+                worker.close()
+                worker = workers.enter_context(Worker(_KERNELS, env=variables))
+
+
+def _side(name: str, scratch: Path) -> Side:
+    location = Location(_SUITE, os.environ | {"RLPERF_CALIBRATION_SIDE": name}, {})
+    (scratch / name).mkdir()
+    return Side(name, "", sys.executable, scratch / name, locate=lambda _: location)
+
+
+def _result(trial: Trial, work: str) -> PairedResult:
+    device, change = map(ast.literal_eval, trial.case.params)
+    known = device, work, _TRUE_RATIOS[change], len(trial.pairs)
+    if cause := trial.head_error or trial.base_error or trial.unpairable:
+        return PairedResult(*known, str(cause))
+    if len(trial.pairs) < MIN_PAIRS:
+        return PairedResult(*known, f"the time ran out before it had {MIN_PAIRS} pairs")
+    found = trial.rule.estimate(trial.pairs)
+    pair_sd = statistics.stdev(math.log(new / old) for old, new in trial.pairs)
+    return PairedResult(*known, None, found.ratio, found.interval, pair_sd, trial.state.remark)
+
+
+def _pair(devices: list[str], progress: Progress) -> tuple[list[PairedResult], Conditions]:
+    with tempfile.TemporaryDirectory(prefix="rlperf-") as scratch:
+        base, head = (_side(name, Path(scratch)) for name in ("base", "head"))
+        suite = head.suite(SuiteFiles(_SUITE))
+        if cause := next(iter(suite.import_errors.values()), None):
+            raise RuntimeError(f"the calibration's benchmarks do not import: {cause}")
+        cases = [case for case in suite.cases.values() if ast.literal_eval(case.params[0]) in devices]
+        rule = StoppingRule(_ERROR_RATE / len(cases), lambda _: False, math.inf)
+        trials = [Trial(case, rule) for case in cases]
+        gather(base, head, trials, progress, SECONDS)
+    summaries = {benchmark["name"]: benchmark["summary"] for benchmark in suite.benchmarks}
+    results = [_result(trial, summaries[trial.case.benchmark]) for trial in trials]
+    conditions = worst(trial.state.conditions for trial in trials)
+    return sorted(results, key=lambda result: result.device), conditions
+
+
+def calibrate(progress: Progress) -> Calibration:
+    try:
+        with Worker(_KERNELS) as worker:
+            devices = worker.call("devices", _KERNEL_SECONDS)
+    except WorkerError as error:
+        raise RuntimeError(f"the calibration needs MLX, which does not load here: {error}") from None
+    kernels = [result for device in devices for result in _compare_kernels(device, progress)]
+    return Calibration(devices, kernels, *_pair(devices, progress))
