@@ -37,6 +37,7 @@ print((time.perf_counter() - start) / {steps})
 """
 LEARNER = """
 import mlx.core as mx, mlx.nn as nn, mlx.optimizers as optim
+mx.set_default_device(mx.cpu)
 mx.random.seed(0)
 model, optimizer, batch = nn.Linear(4, 2), optim.Adam(1e-3), mx.random.normal((32, 4))
 def update():
@@ -49,7 +50,8 @@ def act(obs):
 SCRIPTS = {
     "random actions": SCRIPT.format(prepare="", steps=40_000, action="env.action_space.sample()"),
     "an MLX policy": SCRIPT.format(
-        prepare="import mlx.core as mx; weights = mx.random.normal((4, 2), key=mx.random.key(0))",
+        prepare="import mlx.core as mx; mx.set_default_device(mx.cpu)\n"
+        "weights = mx.random.normal((4, 2), key=mx.random.key(0))",
         steps=4_000,
         action="(mx.array(obs) @ weights).argmax().item()",
     ),
@@ -103,7 +105,7 @@ def main() -> None:
         rows.append(row(f"monitor, {count:,} envs", *in_turns(monitor.Vector, *cases)))
     rows += [row(f"profiler, CartPole script, {name}", *profiled(text)) for name, text in SCRIPTS.items()]
     print(tabulate(rows, ["Per step", "Bare", "rlperf adds", "Gymnasium adds"], "github"))
-    print(f"\n{hardware().name}")
+    print(f"\n{hardware().name}; MLX on the CPU")
 
 
 if __name__ == "__main__":

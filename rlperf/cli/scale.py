@@ -1,4 +1,4 @@
-"""Find how many copies of an env to run, and in which vector form.
+"""Find how many copies of an env to run, and in which vector form, and on which device.
 
 examples:
   rlperf scale CartPole-v1 --plot cartpole.png
@@ -16,7 +16,7 @@ from rlperf._text import one_line, rate_text, table
 from rlperf.cli import options
 
 if TYPE_CHECKING:
-    from rlperf.survey.scale import Report
+    from rlperf.survey.scale import Failure, Report, Row
 
 
 def _counts(text: str) -> list[int]:
@@ -35,7 +35,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     help = "env counts (default: growing while it pays); sync skips those over 4096, async those over 256"
     parser.add_argument("--counts", nargs="+", type=_counts, metavar="N", help=help)
     parser.add_argument("--plot", type=Path, metavar="FILE", help="save the curve as .png, .svg or .pdf")
-    options.add_survey(parser, 0.3)
+    options.add_survey(
+        parser, 0.3, "only this one of MLX's devices (default: both, for the rows that use MLX)"
+    )
+
+
+def _set_up(row: "Row | Failure") -> str:
+    name = "a single env" if row.kind == "single" else f"{row.kind} with {row.num_envs:,} envs"
+    return name + (f" on the {row.device.upper()}" if row.device else "")
+
+
+def _choice(row: "Row") -> str:
+    return f"{_set_up(row)} ({rate_text(row.step.rate, 'step')})"
 
 
 def _text(report: "Report") -> str:
@@ -45,9 +56,16 @@ def _text(report: "Report") -> str:
         kind += "" if row.whole_episodes else " +"
         rate = f"{rate_text(row.step.rate, 'step')} {options.margin(vars(row.step))}"
         rows.append(
-            [kind, f"{row.num_envs:,}", rate, f"{report.speedup(row):,.2f}x", f"{report.efficiency(row):.1%}"]
+            [
+                kind,
+                row.device or "-",
+                f"{row.num_envs:,}",
+                rate,
+                f"{report.speedup(row):,.2f}x",
+                f"{report.efficiency(row):.1%}",
+            ]
         )
-    lines = [table(["kind", "envs", "rate", "speed-up", "efficiency"], rows), ""]
+    lines = [table(["kind", "device", "envs", "rate", "speed-up", "efficiency"], rows, text_columns=2), ""]
     lines.append(
         "Speed-up is over the first row, and efficiency is speed-up per copy; ± is the 95% interval."
     )
@@ -58,11 +76,12 @@ def _text(report: "Report") -> str:
         )
     if any(row.other_observations for row in report.timed):
         lines.append("* Its observations differ, so it does other work per step, and it is not recommended.")
-    choice = "a single env" if best.kind == "single" else f"{best.kind} with {best.num_envs:,} envs"
-    rate = rate_text(best.step.rate, "step")
-    return "\n".join(
-        [*lines, f"Recommended: {choice} ({rate}), the smallest set-up within noise of the best."]
-    )
+    if not all(row.device for row in report.timed):
+        lines.append("- The env loads PyTorch or JAX, so it chooses its own device.")
+    lines.append(f"Recommended: {_choice(best)}, the smallest set-up within noise of the best.")
+    if other := report.on_other_device:
+        lines.append(f"On the other device, it would be {_choice(other)}.")
+    return "\n".join(lines)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -83,7 +102,7 @@ def run(args: argparse.Namespace) -> int:
         print(one_line(f"warning: {warning}"), file=sys.stderr)
     failures = [row for row in report.rows if isinstance(row, scale.Failure)]
     for row in failures:
-        print(one_line(f"rlperf: {row.kind} with {row.num_envs} envs: {row.error}"), file=sys.stderr)
+        print(one_line(f"rlperf: {_set_up(row)}: {row.error}"), file=sys.stderr)
     if args.plot:
         scale.plot(report, args.plot)
         print(f"Saved {args.plot}", file=sys.stderr)

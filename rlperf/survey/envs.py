@@ -28,6 +28,7 @@ class Play:
     step_means: str
     num_envs: int
     masks: str | None
+    mlx_device: str | None  # None if nothing loaded MLX
     episode_length: float | None
     policy_seconds: float | None
     reset_share: float | None

@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import gc
 import inspect
 import os
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +22,7 @@ from rlperf.targets.kinds import Kind, kind_of, layers
 from rlperf.targets.naming import closing, load
 from rlperf.timing.comparison import Comparison, judge
 from rlperf.timing.env_workloads import Policy, copies, stepping
+from rlperf.timing.provenance import mlx_device
 from rlperf.timing.sampling import sample, sample_episodes, sample_in_turns
 from rlperf.timing.stepping import Stepping
 
@@ -32,13 +35,35 @@ Fields = dict[str, Any]
 
 def run(job: str, text: str, fields: Fields, *arguments: Any) -> Any:
     settings = Settings(**fields)
-    if settings.device:
+    _use_device(settings.device)
+    return globals()[job](Target(text, settings.kwargs, any_kind=True), settings, *arguments)
+
+
+def _use_device(device: str | None) -> None:
+    if device:
         import mlx.core as mx
 
-        if settings.device == "gpu" and not mx.is_available(mx.gpu):
+        if device == "gpu" and not mx.is_available(mx.gpu):
             raise TargetError("this machine has no GPU that MLX can use; use --device cpu")
-        mx.set_default_device(getattr(mx, settings.device))
-    return globals()[job](Target(text, settings.kwargs, any_kind=True), settings, *arguments)
+        mx.set_default_device(getattr(mx, device))
+
+
+def _made_on(device: str | None, target: Target) -> Any:
+    """An async env's worker is a new process, which would start on MLX's default device."""
+    _use_device(device)
+    return target()
+
+
+def libraries(target: Target, settings: Settings) -> Fields:
+    """Those that the env loads. It has to be a worker's first job, with no device, which would load MLX."""
+    with _playing(target(), settings) as steps:
+        steps.run(1)
+    uses_mlx, has_other = "mlx.core" in sys.modules, "torch" in sys.modules or "jax" in sys.modules
+    try:
+        import mlx.core as mx
+    except ImportError:
+        return {"uses_mlx": False, "has_other": has_other, "has_gpu": False}
+    return {"uses_mlx": uses_mlx, "has_other": has_other, "has_gpu": mx.is_available(mx.gpu)}
 
 
 def _policy(text: str) -> Policy:
@@ -75,6 +100,7 @@ def _description(steps: Stepping) -> Fields:
         "num_envs": steps.sub_envs,
         "masks": adapter.mask_source if adapter.use_masks and not steps.policy else None,
         "warnings": steps.caveats,
+        "mlx_device": mlx_device(),
     }
 
 
@@ -195,11 +221,11 @@ def vector_kinds(target: Target, settings: Settings, has_sub_envs: bool) -> list
     return kinds
 
 
-def _make_vector(target: Target, kind: str, count: int, masks: bool, has_sub_envs: bool) -> Any:
+def _make_vector(target: Target, settings: Settings, kind: str, count: int, has_sub_envs: bool) -> Any:
     if has_sub_envs:
         return target(**{target.count_keyword() or "num_envs": count})
     if kind in ("sync", "async"):
-        return copies(target, kind, count, masks)
+        return copies(functools.partial(_made_on, settings.device, target), kind, count, settings.masks)
     if kind == "native":
         return gym.make_vec(target.spec().id, count, "vector_entry_point", **target.kwargs)
     from rlperf.kernels import make_vec
@@ -214,7 +240,7 @@ def vector_step(
 
     start, free = time.perf_counter(), psutil.virtual_memory().available
     try:
-        envs = _make_vector(target, kind, count, settings.masks, has_sub_envs)
+        envs = _make_vector(target, settings, kind, count, has_sub_envs)
         setup_seconds = time.perf_counter() - start
         # A mode that the user gave is the env's own, and not that of Gymnasium's or rlperf's vector forms.
         autoreset = settings.autoreset if kind == "native" else None

@@ -1,6 +1,6 @@
 """The parent's side of the jobs."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from rlperf._processes import Worker, WorkerError
@@ -30,6 +30,12 @@ class Jobs:
     def __init__(self, target: str, settings: Settings) -> None:
         self.target, self.settings = target, settings
         self._worker: Worker | None = None
+
+    def use_device(self, device: str | None) -> None:
+        """A new worker takes it, since what an env's module made on one device would stay there."""
+        if device != self.settings.device:
+            self.close()
+            self.settings = replace(self.settings, device=device)
 
     def call(self, job: str, *arguments: Any, extra_seconds: float = 0) -> Any:
         self._worker = self._worker or Worker("rlperf.survey.jobs")

@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,11 @@ class Row:
     other_observations: bool = False
     whole_episodes: bool = True
     warnings: tuple[str, ...] = ()
+    device: str | None = "cpu"  # None if the env chooses its own, with PyTorch or JAX
+
+    @property
+    def label(self) -> str:
+        return _label(self.kind, self.device)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,34 @@ class Failure:
     kind: str
     num_envs: int
     error: str
+    device: str | None = "cpu"
+
+    @property
+    def label(self) -> str:
+        return _label(self.kind, self.device)
+
+
+def _label(kind: str, device: str | None) -> str:
+    return f"{kind} on the {device.upper()}" if device else kind
+
+
+@dataclass(frozen=True)
+class _Libraries:
+    """What an env loads, which decides the devices that it can be tried on."""
+
+    uses_mlx: bool
+    has_other: bool  # PyTorch or JAX
+    has_gpu: bool
+
+    def devices(self, kind: str, asked: str | None) -> list[str | None]:
+        """Those to give MLX for this kind of vector env. None leaves MLX unloaded."""
+        if not (self.uses_mlx or kind == "mlx"):
+            return [None]
+        return [asked] if asked else ["cpu", "gpu"] if self.has_gpu else ["cpu"]
+
+    @property
+    def without_mlx(self) -> str | None:
+        return None if self.has_other else "cpu"
 
 
 @dataclass(frozen=True)
@@ -56,6 +89,12 @@ class Report:
     @property
     def recommended(self) -> Row:
         return recommend(self.rows)
+
+    @property
+    def on_other_device(self) -> Row | None:
+        """The one to recommend on the device that lost, if both were tried."""
+        rows = [row for row in _candidates(self.rows) if row.device not in (None, self.recommended.device)]
+        return recommend(rows) if rows else None
 
     def speedup(self, row: Row) -> float:
         return row.step.rate / self.timed[0].step.rate
@@ -78,7 +117,7 @@ class Report:
 def _default_counts(kind: str) -> list[int]:
     if kind == "async":
         return sorted({*(2**n for n in range((2 * usable_cores()).bit_length())), usable_cores()})
-    return [1, 2, 4, 8, 16, 64] if kind == "sync" else [4**n for n in range(9)]
+    return [1, 2, 4, 8, 16, 64] if kind == "sync" else [4**n for n in range(11)]
 
 
 def _worth_growing(rates: list[float], result: dict[str, Any], growth: float) -> bool:
@@ -90,7 +129,8 @@ def _worth_growing(rates: list[float], result: dict[str, Any], growth: float) ->
 def _row(jobs: Jobs, kind: str, count: int, *arguments: Any) -> tuple[Row, dict[str, Any]]:
     result = jobs.call("vector_step", kind, count, *arguments)
     marks = result["other_observations"], result["whole_episodes"], tuple(result["warnings"])
-    return Row(kind, count, figures(from_fields(result["measurement"])), *marks), result
+    timed = from_fields(result["measurement"])
+    return Row(kind, count, figures(timed), *marks, timed.context["device"]), result
 
 
 def _sweep(
@@ -107,11 +147,11 @@ def _sweep(
         planned.remove(1)  # which is the first row
     rates, failures = [], 0
     for count, following in zip(planned, [*planned[1:], 0], strict=False):
-        on_job(f"{kind} x {count}")
+        on_job(f"{_label(kind, jobs.settings.device)} x {count}")
         try:
             row, result = _row(jobs, kind, count, has_sub_envs, patience)
         except WorkerError as error:
-            yield Failure(kind, count, str(error))
+            yield Failure(kind, count, str(error), jobs.settings.device)
             failures += 1
             if not counts and (failures > 1 or isinstance(error, WorkerTimeout)):
                 return
@@ -131,16 +171,18 @@ def _smallest(jobs: Jobs, own: Row, patience: float) -> Row:
     return own if own.num_envs == 1 else replace(own, kind="native")
 
 
-def recommend(rows: list[Row | Failure]) -> Row:
+def _candidates(rows: Sequence[Row | Failure]) -> list[Row]:
+    return [row for row in rows if isinstance(row, Row) and not row.other_observations and row.whole_episodes]
+
+
+def recommend(rows: Sequence[Row | Failure]) -> Row:
     """The smallest set-up that is within noise of the best."""
-    candidates = [
-        row for row in rows if isinstance(row, Row) and not row.other_observations and row.whole_episodes
-    ]
+    candidates = _candidates(rows)
     best = max(candidates, key=lambda row: row.step.rate)
     # A wide interval must not make a clearly slow set-up look as good as the best.
     limit = min(best.step.interval[1], 1.1 * best.step.seconds) * (1 + _DRIFT)
     near = [row for row in candidates if max(row.step.interval[0], row.step.seconds / 1.1) <= limit]
-    return min(near, key=lambda row: (row.num_envs, ("single", *KINDS).index(row.kind)))
+    return min(near, key=lambda row: (row.num_envs, ("single", *KINDS).index(row.kind), row.device == "gpu"))
 
 
 def scale(
@@ -150,8 +192,17 @@ def scale(
     counts: list[int] | None,
     on_job: Callable[[str], Any],
 ) -> Report:
-    with contextlib.closing(Jobs(target, settings)) as jobs:
+    with contextlib.closing(Jobs(target, replace(settings, device=None))) as jobs:
         on_job("single")
+        libraries = _Libraries(**jobs.call("libraries"))
+        jobs.close()  # that job loads MLX, which adds a little to the timers' own cost
+        if settings.device == "gpu" and not libraries.has_gpu:
+            raise ValueError("this machine has no GPU that MLX can use; use --device cpu")
+
+        def labelled(row: Any) -> Any:
+            return row if jobs.settings.device else replace(row, device=libraries.without_mlx)
+
+        jobs.use_device(libraries.devices("single", settings.device)[0])
         facts = jobs.call("step", min(settings.patience, 10 * settings.duration))
         single, has_sub_envs = from_fields(facts["measurement"]), Kind(facts["kind"]).has_sub_envs
         cheap = single.reset_share is not None and single.reset_share < _CHEAP_RESETS
@@ -165,17 +216,24 @@ def scale(
                 f"{target} has {facts['num_envs']:,} sub-envs and no num_envs argument to vary; "
                 "add one, or give -k num_envs=1 if it takes **kwargs"
             )
-        own = Row("single", facts["num_envs"], figures(single))
-        rows: list[Row | Failure] = [_smallest(jobs, own, patience)]
+        own = Row("single", facts["num_envs"], figures(single), device=single.context["device"])
+        rows: list[Row | Failure] = [labelled(_smallest(jobs, own, patience))]
         if missing := [kind for kind in kinds or () if kind not in available]:
             raise ValueError(f"{target} has no {missing[0]} form here; it has {', '.join(available)}")
         for kind in kinds or available:
             if counts and min(counts) > MAX_COUNTS[kind] and kinds:
                 raise ValueError(f"{kind} is limited to {MAX_COUNTS[kind]:,} envs")
-            rows += _sweep(jobs, kind, counts, on_job, has_sub_envs, patience)
+            for device in libraries.devices(kind, settings.device):
+                jobs.use_device(device)
+                found = list(map(labelled, _sweep(jobs, kind, counts, on_job, has_sub_envs, patience)))
+                if device and (others := {row.device for row in found} - {device}):
+                    warnings.append(f"the env sets MLX's device to the {str(others.pop()).upper()} by itself")
+                known = {(row.label, row.num_envs) for row in rows[1:]}
+                rows += [row for row in found if (row.label, row.num_envs) not in known]
     warnings += [text for row in rows if isinstance(row, Row) for text in row.warnings]
     means = "one step of one sub-env" if has_sub_envs else facts["step_means"]
-    return Report(target, rows, single.context, means, facts["masks"], list(dict.fromkeys(warnings)))
+    context = single.context | {"device": rows[0].device or "cpu"}
+    return Report(target, rows, context, means, facts["masks"], list(dict.fromkeys(warnings)))
 
 
 def check_plot_path(path: Path) -> None:
@@ -196,14 +254,13 @@ def plot(report: Report, path: Path) -> None:
     axes = figure.subplots()
     base = report.timed[0]
     name = "a single env" if base.num_envs == 1 else f"{base.num_envs:,} envs"
-    axes.axhline(base.step.rate, color="grey", linestyle=":", label=name)
-    for kind in KINDS:
-        if rows := [row for row in report.timed[1:] if row.kind == kind]:
-            counts = [row.num_envs for row in rows]
-            label = kind + (" (other observations)" if rows[0].other_observations else "")
-            axes.plot(counts, [row.step.rate for row in rows], "o-", label=label)
-            high, low = ([1 / row.step.interval[end] for row in rows] for end in (0, 1))
-            axes.fill_between(counts, low, high, alpha=0.2)
+    axes.axhline(base.step.rate, color="grey", linestyle=":", label=_label(name, base.device))
+    for label in dict.fromkeys(row.label for row in report.timed[1:]):
+        rows = [row for row in report.timed[1:] if row.label == label]
+        counts, note = [row.num_envs for row in rows], " (other observations)" * rows[0].other_observations
+        axes.plot(counts, [row.step.rate for row in rows], "o-", label=label + note)
+        high, low = ([1 / row.step.interval[end] for row in rows] for end in (0, 1))
+        axes.fill_between(counts, low, high, alpha=0.2)
     best = report.recommended
     axes.plot(best.num_envs, best.step.rate, "ko", markersize=14, fillstyle="none", label="recommended")
     axes.set_xscale("log", base=2)

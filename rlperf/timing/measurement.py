@@ -64,7 +64,7 @@ class Measurement:
             parts.append(
                 f"resets {self.reset_share:.1%} of the time" if self.episodes else "no episode ended"
             )
-        return ", ".join(parts)
+        return ", ".join(parts + ["with MLX on the GPU"] * (self.context.get("device") == "gpu"))
 
     def save(self, path: PathLike) -> None:
         """Write versioned JSON, atomically."""

@@ -20,13 +20,19 @@ def _version(package: str) -> str | None:
         return None
 
 
+def mlx_device() -> str | None:
+    """MLX's default device, if MLX is loaded."""
+    if not (mx := sys.modules.get("mlx.core")):
+        return None
+    return "gpu" if mx.default_device().type == mx.gpu else "cpu"
+
+
 def provenance() -> dict[str, Any]:
-    mx = sys.modules.get("mlx.core")
     packages = ["rlperf", "numpy", "gymnasium", "mlx", *(n for n in ("jax", "torch") if n in sys.modules)]
     versions = {name: version for name in packages if (version := _version(name))}
     return {
         "machine": {"name": hardware().name, **dataclasses.asdict(hardware())},
-        "device": "gpu" if mx and mx.default_device().type == mx.gpu else "cpu",
+        "device": mlx_device() or "cpu",
         "blas": _blas.in_use(),
         "versions": {"python": platform.python_version(), **versions},
     }

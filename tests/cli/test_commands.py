@@ -158,7 +158,7 @@ def workers_in(folder):
 def test_async_workers_that_die_or_hang(folder, fault, message):
     arguments = ["own:Rooms-v0", "-k", f"fault={fault}", "--counts", "2", "--timeout", "6", *BRIEF]
     output, errors = run("rlperf", "scale", *arguments, cwd=folder, status=2)
-    assert "sync" in output and f"async with 2 envs: {message}" in errors
+    assert "sync" in output and f"async with 2 envs on the CPU: {message}" in errors
     workers = workers_in(folder)
     wait_until(lambda: not running(workers), 10)
 

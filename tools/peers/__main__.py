@@ -22,8 +22,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
     parser.add_argument("--rows", default="", metavar="REGEX", help="only the rows whose name matches")
     parser.add_argument("--duration", type=float, default=1.5, help="seconds for each contender")
+    help = "rlperf's device; its peers run on the CPU (default: cpu)"
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu", help=help)
     args = parser.parse_args()
     blas = rlperf.use_openblas()
+    import mlx.core as mx  # after the BLAS is chosen
+
+    mx.set_default_device(getattr(mx, args.device))
     rows = []
 
     def wanted(work: str) -> bool:
@@ -45,7 +50,7 @@ def main() -> None:
     versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
     features = instruction_sets().split()
     vectors = "AVX-512" if "avx512f" in features else "AVX2" if "avx2" in features else hardware().arch
-    print(f"\n{hardware().name} ({vectors}); BLAS: {blas}; {versions}")
+    print(f"\n{hardware().name} ({vectors}); rlperf on the {args.device.upper()}; BLAS: {blas}; {versions}")
 
 
 main()
