@@ -8,8 +8,8 @@ on:
         description: The commits to measure, as in HEAD~20..HEAD
         required: true
       per-job:
-        description: How many of them a job takes
-        default: "8"
+        description: How many of them a job takes in its five and a half hours
+        default: "3"
 
 permissions: {}
 
@@ -20,6 +20,7 @@ jobs:
   baselines:
     runs-on: ${{ vars.RLPERF_RUNNER || 'macos-26' }}
     timeout-minutes: 355
+    concurrency: rlperf-benchmark # it waits for a push's run, which may be setting the baselines
     permissions:
       contents: read
     outputs:
@@ -29,10 +30,16 @@ jobs:
         with:
           fetch-depth: 0 # baselines are built from older commits
           persist-credentials: true # to pull from a private repository; the token only reads
+      # On a Mac, setup-python calls sudo. So a self-hosted runner uses the python3.12 on its path.
       - uses: actions/setup-python@v6 # zizmor: ignore[unpinned-uses]
+        if: ${{ runner.environment == 'github-hosted' }}
         with:
           python-version: "3.12"
-      - run: python -m pip install --editable '.[dashboard]'
+      # The runner empties its temp folder for each job, so no earlier install is left.
+      - run: |
+          python3.12 -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/python" -m pip install --editable '.[dashboard]'
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
       - run: rlperf results pull
       - run: exec rlperf results measure --recent 1 --budget 330m --output "$RUNNER_TEMP/measured"
       - uses: actions/upload-artifact@v7 # zizmor: ignore[unpinned-uses]
@@ -74,10 +81,16 @@ jobs:
         with:
           fetch-depth: 0 # baselines are built from older commits
           persist-credentials: true # to pull from a private repository; the token only reads
+      # On a Mac, setup-python calls sudo. So a self-hosted runner uses the python3.12 on its path.
       - uses: actions/setup-python@v6 # zizmor: ignore[unpinned-uses]
+        if: ${{ runner.environment == 'github-hosted' }}
         with:
           python-version: "3.12"
-      - run: python -m pip install --editable '.[dashboard]'
+      # The runner empties its temp folder for each job, so no earlier install is left.
+      - run: |
+          python3.12 -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/python" -m pip install --editable '.[dashboard]'
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
       - run: rlperf results pull
       - env:
           COMMITS: ${{ matrix.commits }}

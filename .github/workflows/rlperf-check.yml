@@ -17,7 +17,7 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     runs-on: macos-26
-    timeout-minutes: 60
+    timeout-minutes: 90 # --deadline ends the check before this, with a report
     steps:
       - uses: actions/checkout@v7 # zizmor: ignore[unpinned-uses]
         with:
@@ -31,7 +31,7 @@ jobs:
       - env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
           REPORT: ${{ runner.temp }}/shard-${{ matrix.shard }}.json
-        run: rlperf check HEAD~1 HEAD --shard "$SHARD" --profile --json > "$REPORT" || test -s "$REPORT"
+        run: rlperf check HEAD~1 HEAD --shard "$SHARD" --deadline 75m --profile --json > "$REPORT" || test -s "$REPORT"
       - uses: actions/upload-artifact@v7 # zizmor: ignore[unpinned-uses]
         with:
           name: shard-${{ matrix.shard }}

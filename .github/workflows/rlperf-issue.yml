@@ -22,7 +22,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7 # zizmor: ignore[unpinned-uses]
         with:
-          fetch-depth: 0 # baselines are built from older commits
+          fetch-depth: 0 # to tell which losses are new
           persist-credentials: true # to pull from a private repository; the token only reads
       - uses: actions/setup-python@v6 # zizmor: ignore[unpinned-uses]
         with:

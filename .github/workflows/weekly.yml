@@ -1,5 +1,5 @@
-# The tests on the lowest versions that pyproject.toml allows.
-name: lowest
+# The tests on the lowest versions that pyproject.toml allows, and those that need large libraries.
+name: weekly
 
 on:
   schedule:
@@ -11,14 +11,22 @@ permissions:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test-lowest, test-frameworks]
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v7
         with:
+          fetch-depth: 0 # some tests run earlier releases
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: sudo apt-get update -qq && sudo apt-get install -y -qq libopenblas0
-      - run: make test-lowest
+      - env:
+          TARGET: ${{ matrix.target }}
+          PIP_NO_CACHE_DIR: "1" # PyTorch takes several gigabytes of the runner's disk
+        run: make "$TARGET"

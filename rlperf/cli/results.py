@@ -2,7 +2,7 @@
 
 examples:
   rlperf results pull                  merge the branch into this clone's results
-  rlperf results measure               those of the last five commits that this machine lacks
+  rlperf results measure               the commits that this machine has yet to measure
   rlperf results measure v1.0..HEAD
   rlperf results store                 push this clone's results to the branch
   rlperf results changes               what changed at which commit, as Markdown; or with --json
@@ -46,8 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for each, action in zip(parsers, _ACTIONS, strict=True):
         each.set_defaults(action=action)
     add = measure.add_argument
-    add("commits", nargs="*", metavar="COMMIT", help="commits or ranges (default: the recent ones)")
-    add("--recent", type=_count, default=5, metavar="N", help="how far to look back (default: 5 commits)")
+    add("commits", nargs="*", metavar="COMMIT", help="commits or ranges (default: see --recent)")
+    help = "only the last N commits (default: the last 5, and all since this machine's first run)"
+    add("--recent", type=_count, metavar="N", help=help)
     add("-b", "--bench", action="append", default=[], metavar="REGEX", help="only these cases, as in asv")
     add("--budget", type=options.seconds, help="stop after this time, and keep what is done")
     add("--output", type=Path, metavar="FOLDER", help="also copy the new results here, for `store`")
@@ -56,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     changes.add_argument("--json", action="store_true", help="print JSON in place of Markdown")
     plan.add_argument("range", metavar="RANGE", help="as in HEAD~20..HEAD")
-    plan.add_argument("--per-job", type=_count, default=8, metavar="N", help="default: 8 commits")
+    plan.add_argument("--per-job", type=_count, default=3, metavar="N", help="default: 3 commits")
     comment.add_argument("reports", type=Path, metavar="FOLDER", help="the shards' `rlperf check --json`")
     for each in pull, store:
         each.add_argument("--remote", default="origin", help="default: origin")
@@ -113,9 +114,15 @@ def _measure(args: argparse.Namespace) -> None:
     (path, config), machine_dir = read_config(args.config), _machine_dir(args)
     if not any(name.endswith("rlperf.tracking.plugin") for name in config["plugins"]):
         raise ValueError(f'{path} must list ".rlperf.tracking.plugin" in its plugins; or give --config')
-    recent = measuring.code_commits("HEAD", args.recent, machine_dir.parent)
+    recent = measuring.code_commits("HEAD", args.recent or 5, machine_dir.parent)
     names = " ".join(args.commits).split()
     commits = measuring.named(names, machine_dir.parent) if names else measuring.due(recent, machine_dir)
+    if not (names or args.recent) and (older := measuring.passed_over(recent, machine_dir)):
+        print(
+            f"Besides the last five, {counted(len(older), 'commit')} since the first run will be measured.",
+            flush=True,
+        )
+        commits += older
     passed_on = [f"--config={path}", *(f"--bench={pattern}" for pattern in args.bench)]
     outcome = measuring.measure(commits, machine_dir, passed_on, args.output, args.budget or math.inf)
     if outcome.measured:

@@ -14,7 +14,7 @@ from rlperf._files import write_atomically
 from rlperf._git import git, is_shallow
 from rlperf._processes import Guard
 from rlperf.history import results
-from rlperf.history.records import failure_of
+from rlperf.history.records import Failed, failure_of
 
 MAX_COMMITS = 200  # GitHub's matrix takes 256 jobs
 _COPY_SECONDS = 20
@@ -75,6 +75,27 @@ def due(recent: Sequence[str], machine_dir: Path) -> list[str]:
     files = [file for commit in recent[:1] for file in results.of_commit(machine_dir, commit)]
     has_failed = any(failure_of(result) for file in files for *_, result in file.all_results())
     return [*recent[:1], *pending(recent[1:], machine_dir)] if has_failed else pending(recent, machine_dir)
+
+
+def passed_over(recent: Sequence[str], machine_dir: Path) -> list[str]:
+    """Commits before the recent ones that landed since this machine's first run, and were never finished.
+
+    One that could not be installed is left, or it would fail every run.
+    """
+    line = code_commits("HEAD", MAX_COMMITS, machine_dir.parent)
+    files = {commit: results.of_commit(machine_dir, commit) for commit in line}
+    starts = {commit: min(file.run_times[0] for file in own) for commit, own in files.items() if own}
+    if not starts:
+        return []
+    return [
+        commit
+        for commit in line[len(recent) : line.index(min(starts, key=starts.__getitem__)) + 1]
+        if not any(file.is_complete or _was_not_installed(file) for file in files[commit])
+    ]
+
+
+def _was_not_installed(file: results.ResultFile) -> bool:
+    return any(isinstance(result, Failed) and not result.was_run for *_, result in file.all_results())
 
 
 def plan(span: str, per_job: int, machine_dir: Path) -> list[list[str]]:

@@ -6,7 +6,7 @@ from importlib import resources
 from string import Template
 
 _WORKFLOWS = ("benchmark", "backfill", "store", "deploy", "issue", "check", "comment")
-_SHARED_PARTS = {"install": "install-steps", "pull": "pull-steps", "publish": "publish-jobs"}
+_SHARED_PARTS = {"install": "install-steps", "measuring": "measuring-steps", "publish": "publish-jobs"}
 
 
 class _Template(Template):

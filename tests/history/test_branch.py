@@ -64,6 +64,29 @@ def test_overlapping_runs_lose_nothing_and_do_not_feed_themselves(tmp_path, remo
     assert "nothing new" in run("rlperf", "results", "store", "../out1", "../absent")[0]
 
 
+def test_no_commit_is_passed_over_because_others_followed_it_quickly(tmp_path, monkeypatch):
+    hashes = [commit(tmp_path, {"code": str(n)}) for n in range(14)]
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "results/test-machine"
+
+    def measured(number, date, is_complete=True, result=1.0):
+        file = made_up.result_file(hashes[number], {"b": {(): result}}, date=date)
+        file.complete = is_complete
+        made_up.store(folder.parent, file)
+
+    def older():
+        recent = measuring.code_commits("HEAD", 5, folder.parent)
+        return [hashes.index(one) for one in measuring.passed_over(recent, folder)]
+
+    assert older() == []
+    measured(3, date=1)
+    assert older() == [8, 7, 6, 5, 4]
+    measured(13, date=2), measured(8, date=3), measured(0, date=4)  # a tag's commit opens no gap after it
+    measured(7, date=5, is_complete=False)
+    measured(5, date=6, is_complete=False, result={"result": None, "skipped": "it could not be installed"})
+    assert older() == [7, 6, 4]
+
+
 def test_the_later_measurement_wins_in_any_order(tmp_path, remote):
     old, new = remote[1][1:]
     for name, seconds, date in ("early", 1.0, 1), ("late", 2.0, 2):

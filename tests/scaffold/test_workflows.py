@@ -3,13 +3,15 @@
 import json
 import os
 import re
+import subprocess
 import sys
 
 import pytest
 import yaml
 
 from rlperf import cli
-from tests.support.repos import ROOT, SAMPLES, run
+from rlperf.scaffold import workflows as scaffold
+from tests.support.repos import ROOT, SAMPLES, run, wheel
 from tools import workflows
 
 
@@ -67,3 +69,23 @@ def test_one_comment_is_kept_up_to_date(tmp_path):
         theirs, _, ours = json.loads((tmp_path / "comments.json").read_text())
         assert theirs == quoted and expected in ours["body"]
         (tmp_path / "reports/shard-1.json").write_bytes((SAMPLES / "check-v1.json").read_bytes())
+
+
+def test_a_shard_ends_well_before_its_job_is_killed():
+    job = yaml.safe_load(workflows.OWN[".github/workflows/rlperf-check.yml"])["jobs"]["shard"]
+    assert int(re.search(r"--deadline (\d+)m", str(job))[1]) + 10 <= job["timeout-minutes"]
+
+
+def test_a_self_hosted_runner_needs_no_sudo_and_keeps_no_earlier_install(tmp_path):
+    python = "{}.{}".format(*sys.version_info)
+    text = scaffold.workflows(branch="main", python=python, packages="./*.whl", config=None, shards=1)
+    steps = yaml.safe_load(text[".github/workflows/rlperf-benchmark.yml"])["jobs"]["measure"]["steps"]
+    (set_up,) = (step for step in steps if "setup-python" in step.get("uses", ""))
+    assert set_up["if"] == "${{ runner.environment == 'github-hosted' }}"
+    wheel(tmp_path, "rlperf", "1.0", "print('this one')")
+    variables = {"RUNNER_TEMP": str(tmp_path / "a b"), "GITHUB_PATH": str(tmp_path / "path")}
+    variables["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"  # it has another rlperf
+    install = next(step["run"] for step in steps if "run" in step)
+    subprocess.run(["bash", "-e", "-c", install], cwd=tmp_path, env=os.environ | variables, check=True)
+    installed = [(tmp_path / "path").read_text().strip() + "/python", "-m", "rlperf"]
+    assert subprocess.check_output(installed, cwd=tmp_path, text=True) == "this one\n"
