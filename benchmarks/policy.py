@@ -23,10 +23,11 @@ class Forward(Benchmark):
 class Network(Benchmark):
     """The actor's and the critic's forward passes, with ReLU in place of tanh, or with a shared trunk."""
 
-    version = "1"
+    version = "2"
     work_unit = "observation"
     grid = {"network": list(agents.NETWORKS), "batch": [1, 4096], "device": DEVICES}
 
     def workload(self, network: str, batch: int, device: str) -> Any:
         policy, obs = agents.policy_with(self, network, 16, 8), on_device(normal(batch, 16))
-        return self.call(lambda: (policy(obs), policy.value(obs)), batch)
+        outputs = self.require("rlperf.kernels.policy:outputs")  # it goes through a shared trunk only once
+        return self.call(lambda: outputs(policy, obs, policy.actor, policy.critic), batch)
