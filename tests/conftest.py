@@ -1,3 +1,4 @@
+import importlib
 import os
 import tempfile
 import time
@@ -12,11 +13,16 @@ os.environ.setdefault("MLX_ENABLE_TF32", "0")  # from the M5 on, float32 product
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its threads would spin as each of those starts
 os.environ["PIP_COMPILE"] = "false"  # the tests' environments run a few modules of many
 if worker := os.environ.get("PYTEST_XDIST_WORKER"):
     # MLX keeps its compiled kernels here, and two writers can spoil them.
     os.environ["TMPDIR"] = os.path.join(tempfile.gettempdir(), f"rlperf-tests-{os.getuid()}-{worker}")
     os.makedirs(os.environ["TMPDIR"], exist_ok=True)
+
+# On a Mac the default is the GPU. A test runs there only through the `device` fixture.
+mx = importlib.import_module("mlx.core")  # after the BLAS is chosen
+mx.set_default_device(mx.cpu)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -71,8 +77,6 @@ def clock(monkeypatch):
 
 @pytest.fixture(params=["cpu", "gpu"])
 def device(request):
-    import mlx.core as mx
-
     if request.param == "gpu" and not mx.metal.is_available():
         pytest.skip("no Metal GPU")
     with mx.stream(getattr(mx, request.param)):
@@ -87,8 +91,6 @@ def form(request):
 @pytest.fixture
 def uncompiled():
     """On the CPU, mx.compile runs the C++ compiler for each new expression, which takes seconds."""
-    import mlx.core as mx
-
     mx.disable_compile()
     yield
     mx.enable_compile()

@@ -1,6 +1,8 @@
 """What Linux can show of a Mac. Each check also has to catch a fault that is planted for it."""
 
 import dataclasses
+import io
+import itertools
 import re
 import subprocess
 import sys
@@ -10,13 +12,14 @@ import pytest
 from mlx.utils import tree_flatten
 
 from rlperf.kernels import PPO, ActorCritic, activations, advantages, gae, make_vec, networks
-from rlperf.kernels.envs import steppers
+from rlperf.kernels.envs import portable, steppers
 from rlperf.kernels.envs.dynamics import DYNAMICS
 from rlperf.kernels.envs.fused import kernel_for
-from rlperf.kernels.fused import build, host
+from rlperf.kernels.fused import build, host, metal
 from rlperf.kernels.fused.generating import translation_unit
-from rlperf.kernels.fused.kernel import source
+from rlperf.kernels.fused.kernel import Kernel, source
 from rlperf.kernels.ppo import fused as update
+from rlperf.kernels.ppo.portable import Coefficients, PortableLearner
 from rlperf.kernels.rollout import fused as rollout
 from tests.support.repos import ROOT
 from tests.support.versions import needs_metal_source
@@ -108,6 +111,64 @@ def test_a_rollout_and_an_update_are_gpu_graphs_with_no_wait_inside(uncompiled):
         learner.agent.policy = faulty(4, 2)
         with pytest.raises(ValueError, match=error):
             traced_on_gpu(play, *inputs)
+
+
+# Metal has 31 buffers, of which strides and shapes take some. MLX tries to stop at 24, but can overshoot.
+MOST_ARRAYS = 24
+
+
+def most_arrays_in_a_kernel(results):
+    """Among the kernels that mx.compile has made for these lazy results."""
+    mx.export_to_dot(dot := io.StringIO(), *(array for _, array in tree_flatten(results)))
+    kernels = re.findall(r'(\d+) \[label ="Compiled', dot.getvalue())
+    assert kernels
+    return max(
+        len(re.findall(rf"-> {kernel}\n|^{kernel} ->", dot.getvalue(), re.MULTILINE)) for kernel in kernels
+    )
+
+
+def test_no_compiled_kernel_has_more_buffers_than_metal(monkeypatch):
+    """Nothing is evaluated, since on the CPU that would run the C++ compiler for each kernel."""
+    monkeypatch.setattr(activations, "on_cpu", lambda: False)
+    graphs, floats, flags = [], mx.ones((70, 9)), mx.zeros((70, 9), mx.bool_)
+    for dynamics, same_step in itertools.product(DYNAMICS.values(), (False, True)):
+        state = mx.zeros(4, mx.uint32), mx.zeros((dynamics.variables, 9)), mx.zeros((2, 9), mx.int32)
+        graphs.append(mx.compile(portable.uncompiled_transition(dynamics, same_step))(*state, mx.zeros(9)))
+    graphs.append(gae(floats, floats, floats, flags, flags, form="portable"))
+    for continuous, shared in itertools.product((False, True), repeat=2):
+        policy, obs = (
+            ActorCritic(5, 3, continuous=continuous, shared=shared, hidden=(8, 8, 8)),
+            mx.ones((9, 5)),
+        )
+        graphs.append(policy.act(obs))
+        learner = PortableLearner(policy, Coefficients(0.2, 0.5, 0.01, 0.5), 0)
+        weights, scalars = dict(tree_flatten(policy.parameters())), [mx.array(float(n)) for n in range(5)]
+        data = [obs, mx.zeros((9, 3) if continuous else 9), *(mx.zeros(9) for _ in range(3))]
+        graphs.append(learner._step(weights, learner.moments, list(weights), scalars, data, mx.arange(9)))
+    assert max(map(most_arrays_in_a_kernel, graphs)) <= MOST_ARRAYS
+
+
+def test_a_compiled_kernel_with_too_many_buffers_is_caught():
+    def sums_of_pairs(*arrays):
+        sums = [a + b for a, b in zip(arrays[::2], arrays[1::2], strict=True)]
+        return sums + (sums_of_pairs(*sums) if sums[1:] else [])
+
+    assert most_arrays_in_a_kernel(mx.compile(sums_of_pairs)(*(mx.ones(3) for _ in range(32)))) > MOST_ARRAYS
+
+
+@needs_metal_source
+def test_no_fused_kernel_has_more_buffers_than_metal(traced_gae):
+    def fits(metal_source):
+        return 0 < len(re.findall(r"\[\[buffer\(\d+\)\]\]", metal_source)) <= 31
+
+    (own,) = metal_sources(traced_gae(lambda x, flags: gae(x[0], x[0], x[0], flags, flags, form="fused")))
+    assert fits(own) and all(fits(env_source(dynamics, True)) for dynamics in DYNAMICS.values())
+    wide = Kernel("wide", (), "gae.inc", {f"x{n}": "float32[n]" for n in range(30)}, {"y": "float32[n]"})
+
+    def launch(x):
+        return metal.launch(wide, 1, dict.fromkeys(wide.inputs, x) | metal.numbers(wide, n=1), {"y": (1,)})
+
+    assert not fits(*metal_sources(traced_on_gpu(launch, mx.ones(9))))
 
 
 def address_space_errors(metal_source):

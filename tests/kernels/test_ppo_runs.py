@@ -178,25 +178,32 @@ time.sleep(0.1)
 used = time.process_time()
 time.sleep(0.3)
 assert time.process_time() - used < 0.03, "a worker spins"
+"""
+FORK = """
 if not (child := os.fork()):
     print(ppo.iterate(), flush=True)
     os._exit(psutil.Process().num_threads() < 3)
 assert os.waitpid(child, 0)[1] == 0
-if hasattr(os, "sched_setaffinity"):
-    for thread in me.threads():
-        os.sched_setaffinity(thread.id, [min(os.sched_getaffinity(0))])
+for thread in me.threads():
+    os.sched_setaffinity(thread.id, [min(os.sched_getaffinity(0))])
 print(ppo.iterate())
 """
 
 
 def test_workers_sleep_between_calls_and_survive_a_fork_and_one_core():
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    can_fork = sys.platform == "linux"  # on a Mac every MLX array is a Metal buffer, which a fork loses
     done = subprocess.run(
-        [sys.executable, "-c", THREADS], capture_output=True, text=True, env=environment, timeout=200
+        [sys.executable, "-c", THREADS + FORK * can_fork],
+        capture_output=True,
+        text=True,
+        env=environment,
+        timeout=200,
     )
     assert done.returncode == 0, done.stderr
-    in_child, on_one_core = done.stdout.splitlines()
-    assert in_child == on_one_core
+    if can_fork:
+        in_child, on_one_core = done.stdout.splitlines()
+        assert in_child == on_one_core
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,7 @@ if __name__ == "__main__":
 """
 LAZY = """
 import mlx.core as mx
+mx.set_default_device(mx.cpu)  # Metal's start-up would outweigh the work
 class ToyEnv:
     def reset(self):
         return 0, {}

@@ -1,6 +1,8 @@
 """The timers on masked, multi-agent and natively vectorised envs."""
 
 import contextlib
+import importlib
+import os
 import warnings
 
 import gymnasium as gym
@@ -177,18 +179,25 @@ def test_pettingzoo_in_parallel():
     assert played(pettingzoo("rps_v2", "parallel_env"))[0].episode_length == 15
 
 
+def framework(module):
+    is_required = os.environ.get("RLPERF_REQUIRE_FRAMEWORKS")
+    return importlib.import_module(module) if is_required else pytest.importorskip(module)
+
+
+@pytest.mark.frameworks
 @pytest.mark.parametrize("where", ["info", "method"])
 def test_stable_baselines(where):
-    vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
+    vec_env = framework("stable_baselines3.common.vec_env")
     envs = vec_env.DummyVecEnv([lambda: Masked(where)] * 3)
     steps, count = played(vec_env.VecMonitor(envs))
     assert (count, steps.episode_length) == (180, 9)
     assert rlperf.measure_step(envs, 0.01).count and rlperf.measure_reset(envs, 0.01).count
 
 
+@pytest.mark.frameworks
 @pytest.mark.parametrize("library", ["mlx.core", "torch", "jax.numpy"])
 def test_an_env_that_takes_and_gives_only_its_own_arrays(library):
-    xp = pytest.importorskip(library)
+    xp = framework(library)
 
     class Foreign(Batched):
         def reset(self, **options):
