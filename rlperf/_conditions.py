@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import os
 import re
 import sys
 import time
@@ -86,5 +87,7 @@ def _power(period: float) -> Conditions:
 
 
 def current() -> Conditions:
+    if os.environ.get("RLPERF_CONDITIONS") == "ignore":
+        return Conditions()
     thermal = _mac_thermal_state() if sys.platform == "darwin" else None
     return _power(time.monotonic() // _POWER_SECONDS)._replace(thermal=thermal)

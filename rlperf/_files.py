@@ -4,6 +4,8 @@ import json
 import os
 import secrets
 import shutil
+import sys
+import tempfile
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -95,6 +97,11 @@ def read_document(path: PathLike, kind: str, newest: int) -> dict[str, Any]:
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
     return document
+
+
+def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
+    """To hold the sides' temp folders. macOS's usual place is so long that no socket's path would fit."""
+    return tempfile.TemporaryDirectory(prefix="rlperf-", dir="/tmp" if sys.platform == "darwin" else None)
 
 
 def cache_dir() -> Path:

@@ -14,6 +14,7 @@ os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its threads would spin as each of those starts
+os.environ["RLPERF_CONDITIONS"] = "ignore"  # so that the tests also pass on a hot laptop, or on battery
 os.environ["PIP_COMPILE"] = "false"  # the tests' environments run a few modules of many
 if worker := os.environ.get("PYTEST_XDIST_WORKER"):
     # MLX keeps its compiled kernels here, and two writers can spoil them.

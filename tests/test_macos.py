@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
 
 from rlperf import _conditions
+from rlperf._files import scratch_folder
 from rlperf.kernels.fused.kernel import source
 from rlperf.paired import background
 from rlperf.paired.runner import CaseState, Runner, visit
@@ -88,7 +90,9 @@ print(_conditions.current().thermal)
 for os.environ["THERMAL"] in "029":
     print(_conditions.current().thermal, _conditions.current().is_throttled)
 """
-    assert output(program, **system).split("\n") == ["None", "nominal False", "heavy True", "sleeping True"]
+    read, ignored = (output(program, **system, RLPERF_CONDITIONS=how).split("\n") for how in ("", "ignore"))
+    assert read == ["None", "nominal False", "heavy True", "sleeping True"]
+    assert ignored == ["None", *["None False"] * 3]
 
 
 @pytest.mark.parametrize(
@@ -152,6 +156,19 @@ def test_every_level_but_the_efficiency_cores_is_counted(tmp_path):
     assert cores(("Super", 6), ("Performance", 12)) == 18
     assert cores(("Performance", 8), ("Efficiency", 4)) == cores((None, 8), (None, 4)) == 8
     assert cores() == os.cpu_count()
+
+
+def test_a_socket_fits_in_a_sides_temp_folder(tmp_path, monkeypatch):
+    """multiprocessing puts its sockets there. macOS's own temp folder has 56 characters."""
+    (usual := tmp_path / ("T" * 56)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(usual))
+
+    def longest_socket(platform):
+        monkeypatch.setattr(sys, "platform", platform)
+        with scratch_folder() as scratch:
+            return len(f"/private{scratch}/side0123/run01234/pymp-01234567/listener-01234567")
+
+    assert longest_socket("darwin") <= 103 < longest_socket("linux")
 
 
 HOMEBREW = """

@@ -9,6 +9,7 @@ from typing import Any
 from asv import util
 from asv.console import log
 
+from rlperf._files import scratch_folder
 from rlperf._processes import interrupt_on_termination
 from rlperf.builds import invocation, machines, running, skipping
 from rlperf.builds.environments import name_blas
@@ -53,7 +54,7 @@ def _prepare(name: str, conf: Any, args: Any, stack: contextlib.ExitStack) -> No
         for folder in dict.fromkeys(Path(path).resolve() for path in (conf.env_dir, conf.results_dir)):
             stack.enter_context(alone_in(folder, "another asv command in this clone"))
     machines.repair_machine_files(Path(conf.results_dir))
-    scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rlperf-"))
+    scratch = stack.enter_context(scratch_folder())
     run = invocation.current = invocation.Invocation(name, conf, args, Path(scratch))
     if name == "Compare" and args.machine is None and run.machine_dir.is_dir():
         args.machine = run.machine_dir.name

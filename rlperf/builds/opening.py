@@ -4,13 +4,12 @@ import contextlib
 import hashlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from asv.console import log
 
-from rlperf._files import cache_dir, write_atomically
+from rlperf._files import cache_dir, scratch_folder, write_atomically
 from rlperf._git import top_of_tree
 from rlperf.builds.asv_project import AsvProject
 from rlperf.builds.locks import alone_in, remove_unused
@@ -37,7 +36,7 @@ def _folders() -> Iterator[tuple[Path, Path]]:
         remove_unused(folder.parent, _MOST_REPOSITORIES, _clone_is_gone)
         with contextlib.redirect_stdout(sys.stderr):
             log.enable(False)
-        with tempfile.TemporaryDirectory(prefix="rlperf-") as scratch:
+        with scratch_folder() as scratch:
             yield folder.resolve() / "sides", Path(scratch)
 
 

@@ -126,7 +126,7 @@ def test_failing_envs_lose_only_their_own_rows(folder):
 
 def test_scale(tmp_path):
     arguments = ["CartPole-v1", "--counts", "2,3", "--plot", tmp_path / "curve.png", "--json", *BRIEF]
-    report = json.loads(run("rlperf", "scale", *arguments)[0])
+    report = json.loads(run("rlperf", "scale", *arguments, "--device", "cpu")[0])
     single, *rows = report["rows"]
     assert [(r["kind"], r["num_envs"]) for r in rows] == [
         (k, n) for k in ("sync", "async", "native", "mlx") for n in (2, 3)

@@ -140,5 +140,5 @@ def test_an_ordinary_measurement_hints_at_drift_and_leak():
 
 
 def test_a_soak_counts_the_footprint_where_there_is_one(monkeypatch):
-    monkeypatch.setattr(_machine, "footprint", lambda pid: 2**50 if pid == os.getpid() else 1)
+    monkeypatch.setattr(_machine, "memory_of", lambda process: 2**50 if process.pid == os.getpid() else 1)
     assert 2**50 <= soak.memory() < 2**50 + 100
