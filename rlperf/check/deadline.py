@@ -24,8 +24,8 @@ def ending_after(seconds: float | None) -> Iterator[float]:
         raise DeadlinePassed
 
     handler = signal.signal(signal.SIGALRM, end)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
         yield time.monotonic() + seconds
     except DeadlinePassed:
         raise ValueError("--deadline passed before anything was measured; raise it") from None

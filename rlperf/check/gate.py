@@ -4,6 +4,7 @@ import dataclasses
 import math
 import random
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -101,6 +102,7 @@ def run(
     """After Ctrl-C, the report holds what is known so far. The trials are by name."""
     start, interrupted, first_seed = time.monotonic(), False, options.draw_seed()
     warnings: list[str] = []
+    met_deadline = True
     head.may_fall_back = False  # or a benchmark that head has broken would pass
     base.attributes = head.attributes = {"timeout": options.timeout} if options.timeout else {}
     progress("finding the benchmarks")
@@ -122,7 +124,8 @@ def run(
         end = end_of_measuring(options.deadline)
         gather(base, head, usable, progress, budget, end)
         if not all(trial.is_done for trial in trials.values()):
-            advice = _LATE_ADVICE if time.monotonic() > end else "raise --budget"
+            met_deadline = time.monotonic() < end
+            advice = "raise --budget" if met_deadline else _LATE_ADVICE
             warnings.append(f"the time ran out before every case was decided; {advice}")
         for name, trial in trials.items():
             case = trial.case
@@ -133,7 +136,9 @@ def run(
         if options.profile:
             warnings += _add_profiles(base, head, trials, rows, progress)
     except KeyboardInterrupt as cause:
-        warnings += [f"the deadline passed; {_LATE_ADVICE}"] if isinstance(cause, DeadlinePassed) else []
+        if isinstance(cause, DeadlinePassed):
+            met_deadline = False
+            warnings.append(f"the deadline passed; {_LATE_ADVICE}")
         interrupted, left = True, (trial for name, trial in trials.items() if name not in rows)
         rows |= {trial.case.name: case_report(trial, limits[trial.case], base) for trial in left}
     if drawbacks := worst(trial.state.conditions for trial in trials.values()).drawbacks:
@@ -154,6 +159,8 @@ def run(
         interrupted=interrupted,
         warnings=list(dict.fromkeys(warnings)),
         cases=[rows[name] for name in sorted(rows)],
+        selection=f"{zlib.crc32(ascii([case.name for case in everything]).encode()):08x}",
+        met_deadline=met_deadline,
     )
     return report, trials
 

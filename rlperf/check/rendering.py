@@ -120,6 +120,8 @@ def _tally(report: Report) -> str:
         for (at, differs), n in sorted(counts.items())
     )
     tally = ", ".join(parts) or "no cases"
+    if len(report.shards) < report.shard_count:
+        tally += f" in shard {', '.join(map(str, report.shards))} of {report.shard_count}"
     cut_short = ", interrupted" if report.interrupted else ""
     return f"{tally} (threshold {100 * report.threshold:g}%, {report.seconds:.0f} s{cut_short})"
 

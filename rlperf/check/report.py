@@ -80,6 +80,8 @@ class Report:
     cases: list[CaseReport]
     strict: bool = False
     same_output: bool = False
+    selection: str = ""  # a checksum of the names of all shards' cases
+    met_deadline: bool = True
 
     def _with(self, *verdicts: str) -> list[CaseReport]:
         return [row for row in self.cases if row.verdict in verdicts]
@@ -137,10 +139,11 @@ class Report:
         plain = [row for row in rows if row.first_seed is None]
         is_alarming = any(row.losses[0] > 2 * self._threshold(row) for row in plain)
         bound = bound_text(max(row.losses[1] for row in rows))
+        limit = "--budget" if self.met_deadline else "--deadline"
         advice = (
-            "slower; raise --budget, or use a quieter machine"
+            f"slower; raise {limit}, or use a quieter machine"
             if plain
-            else "worse; raise --budget for more seeds"
+            else f"worse; raise {limit} for more seeds"
         )
         return Outcome(
             2 if self.strict or is_alarming else 0, f"undecided: {_cases(rows)} may be {bound} {advice}"

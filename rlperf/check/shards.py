@@ -82,6 +82,8 @@ def load(path: PathLike) -> Report:
             list(map(_read_row, data["cases"])),
             bool(data.get("strict")),
             bool(data.get("same_output")),
+            str(data.get("selection", "")),
+            bool(data.get("met_deadline", True)),
         )
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{path}: damaged report ({error!r})") from None
@@ -102,7 +104,8 @@ def merge(paths: list[str]) -> Report:
             f"a verdict needs each of the {first.shard_count} shards once, but these are {shards}"
         )
     rows = sorted((row for report in reports for row in report.cases), key=lambda row: row.name)
-    if len({row.name for row in rows}) != first.total_cases:
+    is_one_selection = all(other.selection == first.selection for other in others)
+    if len({row.name for row in rows}) != first.total_cases or not is_one_selection:
         raise ValueError(
             f"the shards do not hold each of the {first.total_cases} cases; run them with the same -b"
         )
@@ -114,5 +117,6 @@ def merge(paths: list[str]) -> Report:
         warnings=sorted({warning for report in reports for warning in report.warnings}),
         cases=rows,
         strict=any(report.strict for report in reports),
+        met_deadline=all(report.met_deadline for report in reports),
         same_output=any(report.same_output for report in reports),
     )

@@ -78,7 +78,7 @@ def _without_estimate(trial: Trial, base: Side, report: CaseReport) -> CaseRepor
         return replace(report, verdict="new" if is_new else "inconclusive", note=f"at base: {old}")
     if trial.unpairable:
         return replace(report, note=f"it cannot be paired: {trial.unpairable}")
-    return replace(report, note="the check ended before it reached this case")
+    return replace(report, note="the check ended before this case had a pair")
 
 
 def _runs_that_gave_up(trial: Trial) -> tuple[int, int] | None:

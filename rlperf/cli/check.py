@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from rlperf.check.gate import Options
     from rlperf.check.report import Report
 
+_THRESHOLD = 0.05
+
 
 def _shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)
@@ -72,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("base", nargs="?", metavar="BASE", help="the older commit")
     add("head", nargs="?", metavar="HEAD", help="the newer one (default: the working tree)")
-    add_measuring(parser, threshold=0.05)
+    add_measuring(parser, _THRESHOLD)
     add(
         "--strict",
         action="store_true",
@@ -91,7 +93,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--deadline",
         type=options.seconds,
         metavar="TIME",
-        help="end with a report after this long, builds included",
+        help="end after this long, builds included, and report what was measured",
     )
     add("--merge", nargs="+", metavar="JSON", help="measure nothing; join the shards' reports")
     add(
@@ -152,7 +154,7 @@ def _measure(args: argparse.Namespace) -> "Report":
         raise ValueError("--dependency compares two versions on one commit, so give one commit or none")
     with ending_after(args.deadline) as deadline, opened(args) as (project, settings):
         settings = dataclasses.replace(settings, shard=args.shard, profile=args.profile, deadline=deadline)
-        if args.markdown and project.knows(commits(args.markdown, None)[0]):
+        if args.markdown and all(project.knows(name) for name in commits(args.markdown, None) if name):
             raise ValueError(
                 f"--markdown took the commit {args.markdown} for its file; "
                 f"put --markdown last, or write ./{args.markdown} for a file of that name"
@@ -166,16 +168,28 @@ def _measure(args: argparse.Namespace) -> "Report":
             return gate.check(project, sides, settings, progress, say)
 
 
+def _merge(args: argparse.Namespace) -> "Report":
+    from rlperf.check import shards
+
+    if args.base or args.dependency or args.script or args.module:
+        raise ValueError("--merge takes only reports, and no commits")
+    if args.markdown and os.path.realpath(args.markdown) in map(os.path.realpath, args.merge):
+        raise ValueError(f"--markdown would overwrite the report {args.markdown}")
+    report = shards.merge(args.merge)
+    if args.bench or args.shard != (1, 1) or args.threshold not in (_THRESHOLD, report.threshold):
+        unused = "--merge keeps the shards' cases and verdicts, so -b, --shard and --threshold have no effect"
+        return dataclasses.replace(report, warnings=[*report.warnings, unused])
+    return report
+
+
 def run(args: argparse.Namespace) -> int:
-    from rlperf.check import rendering, shards
+    from rlperf.check import rendering
 
     if args.json and args.markdown == "-":
         raise ValueError("--json has standard output to itself; give --markdown a file")
     if args.markdown and os.path.isdir(args.markdown):
         raise ValueError(f"--markdown takes a file, and {args.markdown} is a folder")
-    if args.merge and (args.base or args.dependency or args.script or args.module):
-        raise ValueError("--merge takes only reports, and no commits")
-    result = shards.merge(args.merge) if args.merge else _measure(args)
+    result = _merge(args) if args.merge else _measure(args)
     result = dataclasses.replace(
         result, strict=result.strict or args.strict, same_output=result.same_output or args.same_output
     )

@@ -152,6 +152,9 @@ def test_shards_merge_into_one_verdict(repo, tmp_path):
         "1 slower, 1 same"
         in run("rlperf", "check", "--merge", *tmp_path.iterdir(), "--markdown", status=1)[0]
     )
+    merge = ["rlperf", "check", "--merge", *tmp_path.iterdir()]
+    assert "have no effect" in run(*merge, "--threshold", "50%", status=1)[0]
+    assert "would overwrite" in run(*merge, "--markdown", tmp_path / "1.json", status=2)[1]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
@@ -186,7 +189,7 @@ def test_a_range_with_three_dots_and_a_hint_without(tmp_path, toy_cache):
 def test_direction_and_values_that_are_no_numbers(tmp_path, toy_cache):
     commit(small_repo(tmp_path), {"benchmarks/b.py": DIRECTED_SUITE, "toy.py": "cost = 1"})
     write(tmp_path, {"toy.py": "cost = 2"})
-    cases = check(tmp_path, "HEAD", "--markdown", tmp_path / ".git/comment.md", status=2)
+    cases = check(tmp_path, "HEAD", "--markdown", f"../{tmp_path.name}/.git/comment.md", status=2)
     assert verdicts(cases) == {
         **dict.fromkeys(["b.track_rate", "b.Returns.track_negative", "b.track_errors"], "slower"),
         **dict.fromkeys(["b.Returns.track_positive", "b.track_drops"], "faster"),
