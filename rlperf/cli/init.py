@@ -12,13 +12,23 @@ import argparse
 from rlperf._text import one_line
 from rlperf.cli import options, scripts
 
-_NEXT = """
-asv measures commits, so commit your code first. Then:
-  asv run                                      measure HEAD
-  rlperf check HEAD                            are my uncommitted edits slower?
-  asv publish && python -m rlperf.dashboard    build the dashboard and serve it
-On GitHub, set Settings > Pages > Source to GitHub Actions, and push. Then:
-  rlperf results pull                          fetch what the runners measured"""
+
+def _next_steps(config: str | None) -> str:
+    flag = f" --config {config}" if config else ""
+    here = {
+        f"asv run{flag}": "measure HEAD",
+        f"rlperf check HEAD{flag}": "are my uncommitted edits slower?",
+        f"asv publish{flag} && python -m rlperf.dashboard": "build the dashboard and serve it",
+    }
+    width = max(map(len, here)) + 4
+    return "\n".join(
+        [
+            "\nasv measures commits, so commit your code first. Then:",
+            *(f"  {command:{width}}{purpose}" for command, purpose in here.items()),
+            "On GitHub, set Settings > Pages > Source to GitHub Actions, and push. Then:",
+            f"  {f'rlperf results pull{flag}':{width}}fetch what the runners measured",
+        ]
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,5 +56,5 @@ def run(args: argparse.Namespace) -> int:
     result = scaffold(args.env, options.kwargs(args), args.source, tracked, scripts.extras(args))
     lines = [f"wrote {name}" for name in result.written] + [f"added to {name}" for name in result.updated]
     lines += [f"kept  {name}" for name in result.kept]
-    print("\n".join([*lines, *map(one_line, result.notes), _NEXT]))
+    print("\n".join([*lines, *map(one_line, result.notes), _next_steps(result.config)]))
     return 0

@@ -16,7 +16,7 @@ from rlperf.dependencies import declared
 from rlperf.dependencies.installing import Extras
 from rlperf.dependencies.mlx import is_backend
 
-REQUIREMENTS = "benchmarks/rlperf-requirements.txt"
+REQUIREMENTS = "rlperf-requirements.txt"  # in the folder of benchmarks
 # Of rlperf's dependencies, the env timers need only these; MLX would take most of the room.
 _FOR_ENVS = ("gymnasium", "numpy", "psutil")
 
@@ -66,11 +66,11 @@ def with_pins(text: str, pins: dict[str, str]) -> str | None:
 
 
 def _commands(
-    declaration: declared.Declaration, extras: Extras, has_envs: bool
+    folder: str, declaration: declared.Declaration, extras: Extras, has_envs: bool
 ) -> tuple[list[str], list[str]]:
     """Those that build a commit, and those that install it."""
     pip = "in-dir={env_dir} python -m pip install"
-    rlperf = f"{pip} --no-deps --requirement {{conf_dir}}/{REQUIREMENTS}"
+    rlperf = f"{pip} --no-deps --requirement {{conf_dir}}/{folder}/{REQUIREMENTS}"
     if declaration.files:
         flags = [f"--folder={declaration.folder}"] * (declaration.folder != Path()) + extras.flags
         flags += [f"--with={name}" for name in _FOR_ENVS if has_envs]
@@ -88,9 +88,14 @@ def _commands(
 
 
 def new_config(
-    root: Path, pins: dict[str, str], declaration: declared.Declaration, extras: Extras, has_envs: bool
+    root: Path,
+    folder: str,
+    pins: dict[str, str],
+    declaration: declared.Declaration,
+    extras: Extras,
+    has_envs: bool,
 ) -> str:
-    build, installs = _commands(declaration, extras, has_envs)
+    build, installs = _commands(folder, declaration, extras, has_envs)
     config = {
         "version": 1,
         "project": project_name(root),
@@ -102,9 +107,9 @@ def new_config(
         "build_command": build,
         "install_command": installs,
         "uninstall_command": [],
-        "benchmark_dir": "benchmarks",
+        "benchmark_dir": folder,
         # Not at the top, where setuptools would take it for a second package.
-        "results_dir": "benchmarks/results",
+        "results_dir": f"{folder}/results",
         "env_dir": ".asv/env",
         "html_dir": ".asv/html",
     }

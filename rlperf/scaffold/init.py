@@ -26,8 +26,10 @@ from rlperf.scaffold.script_probe import imported_packages
 from rlperf.scaffold.workflows import workflows
 from rlperf.scripts.script import Script
 
-_FIRST_FILE = "benchmarks/rlperf_env.py"
+_FIRST_FILE = "rlperf_env.py"
 _SECOND_CONFIG = "asv.conf.rlperf.json"
+# If they shared a folder, the user's own asv suite would import rlperf's benchmarks, and fail without rlperf.
+_SECOND_FOLDER = ".rlperf/benchmarks"
 _IGNORE = ".asv/.gitignore"
 _RELEASED_WORKFLOW = ".github/workflows/rlperf.yml"
 _PROBE_SECONDS = 300
@@ -36,10 +38,16 @@ _SUBJECTS = ("ENV", "KWARGS", "command")
 
 @dataclass
 class Scaffold:
+    config: str | None  # None if it is the one that asv finds by itself
     written: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+class _Layout(NamedTuple):
+    config: str
+    folder: str  # of the benchmarks
 
 
 class TrackedScript(NamedTuple):
@@ -140,10 +148,20 @@ def _benchmarks(target: str, kwargs: dict[str, Any], found: dict[str, Any], char
     return text
 
 
-def _tracked(root: Path) -> dict[str, dict[str, Any]]:
+def _layout(root: Path) -> _Layout:
+    """Where rlperf's config and benchmarks are, or are to go."""
+    usual = "asv.conf.jsonc" if (root / "asv.conf.jsonc").exists() else "asv.conf.json"
+    for name, folder in itertools.product((usual, _SECOND_CONFIG), (_SECOND_FOLDER, "benchmarks")):
+        if (root / name).is_file() and f"{folder}/{REQUIREMENTS}".encode() in (root / name).read_bytes():
+            return _Layout(name, folder)
+    return (
+        _Layout(_SECOND_CONFIG, _SECOND_FOLDER) if (root / usual).exists() else _Layout(usual, "benchmarks")
+    )
+
+
+def _tracked(folder: Path) -> dict[str, dict[str, Any]]:
     """What each benchmark file that is there measures: an env and its keywords, or a command."""
-    paths = sorted(root.glob("benchmarks/rlperf_*.py"))
-    return {f"benchmarks/{path.name}": constants(path, _SUBJECTS) for path in paths}
+    return {path.name: constants(path, _SUBJECTS) for path in sorted(folder.glob("rlperf_*.py"))}
 
 
 def _file_for(subject: dict[str, Any], title: str, tracked: dict[str, dict[str, Any]]) -> str:
@@ -151,7 +169,7 @@ def _file_for(subject: dict[str, Any], title: str, tracked: dict[str, dict[str, 
     if same := [name for name, own in tracked.items() if own == subject]:
         return same[0]
     stem = "_".join(re.findall(r"[a-z0-9]+", title.replace(".py", "").lower())[-4:]) or "other"
-    names = (f"benchmarks/rlperf_{stem}{f'_{n}' if n > 1 else ''}.py" for n in itertools.count(1))
+    names = (f"rlperf_{stem}{f'_{n}' if n > 1 else ''}.py" for n in itertools.count(1))
     tracked[name := next(name for name in names if name not in tracked)] = subject
     return name
 
@@ -174,15 +192,19 @@ def _add_pins(path: Path, pins: dict[str, str], result: Scaffold) -> None:
 
 
 def _place_config(
-    root: Path, found: dict[str, str], start: Path, extras: Extras, has_envs: bool, result: Scaffold
+    root: Path,
+    layout: _Layout,
+    found: dict[str, str],
+    start: Path,
+    extras: Extras,
+    has_envs: bool,
+    result: Scaffold,
 ) -> dict[str, str]:
     """The config to write. If rlperf's is there already, it only gains the pins that it lacks.
 
     `found` are the packages in use, and the project's declaration is looked for from `start` upwards.
     """
-    own = "asv.conf.jsonc" if (root / "asv.conf.jsonc").exists() else "asv.conf.json"
-    paths = [path for path in (root / own, root / _SECOND_CONFIG) if path.is_file()]
-    existing = next((path for path in paths if REQUIREMENTS.encode() in path.read_bytes()), None)
+    existing = path if (path := root / layout.config).is_file() else None
     declaration = declared.find(declared.in_folder(root), start)
     present = existing.read_text("utf-8", "replace") if existing else ""
     follows = declaration.files and (not existing or OWN_DEPENDENCIES in present)
@@ -196,14 +218,12 @@ def _place_config(
         return {}
     if names := " and ".join(map(str, declaration.files)):
         result.notes.append(f"Each commit gets the dependencies in its own {names}.")
-    text = new_config(root, pins, declaration, extras, has_envs)
-    if not (root / own).exists():
-        return {own: text}
-    result.notes.append(
-        f"You have an {own}, so give asv and rlperf `--config {_SECOND_CONFIG}`, as the workflows do. "
-        "If you merge the two configs, take that out of the workflows."
-    )
-    return {_SECOND_CONFIG: text}
+    if result.config:
+        result.notes.append(
+            f"You have an asv suite already, so rlperf's is apart from it: give asv and rlperf "
+            f"`--config {result.config}`, as the workflows do."
+        )
+    return {layout.config: new_config(root, layout.folder, pins, declaration, extras, has_envs)}
 
 
 def _was_deleted(root: Path, name: str) -> bool:
@@ -231,11 +251,13 @@ def _obstacles(root: Path, result: Scaffold) -> list[str]:
 def scaffold(
     texts: list[str], kwargs: dict[str, Any], source: str | None, script: TrackedScript | None, extras: Extras
 ) -> Scaffold:
-    root, result = _repository_root(), Scaffold()
+    root = _repository_root()
+    layout = _layout(root)
+    result = Scaffold(layout.config if layout.config == _SECOND_CONFIG else None)
     url = _as_url(source.strip()) if source else own_source()
-    tracked = _tracked(root)
+    tracked = _tracked(root / layout.folder)
     pins: dict[str, str] = {}
-    files = {"benchmarks/__init__.py": ""}
+    files = {"__init__.py": ""}
     for text in texts:
         target, found = _probe(root, text.strip(), kwargs)
         name = _file_for(
@@ -260,14 +282,15 @@ def scaffold(
         name = _file_for({"command": command}, script.script.name, tracked)
         files[name] = _template("script.py", **{key: repr(value) for key, value in lists.items()})
     python, requirement = f"{sys.version_info.major}.{sys.version_info.minor}", f"rlperf[dashboard] @ {url}"
-    config = _place_config(root, pins, script.script.home if script else Path(), extras, bool(texts), result)
-    files = config | files
-    files[REQUIREMENTS] = requirement + "\n"
+    start, requirements = script.script.home if script else Path(), f"{layout.folder}/{REQUIREMENTS}"
+    config = _place_config(root, layout, pins, start, extras, bool(texts), result)
+    files = config | {f"{layout.folder}/{name}": content for name, content in files.items()}
+    files[requirements] = requirement + "\n"
     files |= workflows(
         branch=_default_branch(root),
         python=python,
-        packages=f"--requirement {REQUIREMENTS}",
-        config=_SECOND_CONFIG if _SECOND_CONFIG in (*files, *result.kept, *result.updated) else None,
+        packages=f"--requirement {requirements}",
+        config=result.config,
         shards=1,
     )
     if (root / _RELEASED_WORKFLOW).exists():
@@ -285,12 +308,12 @@ def scaffold(
             write_atomically(root / name, content)
             result.written.append(name)
     result.notes += _obstacles(root, result)
-    if requirement not in (root / REQUIREMENTS).read_text("utf-8-sig", "replace"):
+    if requirement not in (root / requirements).read_text("utf-8-sig", "replace"):
         result.notes.append(
-            f"The new files may need this copy of rlperf: put `{requirement}` in {REQUIREMENTS}."
+            f"The new files may need this copy of rlperf: put `{requirement}` in {requirements}."
         )
     elif "file:" in url:
         result.notes.append(
-            f"{REQUIREMENTS} points to a path on this machine; GitHub will need a git URL there."
+            f"{requirements} points to a path on this machine; GitHub will need a git URL there."
         )
     return result

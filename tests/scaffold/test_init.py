@@ -97,9 +97,12 @@ def test_a_plain_file_and_nothing_overwritten(tmp_path):
         "rlperf", "init", "--env", tmp_path / "maze.py", "-k", "size=3", "--source", ROOT, cwd=tmp_path
     )[0]
     assert git(tmp_path, "diff") == ""
-    assert "no render benchmark" in output and "kept  benchmarks/__init__.py" in output
+    assert "no render benchmark" in output and "asv run --config asv.conf.rlperf.json" in output
+    assert os.listdir(tmp_path / "benchmarks") == ["__init__.py"], "the user's suite must not import rlperf"
     assert json.loads((tmp_path / "asv.conf.rlperf.json").read_text())["build_command"] == []
-    assert "ENV = 'maze.py'\nKWARGS = {'size': 3}" in (tmp_path / "benchmarks/rlperf_env.py").read_text()
+    assert (
+        "ENV = 'maze.py'\nKWARGS = {'size': 3}" in (tmp_path / ".rlperf/benchmarks/rlperf_env.py").read_text()
+    )
     workflow = (tmp_path / ".github/workflows/rlperf-benchmark.yml").read_text()
     assert "measure --config asv.conf.rlperf.json" in workflow and 'branches: ["main"]' in workflow
     zizmor = os.path.join(os.path.dirname(sys.executable), "zizmor")
