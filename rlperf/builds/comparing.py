@@ -136,6 +136,10 @@ _LEVELS = (
     "Not compared (x), since they rest on different levels: {count} of the cases. "
     "Measure both commits again to bring them into one series."
 )
+_ENVIRONMENTS = (
+    "Not compared (n/a), since the two commits were measured in unrelated environments: {items}. "
+    "Measure both commits again to compare them."
+)
 _UNITS = "Not compared (x), since the unit changed: {items}."
 _FAILED = "The latest run failed, so the number is from an earlier one: {items}."
 _TOO_WIDE = "Too wide to use, so a change can hide in them: {items}."
@@ -162,8 +166,10 @@ def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str
     suite = Benchmarks.load(conf)
     rows: tuple[list[Any], list[Any]] = [], []
     notes: dict[str, set[str]] = defaultdict(set)  # what each one is about
-    for old_files, new_files in _by_lineage(*sides):
+    groups = _by_lineage(*sides)
+    for old_files, new_files in groups:
         label = (new_files or old_files)[-1].header.env_name
+        notes[_ENVIRONMENTS].update(() if any(map(all, groups)) else [label])
         old, new = _cases(old_files, new_files, since), _cases(new_files, old_files, since)
         for name, params in old | new:
             if names is not None and name not in names:

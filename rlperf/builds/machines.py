@@ -31,7 +31,7 @@ def hint_at_entries() -> None:
     """An entry of `asv machine` names the host by default, so it is used only when asked for."""
     with contextlib.suppress(OSError, util.UserError):
         entries = util.load_json(MachineCollection.get_machine_file_path(), MachineCollection.api_version)
-        if entries and own_name() not in entries:
+        if entries and own_name() not in entries and own_name() == hardware().name:
             log.info(
                 f"Results go under {own_name()}. To store them under the name that you gave "
                 f"`asv machine`, set RLPERF_MACHINE={list(entries)[-1]}."

@@ -115,7 +115,7 @@ class _Commit:
         )
 
     def measure(self) -> None:
-        log.info(f"Benchmarking {len(self._cases)} cases in {self._env.name}")
+        log.info(f"Benchmarking {counted(len(self._cases), 'case')} in {self._env.name}")
         if self._env.can_install_project() and self._run.workspace.has_edits:
             log.warning("The benchmarks have uncommitted edits, which count as HEAD's.")
         packages = self._run.installed(self._env).versions

@@ -74,14 +74,12 @@ def due(recent: Sequence[str], machine_dir: Path) -> list[str]:
     """
     files = [file for commit in recent[:1] for file in results.of_commit(machine_dir, commit)]
     has_failed = any(failure_of(result) for file in files for *_, result in file.all_results())
-    return [*recent[:1], *pending(recent[1:], machine_dir)] if has_failed else pending(recent, machine_dir)
+    older = [commit for commit in recent[1:] if _is_unfinished(results.of_commit(machine_dir, commit))]
+    return [*(recent[:1] if has_failed else pending(recent[:1], machine_dir)), *older]
 
 
 def passed_over(recent: Sequence[str], machine_dir: Path) -> list[str]:
-    """Commits before the recent ones that landed since this machine's first run, and were never finished.
-
-    One that could not be installed is left, or it would fail every run.
-    """
+    """Commits before the recent ones that landed since this machine's first run, and were never finished."""
     line = code_commits("HEAD", MAX_COMMITS, machine_dir.parent)
     files = {commit: results.of_commit(machine_dir, commit) for commit in line}
     starts = {commit: min(file.run_times[0] for file in own) for commit, own in files.items() if own}
@@ -90,12 +88,17 @@ def passed_over(recent: Sequence[str], machine_dir: Path) -> list[str]:
     return [
         commit
         for commit in line[len(recent) : line.index(min(starts, key=starts.__getitem__)) + 1]
-        if not any(file.is_complete or _was_not_installed(file) for file in files[commit])
+        if _is_unfinished(files[commit])
     ]
 
 
-def _was_not_installed(file: results.ResultFile) -> bool:
-    return any(isinstance(result, Failed) and not result.was_run for *_, result in file.all_results())
+def _is_unfinished(files: Sequence[results.ResultFile]) -> bool:
+    """A commit that could not be installed counts as finished, or it would fail every run."""
+    return not any(file.is_complete for file in files) and not any(
+        isinstance(result, Failed) and not result.was_run
+        for file in files
+        for *_, result in file.all_results()
+    )
 
 
 def plan(span: str, per_job: int, machine_dir: Path) -> list[list[str]]:

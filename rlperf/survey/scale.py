@@ -219,7 +219,8 @@ def scale(
         own = Row("single", facts["num_envs"], figures(single), device=single.context["device"])
         rows: list[Row | Failure] = [labelled(_smallest(jobs, own, patience))]
         if missing := [kind for kind in kinds or () if kind not in available]:
-            raise ValueError(f"{target} has no {missing[0]} form here; it has {', '.join(available)}")
+            where = "with -k" if missing[0] == "mlx" and settings.kwargs else "here"
+            raise ValueError(f"{target} has no {missing[0]} form {where}; it has {', '.join(available)}")
         for kind in kinds or available:
             if counts and min(counts) > MAX_COUNTS[kind] and kinds:
                 raise ValueError(f"{kind} is limited to {MAX_COUNTS[kind]:,} envs")

@@ -85,6 +85,8 @@ def test_no_commit_is_passed_over_because_others_followed_it_quickly(tmp_path, m
     measured(7, date=5, is_complete=False)
     measured(5, date=6, is_complete=False, result={"result": None, "skipped": "it could not be installed"})
     assert older() == [7, 6, 4]
+    measured(11, date=7, is_complete=False, result={"result": None, "skipped": "it could not be installed"})
+    assert measuring.due(hashes[:-6:-1], folder) == [hashes[12], hashes[10], hashes[9]]
 
 
 def test_the_later_measurement_wins_in_any_order(tmp_path, remote):

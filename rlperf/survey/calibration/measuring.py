@@ -121,7 +121,11 @@ def _pair(devices: list[str], progress: Progress) -> tuple[list[PairedResult], C
         cases = [case for case in suite.cases.values() if ast.literal_eval(case.params[0]) in devices]
         rule = StoppingRule(_ERROR_RATE / len(cases), lambda _: False, math.inf)
         trials = [Trial(case, rule) for case in cases]
-        gather(base, head, trials, progress, SECONDS)
+
+        def show(_: str) -> None:
+            progress(f"pairing for {SECONDS} s; {sum(len(trial.pairs) for trial in trials)} pairs so far")
+
+        gather(base, head, trials, show, SECONDS)
     summaries = {benchmark["name"]: benchmark["summary"] for benchmark in suite.benchmarks}
     results = [_result(trial, summaries[trial.case.benchmark]) for trial in trials]
     conditions = worst(trial.state.conditions for trial in trials)
