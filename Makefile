@@ -3,7 +3,8 @@ SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
 PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python3.14; do \
 	$$p $(SUPPORTED) 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
-PYTEST := -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
+# Three workers keep two cores busy, since many tests wait for other processes.
+PYTEST := -m pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder
 
 .PHONY: bench test test-long test-lowest test-frameworks lint dashboard peers
 

@@ -1,5 +1,6 @@
 import importlib
 import os
+import sys
 import tempfile
 import time
 
@@ -24,6 +25,8 @@ if worker := os.environ.get("PYTEST_XDIST_WORKER"):
 # On a Mac the default is the GPU. A test runs there only through the `device` fixture.
 mx = importlib.import_module("mlx.core")  # after the BLAS is chosen
 mx.set_default_device(mx.cpu)
+if worker and sys.platform == "linux":
+    importlib.import_module("tests.support.mlx_preamble").precompile()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -19,7 +19,7 @@ from tests.support.toy_projects import (
     result_of,
 )
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 NOISY = """
@@ -100,7 +100,9 @@ def test_a_second_run_waits_and_an_interrupted_one_keeps_only_good_levels(repo, 
 def test_a_stored_profile_and_an_entry_of_asv_machine(repo, tmp_path):
     asv(repo, "run", "--profile", "-b", "zzz")
     assert "Running profiler" not in asv(repo, "profile", "b.time_zzz", "HEAD")
-    assert "RLPERF_MACHINE=mybox" in asv(repo, "machine", "--machine", "mybox", HOME=str(tmp_path))
+    hint, naming = "RLPERF_MACHINE=mybox", ("machine", "--machine", "mybox")
+    assert hint in asv(repo, *naming, HOME=str(tmp_path), RLPERF_MACHINE="")
+    assert hint not in asv(repo, *naming, HOME=str(tmp_path), RLPERF_MACHINE="box")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
