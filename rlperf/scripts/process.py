@@ -21,7 +21,8 @@ INSIDE, GUARD = (str(Path(__file__).with_name(name)) for name in ("inside.py", "
 _MAX_OUTPUT_BYTES = 256 * 2**20
 _KEPT_OUTPUT = 4_000_000  # characters at its end
 _POLL_SECONDS = 0.1
-_CRASH = re.compile(r"(Exception in thread .*|Process \S+):\nTraceback ")  # Python still exits 0 after it
+# Python still exits 0 after either. Other output can land between the lines of a traceback.
+_CRASH = re.compile(r"Exception in thread |Process \S+:\n(?s:.{0,10000}?)_bootstrap")
 
 # The thread pools of OpenMP and OpenBLAS spin for a while after their work, unless these tell them not to.
 NO_SPINNING = {

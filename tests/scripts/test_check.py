@@ -18,6 +18,13 @@ RATE = ("-b", "printed", "--higher", "SPS")
 TRAIN = "from model import RATE\nprint(f'SPS: {RATE:,}')\n"
 
 
+# Its own lines land in the middle of a traceback, as they may when another thread prints.
+INTERLEAVED = """
+import multiprocessing as mp, os, sys, types
+sys.stderr = types.SimpleNamespace(write=lambda text: os.write(2, text.encode() + b"\\nSPS: 1\\n"), flush=int)
+"""
+
+
 def failure(repo, *arguments):
     output, errors = run("rlperf", "check", "HEAD", *arguments, cwd=repo, status=2)
     assert "Traceback" not in errors
@@ -115,7 +122,8 @@ def test_nothing_that_it_writes_reaches_the_checkout_or_the_next_run(tmp_path):
             "print('SPS: 1')",
             "an earlier run wrote",
         ),
-        ("import threading\nthreading.Thread(target=lambda: 1 / 0).start()\nprint('SPS: 1')", "crashed"),
+        (INTERLEAVED + "from threading import Thread\nThread(target=lambda: 1 / 0).start()", "crashed"),
+        (INTERLEAVED + "mp.get_context('fork').Process(target=lambda: 1 / 0).start()", "crashed"),
         ("import sqlite3\nsqlite3.connect('{tree}/runs.db')", "tried to write to"),
     ],
     ids=[
@@ -130,6 +138,7 @@ def test_nothing_that_it_writes_reaches_the_checkout_or_the_next_run(tmp_path):
         "lasting file",
         "skips its work",
         "thread",
+        "process",
         "database",
     ],
 )
