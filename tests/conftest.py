@@ -26,7 +26,7 @@ if worker := os.environ.get("PYTEST_XDIST_WORKER"):
 mx = importlib.import_module("mlx.core")  # after the BLAS is chosen
 mx.set_default_device(mx.cpu)
 if worker and sys.platform == "linux":
-    importlib.import_module("tests.support.mlx_preamble").precompile()
+    importlib.import_module("tests.support.mlx_preamble").precompile(os.environ["TMPDIR"])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -139,7 +139,9 @@ def emulator(tmp_path_factory):
 def neon(emulator, monkeypatch, uncompiled):
     """The names of the kernels that qemu has run in this test."""
     monkeypatch.setattr(host, "address", emulator.redirected)
+    # A bound function must not outlive the emulator that it calls.
     monkeypatch.setattr(advantages, "_on_host", None)
+    monkeypatch.setattr(advantages, "_to_numpy", functools.cache(advantages._to_numpy.__wrapped__))
     emulator.ran.clear()
     return emulator.ran
 

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 import mlx.core as mx
@@ -11,13 +10,13 @@ _HEADER = Path("mlx/backend/cpu/compiled_preamble.h")
 _MLX_FLAGS = "-std=c++17", "-O3", "-Wall", "-fPIC"
 
 
-def precompile():
+def precompile(temp):
     """Most of a kernel's time goes to one header. g++ looks for a precompiled form beside the kernel.
 
     If that is missing or does not fit, g++ reads the header as usual.
     """
     include = Path(mx.__file__).with_name("include")
-    target = Path(tempfile.gettempdir(), "mlx", mx.__version__, "cpu", f"{_HEADER}.gch")
+    target = Path(temp, "mlx", mx.__version__, "cpu", f"{_HEADER}.gch")
     if shutil.which("g++") and (include / _HEADER).exists() and not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_suffix(".partial")

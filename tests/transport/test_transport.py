@@ -14,6 +14,7 @@ import pytest
 
 from rlperf._processes import WorkerError
 from rlperf.transport.trips import TRANSPORTS, Trips
+from tests.support.repos import wait_until
 from tools.peers import transport as table
 
 
@@ -91,7 +92,8 @@ def test_waiting_peers_sleep_and_a_dead_learner_is_named(transport):
 def test_a_hung_or_dead_peer_fails_the_case(transport, peer, action, message):
     with Trips(transport, "safetensors", 10, actors=2, timeout=2) as trips:
         processes = family(trips._worker.pid)
-        getattr(peers_of(trips)[peer], action)()
+        getattr(victim := peers_of(trips)[peer], action)()
+        wait_until(lambda: action == "kill" or victim.status() == psutil.STATUS_STOPPED)
         with pytest.raises(WorkerError, match=message):
             trips.run(1)
         assert_all_end(processes)
