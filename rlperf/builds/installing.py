@@ -8,6 +8,7 @@ from asv import util
 
 from rlperf.builds import environments, invocation, pristine
 from rlperf.dependencies.mlx import missing_backend
+from rlperf.paired import libraries
 
 # The start of an install command. uv runs in rlperf's own environment, so that a side need not hold it.
 OWN_DEPENDENCIES = "{rlperf_python} -m rlperf.dependencies"
@@ -20,6 +21,9 @@ def install_project(original: Any, env: Any, conf: Any, repo: Any, commit_hash: 
         pristine.restore(env)
     env._global_env_vars["ASV_RLPERF_PYTHON"] = sys.executable  # asv fills in {rlperf_python} from this
     is_new = env.installed_commit_hash != commit_hash
+    if is_new:
+        for site_packages in Path(env._path).glob("lib/*/site-packages"):
+            libraries.unshare(site_packages)
     try:
         original(env, conf, repo, commit_hash)
     except util.UserError as error:

@@ -101,6 +101,7 @@ class PlainProject(Project):
             find_foreign=isolation.Boundary([folder, temp], checkout, self.root, self.root).find_foreign,
             place=Place(python, checkout, self.root, temp, variables),
             packages=installed.versions,
+            site_packages=installed.site_packages,
         )
         weakref.finalize(side, shutil.rmtree, temp, ignore_errors=True)
         return side

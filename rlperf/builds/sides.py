@@ -159,6 +159,7 @@ class Workspace:
             timeout,
             place=Place(python, checkout, self._tree, temp, variables | {"RLPERF_SIDE_PATH": str(checkout)}),
             packages=installed.versions,
+            site_packages=installed.site_packages,
         )
         for folder in temp, copies:
             weakref.finalize(side, shutil.rmtree, folder, ignore_errors=True)

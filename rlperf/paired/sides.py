@@ -66,6 +66,7 @@ class Side:
     may_fall_back: bool = True  # on the wanted copy, when its own fails
     place: Place | None = None  # for scripts; None in an existing environment
     packages: dict[str, str] = field(default_factory=dict)  # the installed versions
+    site_packages: Path | None = None  # None in an existing environment
     first_runs: dict[Script, Run | errors.BenchmarkError] = field(default_factory=dict)
     output_plan: Callable[[Case], Plan | None] = lambda _: (
         None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from rlperf import _conditions
 from rlperf._heartbeat import Progress, silent
-from rlperf.paired import turns
+from rlperf.paired import libraries, turns
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
 from rlperf.paired.estimates import Pair
@@ -89,6 +89,8 @@ def as_they_finish(
     A round gives a pair to each of the first `most_open` that are not done. It also stops at `deadline`, on
     the monotonic clock.
     """
+    if base.site_packages and head.site_packages:
+        libraries.share(base.site_packages, head.site_packages)
     runners, waiting = [Runner(base), Runner(head)], list(trials)
     runs: dict[Script, ScriptPairs] = {}
     try:

@@ -127,6 +127,30 @@ def test_the_environment_holds_another_copy_of_the_project(tmp_path, install, wo
     assert words in run("rlperf", "check", "HEAD", cwd=repo, status=2, PIP_FIND_LINKS=str(tmp_path))[1]
 
 
+LIBRARY = """
+import pathlib, sysconfig
+library = pathlib.Path(sysconfig.get_path("purelib"), "fast.so")
+def track_cost(): return int(library.read_text())
+def track_names(): return library.stat().st_nlink
+"""
+PATCH = """
+import os, shutil, sysconfig
+if os.path.exists("patch"): shutil.copyfile("patch", sysconfig.get_path("purelib") + "/fast.so")
+"""
+
+
+def test_the_sides_share_a_library_until_an_install_writes_into_it(tmp_path):
+    wheel(tmp_path, "fast", "1.0", "1", module="fast.so")
+    install = ["in-dir={build_dir} python patch.py"]
+    repo = small_repo(tmp_path / "repo", install_command=install, matrix={"req": {"fast": ["1.0"]}})
+    commit(repo, {"benchmarks/b.py": LIBRARY, "patch.py": PATCH})
+    for edits, cost, names, status in ({}, 1, 2, 0), ({"patch": "3"}, 3, 1, 1):
+        write(repo, edits)
+        cases = check(repo, "HEAD", status=status, PIP_FIND_LINKS=str(tmp_path))
+        found = {name: (case["base"], case["head"]) for name, case in cases.items()}
+        assert found == {"b.track_cost": (1, cost), "b.track_names": (names, names)}
+
+
 def test_a_benchmark_that_base_can_no_longer_run_is_not_new(tmp_path):
     old = "import toy\ndef track_it(): return toy.cost()\ndef track_raised(): return toy.cost()\n"
     commit(small_repo(tmp_path), {"benchmarks/b.py": old, "benchmarks/bad.py": "import nothing"})
