@@ -35,6 +35,7 @@ settings.load_profile("seeded")
 # A file runs on one worker, and so do files that build the same environment or compile the same kernels.
 TOGETHER = [
     ("test_check", "test_bisect", "test_accepting"),
+    ("test_sides", "test_building"),
     ("test_asv_run", "test_series", "test_life"),
     ("test_fused", "test_envs", "test_apple_silicon", "test_suite"),
     ("test_ppo", "test_ppo_runs", "test_policy", "test_rollout", "test_gae", "test_own_policies"),

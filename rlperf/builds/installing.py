@@ -21,9 +21,10 @@ def install_project(original: Any, env: Any, conf: Any, repo: Any, commit_hash: 
         pristine.restore(env)
     env._global_env_vars["ASV_RLPERF_PYTHON"] = sys.executable  # asv fills in {rlperf_python} from this
     is_new = env.installed_commit_hash != commit_hash
+    site_packages = list(Path(env._path).glob("lib/*/site-packages"))
     if is_new:
-        for site_packages in Path(env._path).glob("lib/*/site-packages"):
-            libraries.unshare(site_packages)
+        for folder in site_packages:
+            libraries.unshare(folder)
     try:
         original(env, conf, repo, commit_hash)
     except util.UserError as error:
@@ -33,6 +34,6 @@ def install_project(original: Any, env: Any, conf: Any, repo: Any, commit_hash: 
             "the build left several wheels, since it also built the project's dependencies. In the config, "
             'set "build_command": ["python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"]'
         ) from None
-    has_mlx = any(Path(env._path).glob("lib/*/site-packages/mlx-*.dist-info"))
+    has_mlx = any(any(folder.glob("mlx-*.dist-info")) for folder in site_packages)
     if is_new and has_mlx and (backend := missing_backend(environments.installed_in(env).versions)):
         env.run(["-m", "pip", "install", backend])

@@ -9,7 +9,7 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
 
@@ -34,19 +34,31 @@ def _replace(target: Path, source: Path, make: Callable[[Path, Path], object]) -
     draft.replace(target)
 
 
-def share(base: Path, head: Path) -> None:
+def share(base: Path, head: Path) -> dict[Path, os.stat_result]:
     """If the libraries in these two site-packages are all equal, make head's hard links to base's.
 
     It is all or none, since a loader may look for a library's own dependencies beside either of its names.
+    Returns the shared files, for `require_unchanged`.
     """
-    if (names := _libraries(base)) != _libraries(head):
-        return
-    apart = [name for name in names if not (base / name).samefile(head / name)]
-    filecmp.clear_cache()  # it would take a rebuilt file of the same size and date for the old one
-    if all(filecmp.cmp(base / name, head / name, shallow=False) for name in apart):
-        with contextlib.suppress(OSError):  # not every file system has hard links
-            for name in apart:
-                _replace(head / name, base / name, os.link)
+    if (names := _libraries(base)) == _libraries(head):
+        apart = [name for name in names if not (base / name).samefile(head / name)]
+        filecmp.clear_cache()  # it would take a rebuilt file of the same size and date for the old one
+        if all(filecmp.cmp(base / name, head / name, shallow=False) for name in apart):
+            with contextlib.suppress(OSError):  # not every file system has hard links
+                for name in apart:
+                    _replace(head / name, base / name, os.link)
+    return {base / name: found for name in names if (found := (base / name).stat()).st_nlink > 1}
+
+
+def require_unchanged(shared: Mapping[Path, os.stat_result]) -> None:
+    """A write into a shared library changes both sides alike, which would hide the difference."""
+    for path, before in shared.items():
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(now := path.stat(), before) and now.st_mtime_ns != before.st_mtime_ns:
+                raise RuntimeError(
+                    f"{path.name} was written to while it was measured. Both sides load that one file, "
+                    "so they cannot be compared. Change it during the install instead"
+                )
 
 
 def unshare(site_packages: Path) -> None:

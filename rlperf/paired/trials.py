@@ -89,8 +89,9 @@ def as_they_finish(
     A round gives a pair to each of the first `most_open` that are not done. It also stops at `deadline`, on
     the monotonic clock.
     """
+    shared = {}
     if base.site_packages and head.site_packages:
-        libraries.share(base.site_packages, head.site_packages)
+        shared = libraries.share(base.site_packages, head.site_packages)
     runners, waiting = [Runner(base), Runner(head)], list(trials)
     runs: dict[Script, ScriptPairs] = {}
     try:
@@ -110,6 +111,7 @@ def as_they_finish(
                     _add_script_pair(own, trial, start + left)
                 else:
                     _add_pair(runners, trial, start + left)
+                libraries.require_unchanged(shared)
                 trial.note_seeds()
                 trial.state.conditions = _conditions.worst(
                     [trial.state.conditions, before, _conditions.current()]

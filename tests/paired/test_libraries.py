@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from rlperf.paired.libraries import share, unshare
+from rlperf.paired.libraries import require_unchanged, share, unshare
 from tests.support.repos import write
 
 LIBRARIES = {
@@ -70,6 +70,19 @@ def test_a_rebuilt_library_of_the_same_size_and_date_is_told_apart(folders):
         os.utime(rebuilt, (0, 0))
         share(base, head)
         assert rebuilt.read_text() == text
+
+
+def test_only_a_write_that_reaches_both_sides_is_refused(folders):
+    (base, head), (replaced, removed, written) = folders, LIBRARIES
+    os.utime(base / written, (0, 0))
+    linked = share(base, head)
+    for name in replaced, removed:
+        (base / name).unlink()
+    write(base, {replaced: "new", "project/own.so": "new"})
+    require_unchanged(linked)
+    (head / written).write_text("ten")
+    with pytest.raises(RuntimeError, match=r"libc\.so\.5\.0 was written to"):
+        require_unchanged(linked)
 
 
 def test_the_copies_stay_where_there_are_no_hard_links(folders, monkeypatch):
