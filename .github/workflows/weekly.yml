@@ -1,4 +1,4 @@
-# The tests on the lowest versions that pyproject.toml allows, and those that need large libraries.
+# The longest tests, the tests on the lowest versions that pyproject.toml allows, and those that need large libraries.
 name: weekly
 
 on:
@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test-lowest, test-frameworks]
+        target: [test-long, test-lowest, test-frameworks]
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:

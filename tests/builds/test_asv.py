@@ -11,7 +11,7 @@ from rlperf._machine import hardware
 from rlperf.history import results
 from tests.support.repos import commit, copy_project, git, run, write
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.weekly]
 
 # The workload reports its own time, so that no verdict here depends on the machine.
 SUITE = """

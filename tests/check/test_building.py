@@ -11,7 +11,7 @@ from rlperf.builds.environments import LOWEST_PYTHON
 from tests.support.repos import commit, git, run, wheel, write
 from tests.support.toy_projects import check, small_repo, verdicts
 
-pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.usefixtures("toy_cache")]
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.weekly, pytest.mark.usefixtures("toy_cache")]
 
 
 def test_a_cache_that_another_project_filled_and_a_clone_that_is_gone(tmp_path):

@@ -160,6 +160,7 @@ def test_a_locked_version_is_never_changed_for_rlperfs_sake(tmp_path, packages):
 
 @pytest.mark.slow
 @pytest.mark.long
+@pytest.mark.weekly
 def test_from_init_to_a_history_with_a_lock_bump(tmp_path):
     commit(tmp_path, project("toydep"))
     lock(tmp_path, "1.0")
@@ -181,6 +182,7 @@ def test_from_init_to_a_history_with_a_lock_bump(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.long
+@pytest.mark.weekly
 def test_a_config_with_pins_keeps_them_and_says_what_they_hide(tmp_path):
     config = {"version": 1, "project": "toy", "repo": ".", "environment_type": "virtualenv"}
     config |= {

@@ -32,6 +32,7 @@ PACKAGE = {
 
 @pytest.mark.slow
 @pytest.mark.long
+@pytest.mark.weekly
 def test_from_a_wheel_to_a_dashboard(tmp_path):
     # The wheel gets an environment of its own, which borrows only the dependencies of this one.
     run("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path / "wheels", ROOT)
