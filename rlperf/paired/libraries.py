@@ -40,14 +40,17 @@ def share(base: Path, head: Path) -> dict[Path, os.stat_result]:
     It is all or none, since a loader may look for a library's own dependencies beside either of its names.
     Returns the shared files, for `require_unchanged`.
     """
-    if (names := _libraries(base)) == _libraries(head):
+    names, others = _libraries(base), _libraries(head)
+    if names == others:
         apart = [name for name in names if not (base / name).samefile(head / name)]
         filecmp.clear_cache()  # it would take a rebuilt file of the same size and date for the old one
         if all(filecmp.cmp(base / name, head / name, shallow=False) for name in apart):
             with contextlib.suppress(OSError):  # not every file system has hard links
                 for name in apart:
                     _replace(head / name, base / name, os.link)
-    return {base / name: found for name in names if (found := (base / name).stat()).st_nlink > 1}
+    return {
+        base / name: (base / name).stat() for name in names & others if (base / name).samefile(head / name)
+    }
 
 
 def require_unchanged(shared: Mapping[Path, os.stat_result]) -> None:

@@ -85,6 +85,13 @@ def test_only_a_write_that_reaches_both_sides_is_refused(folders):
         require_unchanged(linked)
 
 
+def test_a_link_to_another_place_does_not_count_as_shared(folders, tmp_path):
+    base, head = folders
+    write(head, {"a.libs/libc.so.5.0": "ten"})
+    os.link(base / "a.libs/libc.so.5.0", tmp_path / "an installer's cache")
+    assert not share(base, head)
+
+
 def test_the_copies_stay_where_there_are_no_hard_links(folders, monkeypatch):
     def refuse(*_):
         raise OSError(errno.EXDEV, "cross-device link")
