@@ -15,7 +15,11 @@ jobs:
       fail-fast: false
       matrix:
         target: [test-long, test-lowest, test-frameworks]
-    runs-on: ubuntu-24.04
+        runner: [ubuntu-24.04]
+        include:
+          - target: test-long
+            runner: macos-26
+    runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v7
@@ -25,7 +29,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: sudo apt-get update -qq && sudo apt-get install -y -qq libopenblas0
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq libopenblas0
       - env:
           TARGET: ${{ matrix.target }}
           PIP_NO_CACHE_DIR: "1" # PyTorch takes several gigabytes of the runner's disk
