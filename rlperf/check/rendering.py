@@ -50,6 +50,8 @@ def _note(case: CaseReport, report: Report) -> str:
         notes.append("a value is zero or negative, so the difference stands in place of a ratio")
     if case.accepted:
         notes.append(f"accepted: {case.accepted}")
+    if report.is_alarming(case):
+        notes.append("its estimated loss is more than twice the threshold, which fails the check")
     if case.threshold not in (None, report.threshold):
         notes.append(f"its own threshold is {100 * (case.threshold or 0):g}%")
     if case.first_seed is not None:

@@ -13,6 +13,7 @@ from rlperf.paired.profiles import FunctionTime
 
 VERDICTS = ("failed", "slower", "faster", "new", "removed", "inconclusive", "same", "skipped")  # as listed
 VERSION = 1
+LARGE_LOSS = 2  # in thresholds; an inconclusive case whose estimate is beyond it fails the check
 
 
 @dataclass(frozen=True)
@@ -134,20 +135,22 @@ class Report:
     def _threshold(self, row: CaseReport) -> float:
         return row.threshold or self.threshold
 
+    def is_alarming(self, row: CaseReport) -> bool:
+        """Whether it fails the check without a verdict. Seeds are noisy, so a case over them never does."""
+        is_open = row.verdict == "inconclusive" and not row.accepted and row.first_seed is None
+        return is_open and row.losses[0] > LARGE_LOSS * self._threshold(row)
+
     def _undecided(self, rows: list[CaseReport]) -> Outcome:
-        """Seeds are noisy, so a large estimate over them is no alarm."""
-        plain = [row for row in rows if row.first_seed is None]
-        is_alarming = any(row.losses[0] > 2 * self._threshold(row) for row in plain)
+        subject = "the worst of " * (len(rows) > 1) + _cases(rows)
         bound = bound_text(max(row.losses[1] for row in rows))
         limit = "--budget" if self.met_deadline else "--deadline"
         advice = (
             f"slower; raise {limit}, or use a quieter machine"
-            if plain
+            if any(row.first_seed is None for row in rows)
             else f"worse; raise {limit} for more seeds"
         )
-        return Outcome(
-            2 if self.strict or is_alarming else 0, f"undecided: {_cases(rows)} may be {bound} {advice}"
-        )
+        status = 2 if self.strict or any(map(self.is_alarming, rows)) else 0
+        return Outcome(status, f"undecided: {subject} may be {bound} {advice}")
 
     def _without_regression(self) -> Outcome:
         """What was left without a verdict is said, and fails a strict check."""

@@ -1,5 +1,6 @@
 """A script's part in a check: its cases, and what its first runs show before any is measured."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -101,7 +102,8 @@ def try_first(
             by_script[trial.case.quantity.script].append(trial)
     for script, own in by_script.items():
         if pair := _try(base, head, own, progress):
-            say(_forecast(pair, min(own[0].rule.seconds, budget)))
+            caveat = " A large loss that noise leaves in doubt takes longer." if math.isinf(budget) else ""
+            say(_forecast(pair, min(own[0].rule.seconds, budget)) + caveat)
         warnings += [
             text for side in (base, head) if script in side.first_runs for text in _warnings(side, script)
         ]

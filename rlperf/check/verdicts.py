@@ -3,7 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
-from rlperf.check.report import CaseReport
+from rlperf.check.report import LARGE_LOSS, CaseReport
 from rlperf.history.acceptances import Acceptance
 from rlperf.outputs.verdicts import CLOSE, IDENTICAL, Output
 from rlperf.paired.cases import Case
@@ -29,6 +29,11 @@ class Limits(NamedTuple):
         verdict, (_, least, most) = self.verdict(found), found.times_worse(self.higher_is_better)
         straddles = verdict == "slower" and self.acceptance and least < self.acceptance.size < most
         return verdict != "inconclusive" and not straddles
+
+    def allows_large_loss(self, found: Estimate) -> bool:
+        """Such a case may fail the check without a verdict, so a few noisy pairs must not settle it."""
+        _, _, most = found.losses(self.higher_is_better)
+        return most > LARGE_LOSS * self.threshold
 
     def accepts(self, found: Estimate) -> bool:
         verdict, (loss, _, most) = self.verdict(found), found.times_worse(self.higher_is_better)

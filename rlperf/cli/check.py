@@ -58,7 +58,8 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
     add(
         "--budget",
         type=options.seconds,
-        help="time for measuring (default: 30 s for each case that needs it, or 50 s for a script)",
+        help="time for measuring (default: 30 s for each case that needs it, or 50 s for a script; "
+        "up to ten times that while a large loss is likely)",
     )
     add(
         "--timeout",

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from rlperf.paired.estimates import MIN_PAIRS, TRIM, Estimate, Pair, estimate
 
 LOOKS = (MIN_PAIRS, 8, 12, 18, 27, 40, 60)  # the numbers of pairs at which the interval is looked at
+_MOST_TIME = 10  # as a multiple of a case's seconds, for a case that needs longer
+_UNLIKELY = 0.2  # the error rate of the interval that shows whether it does
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class StoppingRule:
     seconds: float  # for one case
     # Whether an estimate that is no answer will do, after so many seconds. It is asked after each pair.
     is_enough: Callable[[Estimate, float], bool] = lambda *_: False
+    # Whether a case whose time is up goes on. It is given a narrow interval, of the values that are likely.
+    needs_longer: Callable[[Estimate], bool] | None = None
     trim: float = TRIM
 
     def _estimate(self, pairs: Sequence[Pair], shares: float) -> Estimate:
@@ -34,14 +38,19 @@ class StoppingRule:
     def estimate(self, pairs: Sequence[Pair]) -> Estimate:
         """A case that ends without an answer takes half of the unused looks' shares of the error rate.
 
-        The other half pays for asking `is_enough`.
+        The other half pays for asking `is_enough` and `needs_longer`.
         """
         shares = max(sum(look > len(pairs) for look in LOOKS) / 2, 1)
         return self._answer(pairs) or self._estimate(pairs, shares)
 
+    def _is_out_of_time(self, pairs: Sequence[Pair], seconds: float) -> bool:
+        if self.needs_longer and self.seconds < seconds <= _MOST_TIME * self.seconds:
+            return not self.needs_longer(estimate(pairs, _UNLIKELY, self.trim))
+        return seconds > self.seconds
+
     def is_done(self, pairs: Sequence[Pair], seconds: float = 0) -> bool:
         if len(pairs) < LOOKS[0]:
             return False
-        if len(pairs) >= LOOKS[-1] or seconds > self.seconds or self._answer(pairs):
+        if len(pairs) >= LOOKS[-1] or self._is_out_of_time(pairs, seconds) or self._answer(pairs):
             return True
         return self.is_enough(self.estimate(pairs), seconds)

@@ -12,7 +12,7 @@ from rlperf._heartbeat import Progress, silent
 from rlperf.paired import libraries, turns
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, BenchmarkFailed, Unpairable
-from rlperf.paired.estimates import Pair
+from rlperf.paired.estimates import TRIM, Pair
 from rlperf.paired.runner import CaseState, Runner, Sample, close, visit
 from rlperf.paired.scripts import ScriptPairs, first_error, takes_seed
 from rlperf.paired.sides import Side
@@ -59,9 +59,10 @@ class Trial:
         return self.has_failed or self.rule.is_done(self.pairs, sum(self.measuring[1:]))
 
     def note_seeds(self) -> None:
-        """Where a result depends on the seed, a far value is a seed that went badly, and must count."""
-        if self.state.takes_seed and (self.case.is_printed or not self.case.timed):
-            self.rule = dataclasses.replace(self.rule, trim=0)
+        """Seeds are noisy, so a wide interval earns no more time. A far result is a bad seed, and counts."""
+        if self.state.takes_seed:
+            is_result = self.case.is_printed or not self.case.timed
+            self.rule = dataclasses.replace(self.rule, needs_longer=None, trim=0 if is_result else TRIM)
 
     @property
     def next_pair_seconds(self) -> float:

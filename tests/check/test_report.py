@@ -66,6 +66,13 @@ def test_the_exit_status_and_the_last_line(rows, status, strict_status, words):
     assert words in rendering.as_text(sample(cases=rows)).splitlines()[-1]
 
 
+def test_the_inconclusive_case_that_fails_the_check_is_named():
+    large = dataclasses.replace(row("inconclusive", 1.11, (1, 1.2)), name="large")
+    lines = rendering.as_text(sample(cases=[row("inconclusive", 1, (0.5, 2)), large])).splitlines()
+    assert [line.partition(":")[0] for line in lines if "fails the check" in line] == ["large"]
+    assert "the worst of 2 cases may be up to 100% slower" in lines[-1]
+
+
 def test_text_stays_text():
     name = "b('a\nb | <script>alert(1)</script> `x` @someone \\| [l](u) \x1b[31m')"
     row = dataclasses.replace(sample().cases[0], name=name, note=name, unit="<img>")

@@ -1,5 +1,7 @@
 """The estimator against SciPy, and the stopping rule on simulated noise."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from asv.commands.compare import _is_result_better
@@ -121,6 +123,31 @@ def test_only_the_measuring_after_the_first_pair_uses_up_a_cases_time():
     assert not trial.is_done
     trial.measuring[-1] = 5
     assert trial.is_done
+
+
+@pytest.mark.parametrize(("spread", "pair_seconds"), [(0.22, 3), (0.12, 18)])
+def test_the_noise_of_a_few_slow_pairs_neither_fails_the_check_nor_hides_a_large_loss(spread, pair_seconds):
+    rng, rule = np.random.default_rng(0), stopping_rule(Limits(0.05), 800)
+
+    def alarms(slowdown):
+        return sum(settle(rng, rule, slowdown, spread, pair_seconds)[0].ratio > 1.1 for _ in range(200))
+
+    assert alarms(0) <= 3 and alarms(0.2) >= 190
+
+
+def test_only_a_likely_large_loss_that_takes_no_seed_earns_more_time():
+    def is_done(ratios, seconds, higher_is_better=False, takes_seed=False):
+        rule = stopping_rule(Limits(0.05, None, higher_is_better), 800)
+        case = SimpleNamespace(is_printed=False, timed=True)
+        trial = Trial(case, rule, pairs=[(1, ratio) for ratio in ratios], measuring=[0, seconds])
+        trial.state.takes_seed = takes_seed
+        trial.note_seeds()
+        return trial.is_done
+
+    close_call, large = [1.02, 1.04, 1.05, 1.06, 1.08], [1, 1.1, 1.2, 1.3, 1.4]
+    assert not is_done(close_call, 29) and is_done(close_call, 31)
+    assert not is_done(large, 299) and is_done(large, 301)
+    assert is_done(large, 31, higher_is_better=True) and is_done(large, 31, takes_seed=True)
 
 
 def test_pairs_grow_where_starting_them_costs_much_and_they_disagree():
