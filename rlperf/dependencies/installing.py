@@ -31,7 +31,8 @@ def uv(*arguments: str | Path, folder: Path, given: str = "", **variables: str) 
     from uv import find_uv_bin
 
     command = [find_uv_bin(), "--quiet", "--color=never", *map(str, arguments)]
-    variables = index.uv_variables() | variables
+    # With links to uv's cache, a write into one side's package would reach the other side's, and the user's.
+    variables = {"UV_LINK_MODE": "copy"} | index.uv_variables() | variables
     variables.pop("VIRTUAL_ENV", None)
     done = subprocess.run(command, cwd=folder, env=variables, input=given, capture_output=True, text=True)
     if done.returncode:
