@@ -54,7 +54,7 @@ class Options:
 
 
 def stopping_rule(limits: Limits, cases: int, seconds: float = _SECONDS_PER_CASE) -> StoppingRule:
-    return StoppingRule(ERROR_RATE / cases, limits.is_answer, seconds, needs_longer=limits.allows_large_loss)
+    return StoppingRule(ERROR_RATE / cases, limits.is_answer, seconds, needs_longer=limits.may_be_large_loss)
 
 
 def _limits(case: Case, options: Options, warnings: list[str]) -> Limits:

@@ -30,10 +30,10 @@ class Limits(NamedTuple):
         straddles = verdict == "slower" and self.acceptance and least < self.acceptance.size < most
         return verdict != "inconclusive" and not straddles
 
-    def allows_large_loss(self, found: Estimate) -> bool:
+    def may_be_large_loss(self, found: Estimate, narrow: Estimate) -> bool:
         """Such a case may fail the check without a verdict, so a few noisy pairs must not settle it."""
-        _, _, most = found.losses(self.higher_is_better)
-        return most > LARGE_LOSS * self.threshold
+        _, _, most = narrow.losses(self.higher_is_better)
+        return most > LARGE_LOSS * self.threshold and not self.accepts(found)
 
     def accepts(self, found: Estimate) -> bool:
         verdict, (loss, _, most) = self.verdict(found), found.times_worse(self.higher_is_better)

@@ -12,6 +12,7 @@ from scipy import stats
 from rlperf.builds import comparing
 from rlperf.check.gate import stopping_rule
 from rlperf.check.verdicts import Limits
+from rlperf.history.acceptances import Acceptance
 from rlperf.history.precision import Settings
 from rlperf.history.records import Paired, Statistics
 from rlperf.paired.estimates import TRIM, estimate, trimmed_mean
@@ -135,9 +136,9 @@ def test_the_noise_of_a_few_slow_pairs_neither_fails_the_check_nor_hides_a_large
     assert alarms(0) <= 3 and alarms(0.2) >= 190
 
 
-def test_only_a_likely_large_loss_that_takes_no_seed_earns_more_time():
-    def is_done(ratios, seconds, higher_is_better=False, takes_seed=False):
-        rule = stopping_rule(Limits(0.05, None, higher_is_better), 800)
+def test_only_a_case_that_could_fail_the_check_earns_more_time():
+    def is_done(ratios, seconds, takes_seed=False, **limits):
+        rule = stopping_rule(Limits(0.05, **limits), 1)
         case = SimpleNamespace(is_printed=False, timed=True)
         trial = Trial(case, rule, pairs=[(1, ratio) for ratio in ratios], measuring=[0, seconds])
         trial.state.takes_seed = takes_seed
@@ -148,6 +149,8 @@ def test_only_a_likely_large_loss_that_takes_no_seed_earns_more_time():
     assert not is_done(close_call, 29) and is_done(close_call, 31)
     assert not is_done(large, 299) and is_done(large, 301)
     assert is_done(large, 31, higher_is_better=True) and is_done(large, 31, takes_seed=True)
+    for size, is_within in (1.3, False), (10, True):
+        assert is_done(large, 31, acceptance=Acceptance("b", size, "why", "c")) == is_within
 
 
 def test_pairs_grow_where_starting_them_costs_much_and_they_disagree():
