@@ -29,8 +29,13 @@ def packages(tmp_path_factory, toy_cache):
         wheel(folder, "mlx_cpu", version, f"RATE = {version[2:4]}00")
     toy_cache.setenv("PIP_FIND_LINKS", str(folder))
     toy_cache.setenv("UV_CACHE_DIR", str(tmp_path_factory.mktemp("uv")))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def fresh_pip_settings():
     index._pip_settings.cache_clear()
-    yield folder
+    yield
     index._pip_settings.cache_clear()
 
 
