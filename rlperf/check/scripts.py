@@ -102,7 +102,9 @@ def try_first(
             by_script[trial.case.quantity.script].append(trial)
     for script, own in by_script.items():
         if pair := _try(base, head, own, progress):
-            caveat = " It takes longer if noise leaves a large loss in doubt." if math.isinf(budget) else ""
+            caveat = (
+                " It may take longer if noise leaves a large loss in doubt." if math.isinf(budget) else ""
+            )
             say(_forecast(pair, min(own[0].rule.seconds, budget)) + caveat)
         warnings += [
             text for side in (base, head) if script in side.first_runs for text in _warnings(side, script)

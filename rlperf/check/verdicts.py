@@ -30,9 +30,9 @@ class Limits(NamedTuple):
         straddles = verdict == "slower" and self.acceptance and least < self.acceptance.size < most
         return verdict != "inconclusive" and not straddles
 
-    def may_be_large_loss(self, found: Estimate, narrow: Estimate) -> bool:
+    def may_be_large_loss(self, found: Estimate, at_80_percent: Estimate) -> bool:
         """Such a case may fail the check without a verdict, so a few noisy pairs must not settle it."""
-        _, _, most = narrow.losses(self.higher_is_better)
+        _, _, most = at_80_percent.losses(self.higher_is_better)
         return most > LARGE_LOSS * self.threshold and not self.accepts(found)
 
     def accepts(self, found: Estimate) -> bool:

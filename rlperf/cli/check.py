@@ -59,7 +59,7 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
         "--budget",
         type=options.seconds,
         help="time for measuring (default: 30 s for each case that needs it, or 50 s for a script; "
-        "more if noise leaves a large loss in doubt)",
+        "a case without seeds gets more if noise leaves a large loss in doubt)",
     )
     add(
         "--timeout",

@@ -7,7 +7,7 @@ from rlperf.paired.estimates import MIN_PAIRS, TRIM, Estimate, Pair, estimate
 
 LOOKS = (MIN_PAIRS, 8, 12, 18, 27, 40, 60)  # the numbers of pairs at which the interval is looked at
 _MOST_TIME = 10  # as a multiple of a case's seconds, for a case that needs longer
-_NARROW = 0.2  # the error rate of the narrow interval that shows whether it does
+_DOUBT_ERROR_RATE = 0.2  # whether a case needs longer is judged by its 80% interval
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class StoppingRule:
     seconds: float  # for one case
     # Whether an estimate that is no answer will do, after so many seconds. It is asked after each pair.
     is_enough: Callable[[Estimate, float], bool] = lambda *_: False
-    # Whether a case whose time is up goes on. It is given the estimate, and the same with a narrow interval.
+    # Whether a case whose time is up goes on. It gets the usual estimate, and one with an 80% interval.
     needs_longer: Callable[[Estimate, Estimate], bool] | None = None
     trim: float = TRIM
 
@@ -45,7 +45,7 @@ class StoppingRule:
 
     def _is_out_of_time(self, pairs: Sequence[Pair], seconds: float) -> bool:
         if self.needs_longer and self.seconds < seconds <= _MOST_TIME * self.seconds:
-            return not self.needs_longer(self.estimate(pairs), estimate(pairs, _NARROW, self.trim))
+            return not self.needs_longer(self.estimate(pairs), estimate(pairs, _DOUBT_ERROR_RATE, self.trim))
         return seconds > self.seconds
 
     def is_done(self, pairs: Sequence[Pair], seconds: float = 0) -> bool:

@@ -59,7 +59,11 @@ class Trial:
         return self.has_failed or self.rule.is_done(self.pairs, sum(self.measuring[1:]))
 
     def note_seeds(self) -> None:
-        """Seeds are noisy, so a wide interval earns no more time. A far result is a bad seed, and counts."""
+        """Adapt the rule to a case that takes a seed.
+
+        Its interval is wide by nature, so it gets no extra time. Its results are not trimmed, since a very
+        bad one shows a seed that failed, and not a disturbed machine.
+        """
         if self.state.takes_seed:
             is_result = self.case.is_printed or not self.case.timed
             self.rule = dataclasses.replace(self.rule, needs_longer=None, trim=0 if is_result else TRIM)
