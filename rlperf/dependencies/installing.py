@@ -32,7 +32,7 @@ def uv(*arguments: str | Path, folder: Path, given: str = "", **variables: str) 
 
     command = [find_uv_bin(), "--quiet", "--color=never", *map(str, arguments)]
     # With links to uv's cache, a write into one side's package would reach the other side's, and the user's.
-    variables = {"UV_LINK_MODE": "copy"} | index.uv_variables() | variables
+    variables = index.uv_variables() | variables | {"UV_LINK_MODE": "copy"}
     variables.pop("VIRTUAL_ENV", None)
     done = subprocess.run(command, cwd=folder, env=variables, input=given, capture_output=True, text=True)
     if done.returncode:

@@ -91,7 +91,8 @@ def test_without_a_lock(tmp_path, offline, files):
     assert "toydep 1.2 to 1.4" in run("rlperf", "check", "HEAD", *RATE, cwd=tmp_path, status=1)[0]
 
 
-def test_a_write_into_a_dependency_stays_on_its_side(tmp_path, offline):
+def test_a_write_into_a_dependency_stays_on_its_side(tmp_path, offline, monkeypatch):
+    monkeypatch.setenv("UV_LINK_MODE", "hardlink")
     commit(tmp_path, {"train.py": TRAIN, "requirements.txt": "toydep==1.2"})
     write(tmp_path, {"train.py": TRAIN + "\nopen(toydep.__file__, 'w').write('RATE = 10')"})
     (case,) = check(tmp_path, "HEAD", after=RATE, status=1).values()
