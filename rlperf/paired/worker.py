@@ -17,6 +17,7 @@ import json
 import math
 import os
 import pkgutil
+import random
 import re
 import runpy
 import statistics
@@ -49,6 +50,7 @@ class _State:
         self.workload: Any = None  # if it is one of rlperf's classes
         self.episode_limit: int | None = None
         self.sampler: Any = None
+        self.padding: list[bytes] = []
 
 
 class _Listed(str):
@@ -202,6 +204,17 @@ def _benchmark(name: str, attributes: dict[str, Any], seed: int) -> Any:
     return case
 
 
+def _heap_padding(seed: int) -> list[bytes]:
+    """Blocks to keep while a case is open, so that its arrays lie at other offsets in each pair.
+
+    Otherwise all of a side's processes would have the same offsets, and those affect the speed of a copy.
+    """
+    sizes = random.Random(seed)
+    # From the smallest size that Python leaves to `malloc`, to the largest that glibc takes from its heap.
+    blocks = [bytes(int(2 ** sizes.uniform(9, 17))) for _ in range(64)]
+    return blocks[::2]  # the others leave gaps
+
+
 @_naming_the_seed
 def open_case(
     name: str, params: list[str], timed: bool, cache: str | None, attributes: dict[str, Any], seed: int
@@ -209,6 +222,7 @@ def open_case(
     global _state
     os.chdir(cache or _HOME)
     set_cpu_affinity_from_params(attributes)
+    padding = _heap_padding(seed) if timed else []  # for the arrays that its module makes
     case = _benchmark(name, attributes, seed)
     grid = list(itertools.product(*case.params))
     if tuple(params) not in grid:
@@ -218,9 +232,11 @@ def open_case(
     case.set_param_idx(grid.index(tuple(params)))
     if cache:
         _load_cache(case)
+    padding += _heap_padding(seed) if timed else []
     with contextlib.redirect_stdout(io.StringIO()) as said:
         skipped = case.do_setup()
     _state = _State(case)
+    _state.padding = padding
     if skipped:
         reason = re.search(r"""asv: skipped: \w+\((["'])(.*)\1\)""", said.getvalue())
         return {"skipped": reason[2] if reason else "skipped by its set-up"}

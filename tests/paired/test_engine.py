@@ -77,6 +77,27 @@ def time_it():
     assert check(sides(tmp_path, suite), "")[1]["b.time_it"].verdict == "same"
 
 
+def test_buffers_lie_at_other_offsets_in_each_pair(tmp_path):
+    suite = """
+import os
+now = [0.0]
+timer = lambda: now[0]
+made = [bytes(3000)]
+def setup():
+    if len(made) == 1:
+        made.append(bytes(3000))
+        with open(os.environ["LOG"], "a") as log:
+            print(os.environ["SIDE"], *(id(one) % os.sysconf("SC_PAGESIZE") for one in made), file=log)
+def time_it():
+    now[0] += 1
+"""
+    check(sides(tmp_path, suite), "")
+    lines = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
+    for side in "base", "head":
+        at_import, at_set_up = zip(*(offsets for name, *offsets in lines if name == side), strict=True)
+        assert len(set(at_import)) > 2 and len(set(at_set_up)) > 2
+
+
 def test_a_cases_visits_are_spread_over_the_run(tmp_path):
     suite = """
 import os
