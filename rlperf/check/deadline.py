@@ -27,7 +27,10 @@ def ending_after(seconds: float | None) -> Iterator[float]:
     try:
         signal.setitimer(signal.ITIMER_REAL, seconds)
         yield time.monotonic() + seconds
-    except DeadlinePassed:
+    except BaseException as error:
+        # During an import, Python may wrap it in another error.
+        if not isinstance(error.__cause__ or error, DeadlinePassed):
+            raise
         raise ValueError("--deadline passed before anything was measured; raise it") from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
