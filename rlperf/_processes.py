@@ -157,7 +157,7 @@ def _serve(module_name: str, descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     if module_name.endswith(".py"):
         spec: Any = importlib.util.spec_from_file_location("rlperf_worker", module_name)
-        module = importlib.util.module_from_spec(spec)
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
     else:
         module = importlib.import_module(module_name)

@@ -19,7 +19,7 @@ from rlperf.paired.suite_files import SuiteFiles
 from rlperf.scripts.sandbox import Place, Sandbox
 from rlperf.scripts.script import SEED_VARIABLE, Run, Script
 
-_WORKER = str(Path(__file__).with_name("worker.py"))
+_WORKER = Path(__file__).with_name("worker")
 SAMPLER = str(Path(__file__).parents[1] / "profiling" / "sampler.py")
 _REFERENCE = str(Path(__file__).parents[1] / "tracking" / "reference.py")
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")  # reading it counts as reading its source
@@ -90,7 +90,7 @@ class Side:
     def check_isolation(self, paths: Iterable[str]) -> None:
         """`paths` are the files that one of its processes has read."""
         read = {_BYTECODE.sub(r"/\1.py", path) for path in paths}
-        own = {"", _WORKER, SAMPLER, _REFERENCE, _processes.__file__}
+        own = {"", *map(str, _WORKER.glob("*.py")), SAMPLER, _REFERENCE, _processes.__file__}
         if cause := self.find_foreign(sorted(read - own)):
             raise errors.NotIsolated(self, f"{self.label} {cause}")
 
@@ -183,7 +183,9 @@ class SideProcess(Worker):
             "RLPERF_SIDE_SUITE": json.dumps([str(location.folder), location.aliases]),
         }
         folder = tempfile.mkdtemp(dir=side.temp)
-        super().__init__(_WORKER, side.python, env=location.variables | variables, cwd=folder)
+        super().__init__(
+            str(_WORKER / "__init__.py"), side.python, env=location.variables | variables, cwd=folder
+        )
 
     def __enter__(self) -> "SideProcess":
         return self

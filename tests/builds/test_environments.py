@@ -64,7 +64,7 @@ def test_an_environment_that_rlperf_cannot_measure_in(environment, tmp_path, pyt
     "name",
     [
         "_processes.py",
-        "paired/worker.py",
+        *(f"paired/worker/{path.name}" for path in sorted((ROOT / "rlperf/paired/worker").glob("*.py"))),
         "paired/startup.py",
         "profiling/sampler.py",
         "scripts/inside.py",
