@@ -6,6 +6,8 @@ import signal
 import time
 from collections.abc import Iterator
 
+from rlperf._processes import unwrapped_interrupts
+
 _MEASURING_SHARE = 0.9  # of the time that is left; the rest is for comparing outputs and for profiles
 
 
@@ -26,11 +28,9 @@ def ending_after(seconds: float | None) -> Iterator[float]:
     handler = signal.signal(signal.SIGALRM, end)
     try:
         signal.setitimer(signal.ITIMER_REAL, seconds)
-        yield time.monotonic() + seconds
-    except BaseException as error:
-        # During an import, Python may wrap it in another error.
-        if not isinstance(error.__cause__ or error, DeadlinePassed):
-            raise
+        with unwrapped_interrupts():
+            yield time.monotonic() + seconds
+    except DeadlinePassed:
         raise ValueError("--deadline passed before anything was measured; raise it") from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

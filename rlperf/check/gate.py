@@ -12,6 +12,7 @@ from rlperf import _quantities
 from rlperf._conditions import worst
 from rlperf._git import is_shallow
 from rlperf._heartbeat import Progress, silent
+from rlperf._processes import unwrapped_interrupts
 from rlperf.builds.project import Pin, Project
 from rlperf.check import scripts
 from rlperf.check.deadline import DeadlinePassed, end_of_measuring
@@ -80,12 +81,13 @@ def _add_profiles(
     """For the rows that changed. The deadline alters no verdict here, so it only gives a warning."""
     profiled: set[Case | Quantity] = set()
     try:
-        for name, trial in trials.items():
-            if rows[name].verdict in ("slower", "faster") and subject(trial.case) not in profiled:
-                profiled.add(subject(trial.case))
-                progress(f"profiling {name}")
-                profile = largest_changes(base, head, trial.case, trial.rule.estimate(trial.pairs))
-                rows[name] = dataclasses.replace(rows[name], profile=profile)
+        with unwrapped_interrupts():
+            for name, trial in trials.items():
+                if rows[name].verdict in ("slower", "faster") and subject(trial.case) not in profiled:
+                    profiled.add(subject(trial.case))
+                    progress(f"profiling {name}")
+                    profile = largest_changes(base, head, trial.case, trial.rule.estimate(trial.pairs))
+                    rows[name] = dataclasses.replace(rows[name], profile=profile)
     except DeadlinePassed:
         return ["the deadline passed before every changed case was profiled"]
     return []
@@ -118,23 +120,24 @@ def run(
     base.output_plan = head.output_plan = lambda _: Plan.among(len(trials))
     rows = {row.name: row for row in shard if isinstance(row, CaseReport)}
     try:
-        budget = options.budget or math.inf
-        warnings += scripts.try_first(base, head, list(trials.values()), budget, say, progress)
-        usable = [trial for trial in trials.values() if not trial.has_failed]
-        end = end_of_measuring(options.deadline)
-        gather(base, head, usable, progress, budget, end)
-        if not all(trial.is_done for trial in trials.values()):
-            met_deadline = time.monotonic() < end
-            advice = "raise --budget" if met_deadline else _LATE_ADVICE
-            warnings.append(f"the time ran out before every case was decided; {advice}")
-        for name, trial in trials.items():
-            case = trial.case
-            row = rows[name] = case_report(trial, limits[case], base)
-            if trial.pairs and not trial.has_failed and row.verdict != "new":
-                progress(f"comparing the output of {name}")
-                rows[name] = with_output(row, outputs.compare(base, head, case), case, base)
-        if options.profile:
-            warnings += _add_profiles(base, head, trials, rows, progress)
+        with unwrapped_interrupts():
+            budget = options.budget or math.inf
+            warnings += scripts.try_first(base, head, list(trials.values()), budget, say, progress)
+            usable = [trial for trial in trials.values() if not trial.has_failed]
+            end = end_of_measuring(options.deadline)
+            gather(base, head, usable, progress, budget, end)
+            if not all(trial.is_done for trial in trials.values()):
+                met_deadline = time.monotonic() < end
+                advice = "raise --budget" if met_deadline else _LATE_ADVICE
+                warnings.append(f"the time ran out before every case was decided; {advice}")
+            for name, trial in trials.items():
+                case = trial.case
+                row = rows[name] = case_report(trial, limits[case], base)
+                if trial.pairs and not trial.has_failed and row.verdict != "new":
+                    progress(f"comparing the output of {name}")
+                    rows[name] = with_output(row, outputs.compare(base, head, case), case, base)
+            if options.profile:
+                warnings += _add_profiles(base, head, trials, rows, progress)
     except KeyboardInterrupt as cause:
         if isinstance(cause, DeadlinePassed):
             met_deadline = False

@@ -9,7 +9,7 @@ import sys
 from rlperf import _version
 from rlperf._blas import use_openblas
 from rlperf._git import leave_hook
-from rlperf._processes import interrupt_on_termination
+from rlperf._processes import interrupt_on_termination, unwrapped_interrupts
 from rlperf._text import error_text, indented, one_line
 from rlperf.cli import bisect, check, doctor, env, init, profile, results, scale, train
 from rlperf.scripts.script import ScriptError
@@ -62,7 +62,8 @@ def main(argv: list[str] | None = None) -> int:
     try:
         leave_hook()
         use_openblas()
-        status = args.run(args)
+        with unwrapped_interrupts():
+            status = args.run(args)
         print(end="", flush=True)
         return status
     except KeyboardInterrupt:

@@ -1,10 +1,14 @@
-"""The deadline ends a check with its own message, whatever it interrupts."""
+"""The deadline and Ctrl-C end a command with their own messages, whatever they interrupt."""
 
+import signal
 import time
 
 import pytest
 
-from rlperf.check.deadline import ending_after
+from rlperf import cli
+from rlperf.check import gate
+from rlperf.check.deadline import DeadlinePassed, ending_after
+from tests.support.sides import check, sides
 
 
 class Hangs:
@@ -12,9 +16,41 @@ class Hangs:
         time.sleep(600)
 
 
+def wrapped(interrupt):
+    """As a compiled module reports an interrupt during its import."""
+
+    def fail(*_):
+        raise ImportError("initialization failed") from interrupt
+
+    return fail
+
+
 def test_a_deadline_that_passes_while_a_class_is_made_is_named():
     with pytest.raises(ValueError, match="--deadline passed"), ending_after(0.2):
         type("Imported", (), {"field": Hangs()})
+
+
+@pytest.mark.parametrize(
+    ("step", "warning"),
+    [("gather", "the deadline passed; raise"), ("largest_changes", "the deadline passed before every")],
+)
+def test_a_wrapped_deadline_still_gives_a_report(tmp_path, monkeypatch, step, warning):
+    suite = """
+import os
+def track_it():
+    return 1 + (os.environ["SIDE"] == "head")
+"""
+    monkeypatch.setattr(gate, step, wrapped(DeadlinePassed()))
+    report, rows = check(sides(tmp_path, suite), "", profile=True)
+    assert [text[: len(warning)] for text in report.warnings] == [warning]
+    assert rows["b.track_it"].verdict == ("inconclusive" if step == "gather" else "slower")
+
+
+def test_a_wrapped_ctrl_c_is_called_an_interruption(monkeypatch, capsys):
+    monkeypatch.setattr(cli.doctor, "run", wrapped(KeyboardInterrupt()))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    assert cli.main(["doctor"]) == 2
+    assert capsys.readouterr().err == "rlperf: interrupted\n"
 
 
 @pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
