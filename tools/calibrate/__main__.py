@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from rlperf._machine import hardware
-from tools.calibrate import history, learning, levels, outputs, savings, scripts, verdicts
+from tools.calibrate import heap, history, learning, levels, outputs, savings, scripts, verdicts
 from tools.calibrate.project import Repository
 
 PARTS = {
@@ -22,7 +22,7 @@ PARTS = {
         ),
         *(levels.known_ratios, levels.two_first_runs, levels.level_methods, savings.time_savers),
         *(scripts.identical_script, scripts.slower_script, scripts.script_bisections),
-        *(learning.fewer_epochs, learning.other_random_numbers, outputs.output_cost),
+        *(learning.fewer_epochs, learning.other_random_numbers, outputs.output_cost, heap.heap_layouts),
     )
 }
 

@@ -97,11 +97,14 @@ class Repository:
         return commit_all(self.folder, subject)
 
     @contextlib.contextmanager
-    def built(self, patterns: Sequence[str], *commits: str) -> Iterator[tuple[list[Side], list[Case]]]:
+    def built(
+        self, patterns: Sequence[str], *commits: str, places: Sequence[str] = ("base", "head")
+    ) -> Iterator[tuple[list[Side], list[Case]]]:
         """A side for each of one or two commits, and the cases that match."""
         with open_project(str(self.folder / "asv.conf.json")) as project:
-            places = zip(("base", "head"), commits, strict=False)
-            sides = [project.build(place, commit, place) for place, commit in places]
+            sides = [
+                project.build(place, commit, place) for place, commit in zip(places, commits, strict=False)
+            ]
             found = find_cases(sides[0], sides[-1], project.todays_files, Filter(tuple(patterns)), [])
             yield sides, [case for case in found if isinstance(case, Case)]
 
