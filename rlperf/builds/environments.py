@@ -28,8 +28,8 @@ _MOST_NAMED = 8
 _DESCRIBE = """
 import importlib.metadata as m, json, platform, sysconfig
 files = "direct_url.json", "INSTALLER", "REQUESTED"
-about = lambda d: [d.metadata["Name"], d.version, *map(d.read_text, files)]
-packages = list(map(about, m.distributions()))
+about = lambda d, fields: [fields["Name"], fields["Version"], *map(d.read_text, files)]
+packages = [about(d, d.metadata) for d in m.distributions()]
 print(json.dumps([platform.python_version(), sysconfig.get_path("purelib"), packages]))
 """
 
