@@ -44,6 +44,7 @@ def test_a_broken_env_among_the_benchmarks_is_not_blamed(tmp_path):
     assert bisect(tmp_path, first, "-b", "cost", status=1)["commit"] == hashes[2]
 
 
+@pytest.mark.weekly
 def test_a_gain_inside_a_merged_branch(tmp_path):
     (first,) = history(tmp_path, [])
     git(tmp_path, "checkout", "-b", "topic")
@@ -63,6 +64,7 @@ def test_a_gain_inside_a_merged_branch(tmp_path):
         ([2, 1], "unchanged", 0, (0, 2)),
     ],
 )
+@pytest.mark.weekly
 def test_no_single_commit(tmp_path, costs, answer, status, span):
     hashes = history(tmp_path, costs)
     found = bisect(tmp_path, hashes[0], "-b", "cost", status=status)
@@ -76,6 +78,7 @@ def test_the_largest_of_several_steps_is_named_and_other_losses_are_told(tmp_pat
     assert found["commit"] == hashes[-1] and "b.track_other is failed: KeyError" in found["notes"]
 
 
+@pytest.mark.weekly
 def test_a_merge_that_made_the_change_itself(tmp_path):
     (first,) = history(tmp_path, [])
     git(tmp_path, "checkout", "-b", "topic")
@@ -104,6 +107,7 @@ def test_ctrl_c_prints_the_range_so_far(tmp_path):
     assert process.returncode == 2
 
 
+@pytest.mark.weekly
 def test_a_merge_whose_fork_point_does_not_run(tmp_path):
     first, _ = history(tmp_path, [None])
     git(tmp_path, "checkout", "-b", "topic")

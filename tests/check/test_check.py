@@ -103,6 +103,7 @@ def test_every_verdict_and_an_untouched_checkout(repo):
 
 
 @pytest.mark.parametrize(("pattern", "status"), [("steady|fresh", 0), ("slowed", 1), ("steady|crash", 2)])
+@pytest.mark.long
 def test_exit_status(repo, pattern, status):
     assert (
         pattern.rpartition("|")[2]
@@ -126,6 +127,7 @@ def test_cannot_do_the_job(repo, arguments, message):
     assert message in errors and "Traceback" not in errors and not output
 
 
+@pytest.mark.long
 def test_uncommitted_edits(repo):
     assert verdicts(check(repo, "HEAD", "-b", "steady", status=0)) == {"steady": "same"}
     write(
@@ -142,6 +144,7 @@ def test_uncommitted_edits(repo):
         git(repo, "stash", "--include-untracked")
 
 
+@pytest.mark.long
 def test_shards_merge_into_one_verdict(repo, tmp_path):
     for shard, status in (1, 1), (2, 0), (3, 0):
         arguments = ["HEAD~1", "HEAD", "-b", "steady|slowed", "--shard", f"{shard}/3", "--json"]
@@ -171,11 +174,13 @@ def test_no_worker_outlives_the_check(repo, tmp_path, stop):
     assert stop == signal.SIGKILL or (process.returncode == 2 and "1 inconclusive" in output)
 
 
+@pytest.mark.long
 def test_two_versions_of_a_dependency(repo):
     (case,) = check(repo, "--dependency", "six", "1.15.0", "1.17.0", "-b", "six", status=1).values()
     assert (case["base"], case["head"]) == (15, 17)
 
 
+@pytest.mark.long
 def test_a_range_with_three_dots_and_a_hint_without(tmp_path, toy_cache):
     git(small_repo(tmp_path), "branch", "topic")
     commit(tmp_path, {"toy.py": "cost = lambda: 0.5"})
@@ -186,6 +191,7 @@ def test_a_range_with_three_dots_and_a_hint_without(tmp_path, toy_cache):
     assert "1 same" in output and "warning" not in output
 
 
+@pytest.mark.long
 def test_direction_and_values_that_are_no_numbers(tmp_path, toy_cache):
     commit(small_repo(tmp_path), {"benchmarks/b.py": DIRECTED_SUITE, "toy.py": "cost = 1"})
     write(tmp_path, {"toy.py": "cost = 2"})
@@ -210,6 +216,7 @@ def test_direction_and_values_that_are_no_numbers(tmp_path, toy_cache):
     assert "is skipped at head: not any more" in output and "skipped at head" in output.splitlines()[-1]
 
 
+@pytest.mark.long
 def test_the_deadline_ends_a_hung_case_with_a_report(repo):
     arguments = ["HEAD~1", "HEAD", "-b", "hang", "--timeout", "600", "--json", "--deadline"]
     report = json.loads(run("rlperf", "check", *arguments, "12", cwd=repo, status=2)[0])

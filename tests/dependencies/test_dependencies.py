@@ -61,6 +61,7 @@ def lock(repo, version):
     return commit(repo, {})
 
 
+@pytest.mark.long
 def test_a_lock_bump_shows_at_its_commit_and_bisect_finds_the_release(tmp_path):
     commit(tmp_path, project("toydep"))
     commits = [lock(tmp_path, version) for version in ("1.0", "1.4", "1.4")]
@@ -75,6 +76,7 @@ def test_a_lock_bump_shows_at_its_commit_and_bisect_finds_the_release(tmp_path):
     assert (found["version"], found["commit"], found["range"]) == ("1.3", None, ["1.2", "1.3"])
 
 
+@pytest.mark.long
 def test_a_release_that_does_not_install_is_stepped_around(tmp_path, offline):
     commit(tmp_path, {"train.py": TRAIN, "requirements.txt": "toydep"})
     output = run("rlperf", "bisect", "--dependency", "toydep", "1.0", "1.3", *RATE, cwd=tmp_path, status=1)[0]

@@ -93,6 +93,7 @@ def test_no_changed_output_reads_as_a_plain_gain(tmp_path):
 
 
 @pytest.mark.parametrize("commit", ["5aa4426", "94d8baf"])
+@pytest.mark.long
 def test_a_side_that_holds_an_earlier_release(tmp_path, commit):
     _, rows = check(sides(tmp_path, ENVS, release(commit, tmp_path / "old")), "Others|'same'")
     assert [row.output for row in rows.values()] == ["identical"] * 6
