@@ -11,7 +11,7 @@ from asv import util
 
 from rlperf._git import listed, succeeds
 from rlperf.builds.environments import Installed
-from rlperf.paired import sides
+from rlperf.paired import libraries, sides
 
 _STARTUP = Path(sides.__file__).with_name("startup.py")
 _CODE = (".py", ".pyc", ".so", ".dylib")
@@ -50,11 +50,13 @@ def _check_installed_code(installed: Installed, checkout: Path, working_tree: Pa
 
 
 def prepare_environment(installed: Installed, checkout: Path, working_tree: Path | None) -> None:
-    """Install the side's start-up code, and point an editable install at the side's checkout."""
+    """Add the start-up code, cache the libraries, and point an editable install at the checkout."""
     site = installed.site_packages
     shutil.copy2(_STARTUP, site / "_rlperf_side.py")
     (site / "zz_rlperf_side.pth").write_text("import _rlperf_side\n")  # Python reads these in order
     _check_installed_code(installed, checkout, working_tree)
+    for folder in site, checkout:
+        libraries.cache_in_small_pages(folder)
     if not working_tree:
         return
 

@@ -1,7 +1,7 @@
-"""Lets two sides load one copy of their dependencies' compiled libraries.
+"""Lets two sides load their compiled libraries alike.
 
-Two copies of a library lie at different places in memory, and can differ in speed by a few percent. Every
-process of a side loads the same copy, so more pairs would not average that out.
+Two copies of a library lie at different places in memory, and can differ in speed and in resident size.
+Every process of a side loads the same copy, so more pairs would not average that out.
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import filecmp
 import os
 import re
 import shutil
+import sys
 from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -32,6 +33,25 @@ def _replace(target: Path, source: Path, make: Callable[[Path, Path], object]) -
     (draft := target.with_name(".rlperf-draft")).unlink(missing_ok=True)
     make(source, draft)
     draft.replace(target)
+
+
+def cache_in_small_pages(folder: Path) -> None:
+    """Have Linux read each library in `folder` anew, without reading ahead.
+
+    It caches a file in pieces whose size depends on how the file was written or read, and maps whole pieces
+    into a process. So two equal copies of NumPy can differ by megabytes in a process's peak memory.
+    """
+    if sys.platform == "linux":
+        found = (
+            Path(top, name) for top, _, names in os.walk(folder) for name in names if _LIBRARY.search(name)
+        )
+        for path in (path for path in found if path.is_file() and not path.is_symlink()):
+            with path.open("rb", buffering=0) as library:
+                os.fdatasync(library)  # pages that are not yet on disk cannot be dropped
+                for advice in os.POSIX_FADV_DONTNEED, os.POSIX_FADV_RANDOM:
+                    os.posix_fadvise(library.fileno(), 0, 0, advice)
+                while library.read(2**20):
+                    pass
 
 
 def share(base: Path, head: Path) -> dict[Path, os.stat_result]:

@@ -1,11 +1,14 @@
 """Two sides share their dependencies' equal libraries, and never one that differs."""
 
 import errno
+import mmap
 import os
+import sys
 
+import psutil
 import pytest
 
-from rlperf.paired.libraries import require_unchanged, share, unshare
+from rlperf.paired.libraries import cache_in_small_pages, require_unchanged, share, unshare
 from tests.support.repos import write
 
 LIBRARIES = {
@@ -99,3 +102,23 @@ def test_the_copies_stay_where_there_are_no_hard_links(folders, monkeypatch):
     monkeypatch.setattr(os, "link", refuse)
     share(*folders)
     assert not shared(*folders)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about Linux's page cache")
+def test_how_a_library_was_written_does_not_change_its_resident_size(tmp_path):
+    size = 2**24
+
+    def resident(path):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapped:
+            assert mapped[:: 2**21] == b"x" * 8
+            return next(one.rss for one in psutil.Process().memory_maps() if one.path == str(path.resolve()))
+
+    paths = {piece: tmp_path / f"{piece}.so" for piece in (4096, size)}
+    for piece, path in paths.items():
+        with path.open("wb", buffering=0) as file:
+            for _ in range(size // piece):
+                file.write(b"x" * piece)
+    if resident(paths[size]) < 2 * resident(paths[4096]):
+        pytest.skip("this file system caches both alike")
+    cache_in_small_pages(tmp_path)
+    assert resident(paths[size]) == pytest.approx(resident(paths[4096]), rel=0.2)
