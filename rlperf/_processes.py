@@ -17,6 +17,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from collections.abc import Iterator
@@ -25,8 +26,17 @@ from typing import Any
 _EXIT_SECONDS = 3  # for a worker to run its exit handlers
 
 
+def _repeat_interrupt(ignored: Any) -> None:
+    """Python ignores what a finalizer raises, and imports run many of those."""
+    if not isinstance(ignored.exc_value, KeyboardInterrupt):
+        return sys.__unraisablehook__(ignored)
+    number = getattr(ignored.exc_value, "signal_number", signal.SIGTERM)
+    threading.Timer(0.05, os.kill, (os.getpid(), number)).start()  # by then this hook has returned
+
+
 def interrupt_on_termination() -> None:
     """A cancelled job, or a closed terminal, ends as Ctrl-C does: it keeps its work, and cleans up."""
+    sys.unraisablehook = _repeat_interrupt
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)

@@ -14,6 +14,8 @@ _MEASURING_SHARE = 0.9  # of the time that is left; the rest is for comparing ou
 class DeadlinePassed(KeyboardInterrupt):
     """It ends the work as Ctrl-C does, even in a call that hangs."""
 
+    signal_number = signal.SIGALRM
+
 
 @contextlib.contextmanager
 def ending_after(seconds: float | None) -> Iterator[float]:

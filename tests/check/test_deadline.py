@@ -1,6 +1,7 @@
 """The deadline and Ctrl-C end a command with their own messages, whatever they interrupt."""
 
-import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -48,9 +49,29 @@ def track_it():
 
 def test_a_wrapped_ctrl_c_is_called_an_interruption(monkeypatch, capsys):
     monkeypatch.setattr(cli.doctor, "run", wrapped(KeyboardInterrupt()))
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(cli, "interrupt_on_termination", lambda: None)
     assert cli.main(["doctor"]) == 2
     assert capsys.readouterr().err == "rlperf: interrupted\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("SIGTERM", "KeyboardInterrupt"), ("SIGALRM", "--deadline passed")]
+)
+def test_an_interrupt_during_a_finalizer_is_not_lost(name, message):
+    program = f"""
+import signal, time
+from rlperf._processes import interrupt_on_termination
+from rlperf.check.deadline import ending_after
+class Finalized:
+    def __del__(self):
+        signal.raise_signal(signal.{name})
+interrupt_on_termination()
+with ending_after(600):
+    Finalized()
+    time.sleep(20)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode and message in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
