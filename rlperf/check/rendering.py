@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rlperf import _markdown
-from rlperf._text import bytes_text, indented, one_line, seconds_text, table
+from rlperf._text import bytes_text, counted, indented, one_line, seconds_text, table
 from rlperf.check.accepting import lines_to_paste
 from rlperf.check.report import VERDICTS, CaseReport, Report, Revision, bound_text
 from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE, Output
@@ -51,12 +51,12 @@ def _note(case: CaseReport, report: Report) -> str:
     if case.accepted:
         notes.append(f"accepted: {case.accepted}")
     if report.is_alarming(case):
-        notes.append("its estimated loss is more than twice the threshold, which fails the check")
+        notes.append("the estimated loss is more than twice the threshold, which fails the check")
     if case.threshold not in (None, report.threshold):
         notes.append(f"its own threshold is {100 * (case.threshold or 0):g}%")
     if case.first_seed is not None:
         mean = "geometric mean" if case.ratio else "mean"
-        notes.append(f"the change is a {mean} over {case.pairs} seeds, from {case.first_seed} on")
+        notes.append(f"the change is a {mean} over {counted(case.pairs, 'seed')}, from {case.first_seed} on")
         if case.verdict == "inconclusive" and case.difference_interval and case.losses[1] > 0:
             notes.append(f"a loss of {bound_text(case.losses[1])} could hide in it")
     if case.gave_up:

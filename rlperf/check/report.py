@@ -123,7 +123,10 @@ class Report:
             return Outcome(2, "interrupted before a verdict")
         undecided = self._undecided_rows
         if unmeasured := [row for row in undecided if not (row.interval or row.difference_interval)]:
-            return Outcome(2, f"undecided: {_cases(unmeasured)} could not be measured, as the notes say")
+            return Outcome(
+                2,
+                f"undecided: {_cases(unmeasured)} could not be measured, or not often enough; see the notes",
+            )
         if any(row.losses[1] > self._threshold(row) for row in undecided):
             return self._undecided(undecided)
         return self._without_regression()
