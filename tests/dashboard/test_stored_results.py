@@ -73,7 +73,9 @@ def figure(text):
     return re.search(rf"{amount}(?: \w+/s)?(?: {amount} to {amount})?", text)[0]
 
 
-@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize(
+    "machine", [MACHINES[0], *(pytest.param(name, marks=pytest.mark.long) for name in MACHINES[1:])]
+)
 def test_a_case_has_one_figure_on_every_page(page, machine):
     (rows,) = walk(page, [f"#!benchmarks?q=track&machine={machine}"], "tbody tr")
     latest = {row["link"]: figure(row["cells"][1]) for row in rows if row["cells"][3]}

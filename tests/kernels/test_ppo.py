@@ -199,6 +199,7 @@ def mean_return(policy):
     return total / 16
 
 
+@pytest.mark.parametrize("form", [pytest.param("portable", marks=pytest.mark.long), "fused"])
 def test_learns_cartpole(form):
     ppo = PPO(make_vec("CartPole-v1", 16), form=form)
     assert mean_return(ppo.policy) < 50

@@ -58,7 +58,10 @@ class Vector(Benchmark):
 """
 
 
-@pytest.fixture(scope="module", params=["today's timers", "the first release's timers"])
+@pytest.fixture(
+    scope="module",
+    params=["today's timers", pytest.param("the first release's timers", marks=pytest.mark.long)],
+)
 def env_sides(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("envs")
     if request.param.startswith("today"):

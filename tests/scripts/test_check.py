@@ -208,6 +208,7 @@ def test_the_users_pythonpath_and_a_child_that_detaches(tmp_path):
     assert children and not running(process for process in psutil.process_iter() if process.pid in children)
 
 
+@pytest.mark.long
 def test_bisect(tmp_path):
     files = [{"train.py": TRAIN, "model.py": f"RATE = {900 if index >= 2 else 1000}"} for index in range(4)]
     commits = [commit(tmp_path, one) for one in files]
