@@ -90,7 +90,7 @@ class HistoryData:
         Returns what every page needs.
         """
         shown, links = ({commit: array("d") for commit in self._commits} for _ in range(2))
-        latest = {}
+        latest, comparable = {}, Counter[int]()
         for case in self._history.points:
             figures = self._of(case)
             latest[case], rows = figures.latest, [self._row(case, one) for one in figures.shown]
@@ -98,6 +98,7 @@ class HistoryData:
                 shown[figure.run.commit].extend(row)
             for figure in figures.links:
                 links[figure.run.commit].extend(self._row(case, figure))
+            comparable.update(self._comparable_with_newest([*figures.shown, *figures.links]))
             about = self._about_case(case, figures)
             write(f"case-{self._numbers[case]}", _file(about, figures=list(chain.from_iterable(rows))))
         runs = defaultdict(list)
@@ -106,7 +107,16 @@ class HistoryData:
         for commit, number in self._commits.items():
             about = self._about_commit(runs[commit])
             write(f"commit-{number}", _file(about, figures=shown[commit], links=links[commit]))
-        return self._summary(latest)
+        # A trial run, or one from before the suite was rewritten, would leave most cases out of the answer.
+        most = max(comparable.values(), default=0)
+        first = min((commit for commit, cases in comparable.items() if cases >= most / 2), default=0)
+        return self._summary(latest, first_comparable=first)
+
+    def _comparable_with_newest(self, figures: Sequence[Figure]) -> set[int]:
+        """The earlier commits at which one case has a figure in the same series as at the newest."""
+        newest, points = len(self._commits) - 1, [(self._commits[f.run.commit], f.series) for f in figures]
+        current = {series for commit, series in points if commit == newest}
+        return {commit for commit, series in points if commit < newest and series in current}
 
     def _tags(self) -> list[dict[str, Any]]:
         """Each with the last measured commit at or before it, and how many commits lie between the two."""
@@ -162,13 +172,13 @@ class HistoryData:
                 found[self._commits[run.commit]][conditions.drawbacks] += 1
         return found
 
-    def _summary(self, latest: dict[CaseKey, Figure]) -> dict[str, Any]:
+    def _summary(self, latest: dict[CaseKey, Figure], first_comparable: int) -> dict[str, Any]:
         history, suite, last, tags = self._history, self._loaded.suite, self._history.runs[-1], self._tags()
         params, subjects = last.header.params, self._loaded.log.subjects
         dates = {run.commit: run.header.date for run in history.runs}
-        # The front page compares with the last release before the newest commit, or else the first commit.
+        # The front page compares with the last release before the newest commit, if there is one.
         earlier = [tag for tag in tags if tag["is_release"] and tag["commit"] < len(dates) - 1]
-        base = earlier[-1]["commit"] if earlier else 0
+        base = earlier[-1]["commit"] if earlier else first_comparable
         times = {case: figure.value for case, figure in latest.items()}
         in_table = headlines.env_cases(suite, times, history.missing)
         return {
@@ -195,6 +205,7 @@ class HistoryData:
             "drawbacks": self._drawbacks(),
             "tags": tags,
             "last_release": earlier[-1]["name"] if earlier else None,
+            "first_comparable": first_comparable,
             "latest": self._table(latest.items()),
             "remarks": {
                 self._numbers[case]: figure.run.remarks[case]

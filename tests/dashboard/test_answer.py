@@ -68,6 +68,19 @@ def test_the_answer_says_how_little_a_partial_run_covers(publish, tmp_path):
     expect(answer).to_contain_text("9 cases could not be compared")
 
 
+@pytest.mark.parametrize(
+    "first",
+    [{"dropped": paired(1e-6)}, {"step": [1e-6] * 3}, {"reset": paired(1e-6)}],
+    ids=["another benchmark", "unpaired results", "a trial run"],
+)
+def test_the_answer_passes_over_a_first_commit_with_little_to_compare(publish, tmp_path, first):
+    later = [{"reset": paired(1e-6), "step": [paired(time)] * 3} for time in (1e-6, 1.2e-6, 1.2e-6)]
+    commits = made_up.history(tmp_path, [first, *later])
+    answer = publish().locator(".answer")
+    expect(answer).to_contain_text(f"Since the first comparable commit, {commits[1][:8]}")
+    expect(answer).to_contain_text("4 cases compared: 0 faster, 3 slower.")
+
+
 def test_compare_puts_real_changes_first_and_never_scales_bytes(publish, tmp_path):
     def row(n):
         return {

@@ -28,8 +28,8 @@ function skips(machine) {
 
 async function machineSection(machine, options) {
   const { cpu, num_cpu, ram } = machine.hardware;
-  const [base, newest] = [machine.last_release ? findRevision(machine, machine.last_release) : revisionOf(machine.commits[0]), machine.commits.at(-1)];
-  const since = machine.last_release ? revisionText(base) : `the first measured commit, ${base.name}`;
+  const [base, newest] = [machine.last_release ? findRevision(machine, machine.last_release) : revisionOf(machine.commits[machine.first_comparable]), machine.commits.at(-1)];
+  const since = machine.last_release ? revisionText(base) : `the first ${machine.first_comparable ? "comparable" : "measured"} commit, ${base.name}`;
   const pair = { old: base.name, new: newest.short };
   const sides = base.commit !== newest && (await Promise.all([base.commit, newest].map((commit) => loadCommit(machine, commit))));
   const rows = sides && compareCommits(sides);
