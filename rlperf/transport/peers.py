@@ -18,6 +18,8 @@ from rlperf._text import error_text
 from rlperf.transport import messages
 
 _RECEIVED = b"ok"
+# A dying process closes its files one by one, so its connection can break before its death shows.
+_SECONDS_TO_DIE = 1
 _FORK = multiprocessing.get_context("fork")
 
 # Called in a peer's own process. It returns its first answer, and the function that gives the others.
@@ -126,9 +128,7 @@ class _Peers:
             if not ready:
                 late = " and ".join(peer.name for peer in waiting.values())
                 raise TripError(f"a peer hung: nothing from {late} in {self._timeout:g} s")
-            for peer in self.all:
-                if peer.process.sentinel in ready:
-                    raise peer.death()
+            self._raise_if_one_dies(within=0)
             for pipe in waiting.keys() & ready:
                 peer = waiting.pop(pipe)
                 try:
@@ -136,8 +136,15 @@ class _Peers:
                 except (EOFError, OSError):
                     raise peer.death() from None
                 if isinstance(answers[-1], TripError):
+                    self._raise_if_one_dies(within=_SECONDS_TO_DIE)
                     raise TripError(f"{peer.name}: {answers[-1]}")
         return answers
+
+    def _raise_if_one_dies(self, within: float) -> None:
+        ended = wait([peer.process.sentinel for peer in self.all], within)
+        for peer in self.all:
+            if peer.process.sentinel in ended:
+                raise peer.death()
 
 
 _peers: _Peers

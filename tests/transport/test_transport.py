@@ -127,6 +127,30 @@ def test_what_arrives_is_checked(tmp_path, monkeypatch, fault, codec, message):
         Trips("faulty", codec, 10, steps=2)
 
 
+DYING_LINK = """
+import os, signal, threading
+from rlperf.transport import shared_memory
+
+class Link(shared_memory.Link):
+    def listen(self, on_message):
+        return os.getpid()
+
+    def connect(self, learner, actor):
+        def request(message):
+            threading.Timer(0.05, os.kill, (learner, signal.SIGKILL)).start()
+            raise ConnectionResetError
+        return request
+"""
+
+
+def test_a_learner_whose_connection_breaks_before_its_death_shows_is_named(tmp_path, monkeypatch):
+    (tmp_path / "dying.py").write_text(DYING_LINK)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setitem(TRANSPORTS, "dying", ("dying", "multiprocessing"))
+    with pytest.raises(WorkerError, match=r"the learner died \(Killed"):
+        Trips("dying", "bare", 10)
+
+
 def test_a_kill_leaves_nothing():
     program = """
 from rlperf.transport.trips import TRANSPORTS, Trips
