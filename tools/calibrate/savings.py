@@ -1,5 +1,6 @@
 """What each way of saving time saves, in a check of identical code. The function gives rows of a table."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Callable
@@ -35,6 +36,9 @@ _SAVERS: dict[str, tuple[list[str], Callable[[], AbstractContextManager[Any]]]] 
 
 
 def _summary(runs: list[list[Trial]]) -> str:
+    for trial in itertools.chain(*runs):
+        if error := trial.base_error or trial.head_error or trial.unpairable:
+            raise RuntimeError(f"{trial.case.name} could not be measured: {error}")
     seconds = statistics.fmean(sum(trial.seconds for trial in run) for run in runs)
     verdicts = [trial.rule.estimate(trial.pairs).verdict(0.05) for run in runs for trial in run]
     return f"{seconds:.0f} s, {verdicts.count('same')} of {len(verdicts)} `same`"
