@@ -14,7 +14,7 @@ from unittest import mock
 from rlperf.check.gate import stopping_rule
 from rlperf.check.verdicts import Limits
 from rlperf.history.precision import Settings
-from rlperf.paired import estimates
+from rlperf.paired import estimates, stopping
 from rlperf.paired.estimates import Estimate
 from rlperf.paired.stopping import LOOKS, StoppingRule
 
@@ -49,13 +49,17 @@ def typical_turn(pair: Any) -> float:
     )
 
 
+def _untrimmed(pairs: Any, alpha: float, _: float) -> Estimate:
+    return estimates.estimate(pairs, alpha, trim=0)
+
+
 def _uncorrected(rule: StoppingRule, pairs: Any, _: float) -> Estimate:
     return estimates.estimate(pairs, rule.error_rate)
 
 
 VARIANTS: dict[str, tuple[Callable[[Any], float], Any]] = {
     "as it is": (total, contextlib.nullcontext()),
-    "without trimming": (total, mock.patch.object(estimates, "TRIM", 0)),
+    "without trimming": (total, mock.patch.object(stopping, "estimate", _untrimmed)),
     "without the correction for looks": (total, mock.patch.object(StoppingRule, "_estimate", _uncorrected)),
     "with stall removal": (without_stalls, contextlib.nullcontext()),
     "with the typical turn": (typical_turn, contextlib.nullcontext()),
@@ -93,6 +97,15 @@ def _row(cases: dict[str, list[float]]) -> list[str]:
     ]
 
 
+def replay(variant: str, recorded: list[Any]) -> list[str]:
+    ratio, change = VARIANTS[variant]
+    by_case = defaultdict(list)
+    for one in recorded:
+        by_case[one["case"]].append(ratio(one))
+    with change:
+        return _row(by_case)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tools.calibrate.ablate", description=__doc__)
     parser.add_argument(
@@ -104,11 +117,7 @@ if __name__ == "__main__":
         "| History: median error; missed |"
     )
     print("|---|---|---|---|---|---|")
-    for variant, (ratio, change) in VARIANTS.items():
+    for variant in VARIANTS:
         for busy in False, True:
-            by_case = defaultdict(list)
-            for one in recorded:
-                if one["busy"] == busy:
-                    by_case[one["case"]].append(ratio(one))
-            with change:
-                print(f"| {' | '.join([variant, 'busy' if busy else 'quiet', *_row(by_case)])} |", flush=True)
+            cells = replay(variant, [one for one in recorded if one["busy"] == busy])
+            print(f"| {' | '.join([variant, 'busy' if busy else 'quiet', *cells])} |", flush=True)
