@@ -66,6 +66,7 @@ def test_the_answer_says_how_little_a_partial_run_covers(publish, tmp_path):
     answer = publish().locator(".answer")
     expect(answer).to_contain_text("in the 1 speed that could be compared")
     expect(answer).to_contain_text("9 cases could not be compared")
+    expect(answer).to_contain_text("The most common reason is “not measured on either side”")
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,27 @@ def test_the_answer_passes_over_a_first_commit_with_little_to_compare(publish, t
     answer = publish().locator(".answer")
     expect(answer).to_contain_text(f"Since the first comparable commit, {commits[1][:8]}")
     expect(answer).to_contain_text("4 cases compared: 0 faster, 3 slower.")
+
+
+def core(*times):
+    return [{"core": [paired(time * 1e-6)] * 4, "other": paired(1e-6)} for time in times]
+
+
+@pytest.mark.parametrize(
+    ("history", "is_left_out"),
+    [
+        (core(1, 1, 1, 2, 2) + [run | {"new": [paired(1e-6)] * 9} for run in core(2, 2, 2)], True),
+        ([*core(1, 1, 1, 2, 2, 2), {"other": paired(1e-06)}], True),
+        (core(1, 1, 1, 2, 2, 2), False),
+        (core(1, 1, 2, 2, 1) + [run | {"new": [paired(1e-6)] * 9} for run in core(1, 1, 1)], False),
+    ],
+    ids=["before the suite grew", "before a partial run", "within the comparison", "undone"],
+)
+def test_the_answer_counts_the_losses_that_it_leaves_out(publish, tmp_path, history, is_left_out):
+    made_up.history(tmp_path, history)
+    answer = publish().locator(".answer")
+    expect(answer).to_contain_text("Since the first")
+    assert ("leaves out a loss in 4 cases" in answer.inner_text()) == is_left_out
 
 
 def test_compare_puts_real_changes_first_and_never_scales_bytes(publish, tmp_path):

@@ -38,17 +38,26 @@ function compareCase(one, sides) {
   return { ...row, ...compareFigures(pair.old, pair.now) };
 }
 
+const isStandingLoss = (change) => isLoss(change) && change.undone !== "fully";
+
 // Adds what the list of changes knows about the commits in between: changed outputs, and the reasons for accepted losses.
 function withHistory(rows, [old, now]) {
   const [first, last] = [old.commit.index, now.commit.index].sort((a, b) => a - b);
   const entries = entriesOf(now.machine).filter(({ since, commit }) => since.index >= first && commit.index <= last);
   const outputs = new Map(entries.flatMap(({ kind, commit, outputs }) => outputs.map((output) => [output.one, `${kind === "commit" ? "at" : "by"} ${commit.short} the output ${outputText(output)}`])));
-  const losses = Map.groupBy(entries.flatMap((entry) => entry.changes).filter((change) => isLoss(change) && change.undone !== "fully"), ({ one }) => one);
+  const losses = Map.groupBy(entries.flatMap((entry) => entry.changes).filter(isStandingLoss), ({ one }) => one);
   return rows.map((row) => {
     const reasons = (row.kind === "change" && isLoss(row) && last === now.commit.index && losses.get(row.one)?.map((change) => change.accepted)) || [];
     const accepted = reasons.some(Boolean) && `${reasons.every(Boolean) ? "accepted" : "accepted in part"}: ${[...new Set(reasons.filter(Boolean))].join("; ")}`;
     return { ...row, accepted: accepted || undefined, output: outputs.get(row.one) };
   });
+}
+
+// The cases with a loss that nobody accepted, and that a comparison of `old` with the newest commit cannot show.
+export function casesWithLossLeftOut(machine, old, rows) {
+  const compared = new Set(rows.filter((row) => row.size).map((row) => row.one));
+  const leftOut = ({ since, changes }) => changes.filter(({ one }) => since.index < old.index || !compared.has(one));
+  return new Set(entriesOf(machine).flatMap(leftOut).filter((change) => isStandingLoss(change) && !change.accepted).map(({ one }) => one));
 }
 
 const ORDER = ["failed", "change", "small", "noise", "equal", "not compared"];

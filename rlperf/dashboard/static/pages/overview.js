@@ -2,7 +2,7 @@
 
 import { address } from "../address.js";
 import { answer, drawbacksNote, groupTable, releasesLink, revisionText, standIn } from "../answer.js";
-import { compareCommits } from "../comparison.js";
+import { casesWithLossLeftOut, compareCommits } from "../comparison.js";
 import { el, heading, link, listed, notice, soft } from "../dom.js";
 import { changeList } from "../entries.js";
 import { dateText, plural } from "../format.js";
@@ -26,6 +26,17 @@ function skips(machine) {
   return [...reasons].map(([text, { length }]) => soft(link(address("benchmarks", machine, { q: text }), plural(length, "case")), ` ${text}.`));
 }
 
+// The page chose the two commits, so it has to say what that choice leaves out.
+function leftOut(machine, base, rows) {
+  const losses = casesWithLossLeftOut(machine, base.commit, rows).size;
+  const others = rows.filter((row) => row.kind === "not compared");
+  const [reason] = [...Map.groupBy(others, ({ why }) => why)].sort(([, a], [, b]) => b.length - a.length)[0] ?? [];
+  return [
+    losses > 0 && el("p", {}, el("span", { className: "loss" }, `This comparison leaves out a loss in ${plural(losses, "case")}`), ", which has not been undone or accepted. See “What changed”."),
+    others.length > rows.length / 2 && el("p", {}, `Most cases are left out. The most common reason is “${reason}”.`),
+  ];
+}
+
 async function machineSection(machine, options) {
   const { cpu, num_cpu, ram } = machine.hardware;
   const [base, newest] = [machine.last_release ? findRevision(machine, machine.last_release) : revisionOf(machine.commits[machine.first_comparable]), machine.commits.at(-1)];
@@ -40,7 +51,7 @@ async function machineSection(machine, options) {
     {},
     heading(machine.label),
     soft("At ", commitLink(machine, newest), `, of ${dateText(newest.date)}. ${plural(machine.commits.length, "commit")} measured.`),
-    rows ? answer(sides, `Since ${since}`, rows, standIn(machine, base), links) : [notice("Only one commit has been measured, so there is nothing to compare yet."), drawbacksNote(machine, newest)],
+    rows ? answer(sides, `Since ${since}`, rows, leftOut(machine, base, rows), standIn(machine, base), links) : [notice("Only one commit has been measured, so there is nothing to compare yet."), drawbacksNote(machine, newest)],
     failures(machine),
     envTable(machine, base.commit),
     headlineCards(machine, base.commit),
