@@ -123,12 +123,13 @@ class _Peers:
 
     def _answers(self, peers: list[_Peer]) -> list[Any]:
         waiting, answers = {peer.pipe: peer for peer in peers}, []
+        sentinels = [peer.process.sentinel for peer in self.all]
         while waiting:
-            ready = wait([*waiting, *(peer.process.sentinel for peer in self.all)], self._timeout)
+            ready = wait([*waiting, *sentinels], self._timeout)
             if not ready:
                 late = " and ".join(peer.name for peer in waiting.values())
                 raise TripError(f"a peer hung: nothing from {late} in {self._timeout:g} s")
-            self._raise_if_one_dies(within=0)
+            self._raise_if_one_died(ready)
             for pipe in waiting.keys() & ready:
                 peer = waiting.pop(pipe)
                 try:
@@ -136,14 +137,13 @@ class _Peers:
                 except (EOFError, OSError):
                     raise peer.death() from None
                 if isinstance(answers[-1], TripError):
-                    self._raise_if_one_dies(within=_SECONDS_TO_DIE)
+                    self._raise_if_one_died(wait(sentinels, _SECONDS_TO_DIE))
                     raise TripError(f"{peer.name}: {answers[-1]}")
         return answers
 
-    def _raise_if_one_dies(self, within: float) -> None:
-        ended = wait([peer.process.sentinel for peer in self.all], within)
+    def _raise_if_one_died(self, ready: list[Any]) -> None:
         for peer in self.all:
-            if peer.process.sentinel in ended:
+            if peer.process.sentinel in ready:
                 raise peer.death()
 
 
