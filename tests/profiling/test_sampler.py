@@ -13,17 +13,17 @@ import pytest
 from rlperf.profiling import sampler as module
 from rlperf.profiling.sampler import Sampler
 
-MATRIX = np.ones((150, 150), np.int64)
+MATRIX = np.ones((300, 300), np.int64)
 
 
-def spin():
-    until = time.perf_counter() + 0.003
+def spin(seconds=0.003):
+    until = time.perf_counter() + seconds
     while time.perf_counter() < until:
         pass
 
 
-def sleep():
-    time.sleep(0.003)
+def sleep(seconds=0.003):
+    time.sleep(seconds)
 
 
 def multiply():
@@ -31,18 +31,19 @@ def multiply():
 
 
 def test_time_goes_to_the_function_that_spent_it_over_many_entries():
-    sampler, truth, found = Sampler(0.001), Counter(), Counter()
+    # Each piece of work is long enough for the sampler's thread to get a core meanwhile, even on a busy machine.
+    sampler, truth, found = Sampler(0.008), Counter(), Counter()
     begun = time.perf_counter()
-    for _ in range(60):
+    for _ in range(25):
         with sampler:
-            for work in (spin, sleep, multiply):
+            for work, *arguments in ((spin, 0.024), (sleep, 0.024), (multiply,)):
                 start = time.perf_counter()
-                work()
+                work(*arguments)
                 truth[work.__name__] += time.perf_counter() - start
         time.sleep(0.001)
     for stack, seconds in sampler.stacks.items():
         found[stack[-1][1]] += seconds
-    assert truth.total() <= found.total() <= time.perf_counter() - begun - 60 * 0.001
+    assert truth.total() <= found.total() <= time.perf_counter() - begun - 25 * 0.001
     for name, seconds in truth.items():
         assert found[name] / sum(map(found.get, truth)) == pytest.approx(seconds / truth.total(), abs=0.12)
     assert (__file__, "sleep", sleep.__code__.co_firstlineno + 1) in {stack[-1] for stack in sampler.stacks}
