@@ -31,7 +31,7 @@ def multiply():
 
 
 def test_time_goes_to_the_function_that_spent_it_over_many_entries():
-    # Each piece of work is long enough for the sampler's thread to get a core meanwhile, even on a busy machine.
+    # Each piece lasts long enough for the sampler's thread to get a core, even on a busy machine.
     sampler, truth, found = Sampler(0.008), Counter(), Counter()
     begun = time.perf_counter()
     for _ in range(25):
