@@ -5,7 +5,7 @@ import math
 import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from statistics import median
+from statistics import geometric_mean, median
 
 from rlperf.history import results
 from rlperf.history.records import is_measured
@@ -84,12 +84,29 @@ _METHODS: dict[str, Callable[[Sequence[Sequence[Sample]]], list[float]]] = {
 }
 
 
+def _slowness(recording: Mapping[str, Sequence[Sample]]) -> float:
+    """The fixed workload's mean time in the visits, over its time at the machine's full speed."""
+    visits = itertools.chain(*recording.values())
+    times = [time for visit in visits if (time := levels.fastest_reference(visit))]
+    return geometric_mean(times) / (levels.best_reference(times) or math.nan)
+
+
 def level_methods(repo: Repository, runs: int) -> Rows:
-    """Each method gets the same visits."""
+    """Each method gets the same visits. Single recordings show how much the machine's speed matters."""
     recordings = []
     with repo.built([_KNOWN], repo.first) as ((side,), cases), passing_neighbours():
         for _ in range(math.ceil(runs / 4)):
             measured = measure_alone(side, cases, lambda one: len(one.samples) == levels.MAX_VISITS)
             recordings.append({one.case.name: one.samples for one in measured})
-    for words, method in _METHODS.items():
-        yield words, _summary(dict(zip(one, method(list(one.values())), strict=True)) for one in recordings)
+    recordings.sort(key=_slowness)
+    found = {
+        words: [dict(zip(one, method(list(one.values())), strict=True)) for one in recordings]
+        for words, method in _METHODS.items()
+    }
+    for words, times in found.items():
+        yield words, _summary(times)
+    for one, on, off in zip(recordings, found["as it is"], found["without the fixed workload"], strict=True):
+        yield (
+            f"a recording in which the fixed workload took {_slowness(one):.2f} times its best",
+            f"with it, {_summary([on])}. Without it, {_summary([off])}",
+        )
