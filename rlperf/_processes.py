@@ -56,13 +56,24 @@ def unwrapped_interrupts() -> Iterator[None]:
         raise
 
 
+def start_process(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """A child that can still be waited for after Ctrl-C.
+
+    An interrupt in `poll`, or in `wait` with a timeout, can leave Popen's lock held, and the next `wait`
+    would then never return. A thread can take a reentrant lock again.
+    """
+    process = subprocess.Popen(command, **options)
+    vars(process)["_waitpid_lock"] = threading.RLock()
+    return process
+
+
 class Guard:
     """Kills a process group when this process ends, however it ends, or when `kill` is called."""
 
     def __init__(self, group: int) -> None:
         self._group = group
         # `read` ends when its pipe closes.
-        self._shell = subprocess.Popen(
+        self._shell = start_process(
             ["/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"', str(group)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -94,7 +105,7 @@ class Worker:
         self._socket, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
-            self._process = subprocess.Popen(
+            self._process = start_process(
                 [python, __file__, module, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,

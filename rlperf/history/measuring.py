@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rlperf._files import write_atomically
 from rlperf._git import git, is_shallow
-from rlperf._processes import Guard
+from rlperf._processes import Guard, start_process
 from rlperf.history import results
 from rlperf.history.records import Failed, failure_of
 
@@ -151,7 +151,7 @@ def measure(
         if time.monotonic() < deadline:
             command = [sys.executable, "-m", "asv", "run", "--show-stderr", "--skip-existing-successful"]
             variables = os.environ | {"PYTHONUNBUFFERED": "1"}
-            process = subprocess.Popen(
+            process = start_process(
                 [*command, *asv_options, f"{commit}^!"], env=variables, start_new_session=True
             )
             guard = Guard(process.pid)

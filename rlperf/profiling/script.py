@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlperf import _blas
+from rlperf._processes import start_process
 from rlperf.profiling import phases
 from rlperf.profiling.report import Part, Profile
 from rlperf.profiling.stacks import Stacks, from_rows, hottest, is_users, short_path
@@ -26,7 +27,7 @@ def _wait(script: subprocess.Popen[bytes]) -> None:
     """Pass on each interruption that only rlperf got, so that the script sees it exactly once."""
     while script.poll() is None:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        guard = subprocess.Popen(["/bin/sh", "-c", _GUARD, str(script.pid)], stdin=subprocess.PIPE, **quiet)  # type: ignore[call-overload]
+        guard = start_process(["/bin/sh", "-c", _GUARD, str(script.pid)], stdin=subprocess.PIPE, **quiet)
         try:
             script.wait()
         except KeyboardInterrupt:
@@ -42,7 +43,7 @@ def run_script(command: list[str], output_to_stderr: bool) -> tuple[int, dict[st
     with tempfile.TemporaryDirectory(prefix="rlperf-") as folder:
         output = Path(folder, "samples.json")
         sys.stdout.flush()
-        script = subprocess.Popen(
+        script = start_process(
             [sys.executable, "-c", _PROGRAM, str(output), *command], stdout=2 if output_to_stderr else None
         )
         _wait(script)

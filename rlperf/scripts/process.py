@@ -13,7 +13,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from rlperf._processes import Guard
+from rlperf._processes import Guard, start_process
 from rlperf.scripts.sandbox import Sandbox
 from rlperf.scripts.script import SEED_VARIABLE, Run, ScriptError, ScriptHung
 
@@ -99,7 +99,7 @@ class ScriptProcess:
             variables["RLPERF_SIDE_HOOK"] = GUARD
             variables["RLPERF_SIDE_GUARD"] = f"{self._files / 'writes'}\n{place.tree or os.devnull}"
         try:
-            self._process = subprocess.Popen(
+            self._process = start_process(
                 sandbox.command(self._seed),
                 cwd=sandbox.folder,
                 env=variables,
