@@ -1,11 +1,11 @@
 """Atomic writes, copies of folders, and the versioned JSON documents that rlperf stores."""
 
+import contextlib
 import json
 import os
 import secrets
 import shutil
-import sys
-import tempfile
+import stat
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -99,13 +99,14 @@ def read_document(path: PathLike, kind: str, newest: int) -> dict[str, Any]:
     return document
 
 
-def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
-    """To hold the sides' temp folders. macOS's usual place is so long that no socket's path would fit."""
-    return tempfile.TemporaryDirectory(prefix="rlperf-", dir="/tmp" if sys.platform == "darwin" else None)
-
-
-def cache_dir() -> Path:
-    """This user's cache of builds. Deleting it is safe."""
+def cache_dir(part: str = "") -> Path:
+    """This user's private cache, or a folder in it. Deleting it is safe."""
     import platformdirs
 
-    return Path(os.environ.get("RLPERF_CACHE_DIR") or platformdirs.user_cache_dir("rlperf")).expanduser()
+    top = Path(os.environ.get("RLPERF_CACHE_DIR") or platformdirs.user_cache_dir("rlperf")).expanduser()
+    for folder in top, top / part:
+        with contextlib.suppress(OSError):  # whoever writes to it reports that
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if not folder.stat().st_mode & stat.S_ISVTX:  # that marks a folder for everybody, such as /tmp
+                folder.chmod(0o700)
+    return top.absolute() / part

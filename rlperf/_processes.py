@@ -88,6 +88,12 @@ class Guard:
         self._shell.communicate()
 
 
+def _masked(text: str) -> str:
+    from rlperf._secrets import masked  # only the parent's end has it
+
+    return masked(text)
+
+
 class WorkerError(RuntimeError):
     """The call raised, or the worker died."""
 
@@ -145,16 +151,16 @@ class Worker:
         self._is_busy = False
         result, failure = json.loads(reply)
         if failure:
-            error = WorkerError(failure[0])
-            error.traceback = failure[1]
+            error = WorkerError(_masked(failure[0]))
+            error.traceback = _masked(failure[1])
             raise error
         return result
 
     def last_output(self) -> str:
         """The last line that the worker or its children printed."""
         size = os.fstat(self._output.fileno()).st_size
-        tail = os.pread(self._output.fileno(), 2000, max(size - 2000, 0)).decode(errors="replace")
-        return tail.strip().rpartition("\n")[2]
+        tail = os.pread(self._output.fileno(), 2**16, max(size - 2**16, 0)).decode(errors="replace")
+        return _masked(tail).strip().rpartition("\n")[2][-2000:]
 
     def _death(self) -> WorkerError:
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -9,7 +9,9 @@ import pytest
 
 from tests.support.repos import ROOT, run
 
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    path.name: path for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 
 
 def blocks(page, language):

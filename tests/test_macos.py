@@ -10,7 +10,7 @@ import time
 import pytest
 
 from rlperf import _conditions
-from rlperf._files import scratch_folder
+from rlperf._scratch import scratch_folder
 from rlperf.kernels.fused.kernel import source
 from rlperf.paired import background
 from rlperf.paired.runner import CaseState, Runner, visit

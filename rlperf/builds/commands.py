@@ -9,13 +9,15 @@ from typing import Any
 from asv import util
 from asv.console import log
 
-from rlperf._files import scratch_folder
 from rlperf._processes import interrupt_on_termination
+from rlperf._scratch import scratch_folder
+from rlperf._secrets import masked
 from rlperf.builds import invocation, machines, running, skipping
 from rlperf.builds.environments import name_blas
 from rlperf.builds.locks import alone_in
 from rlperf.builds.rebuilding import BaselineNotFetched
 from rlperf.history.precision import Settings
+from rlperf.scripts import confinement
 
 _MEASURING = ("Run", "Continuous", "Find")
 _WRITING = (*_MEASURING, "Profile", "Setup", "Check", "Rm")  # they change the environments or the results
@@ -28,7 +30,7 @@ def run_command(original: Any, command: Any, conf: Any, args: Any, **options: An
             status = original(command, conf, args, **options)
     except KeyboardInterrupt:
         raise util.UserError("Interrupted.") from None
-    except BaselineNotFetched as error:
+    except (BaselineNotFetched, confinement.CannotConfine) as error:
         log.error(str(error))
         return 2
     except OSError as error:
@@ -41,6 +43,11 @@ def run_command(original: Any, command: Any, conf: Any, args: Any, **options: An
     return status
 
 
+def log_masked(original: Any, logger: Any, routine: Any, message: Any, *more: Any, **options: Any) -> Any:
+    """asv shows the output of a build that fails."""
+    return original(logger, routine, masked(message), *more, **options)
+
+
 def _prepare(name: str, conf: Any, args: Any, stack: contextlib.ExitStack) -> None:
     name_blas(conf)
     if getattr(args, "quick", False):
@@ -48,14 +55,15 @@ def _prepare(name: str, conf: Any, args: Any, stack: contextlib.ExitStack) -> No
         conf.results_dir = stack.enter_context(tempfile.TemporaryDirectory())
     try:
         Settings.of_run()
+        confinement.is_on()
     except ValueError as error:
         raise util.UserError(str(error)) from None
     if name in _WRITING:
         for folder in dict.fromkeys(Path(path).resolve() for path in (conf.env_dir, conf.results_dir)):
             stack.enter_context(alone_in(folder, "another asv command in this clone"))
     machines.repair_machine_files(Path(conf.results_dir))
-    scratch = stack.enter_context(scratch_folder())
-    run = invocation.current = invocation.Invocation(name, conf, args, Path(scratch))
+    scratch = stack.enter_context(scratch_folder()) if name in _WRITING else Path(os.devnull)
+    run = invocation.current = invocation.Invocation(name, conf, args, scratch)
     if name == "Compare" and args.machine is None and run.machine_dir.is_dir():
         args.machine = run.machine_dir.name
     if name in _MEASURING:

@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from rlperf import _blas
 from rlperf._git import git
+from rlperf._secrets import masked
 from rlperf.builds import SUPPORTED, is_supported
 from rlperf.dependencies import declared
 from rlperf.history.results import Build
@@ -202,7 +203,7 @@ def describe(env: Any, commit: str, found: Installed) -> Build:
         variables=env.env_vars,
         build_variables=env.build_env_vars,
         requirements=dict(env.requirements),
-        sources={name: url for name, url in found.sources.items() if name not in local},
+        sources=masked({name: url for name, url in found.sources.items() if name not in local}),
         tool=env.tool_name,
         commands=commands_hash([env._build_command, env._install_command]),
         python_version=found.python_version,

@@ -9,6 +9,7 @@ from asv import util
 from asv.benchmarks import Benchmarks
 from asv.commands import Command, compare, find, run
 from asv.commands.publish import Publish
+from asv.console import Log
 from asv.environment import Environment
 from asv.machine import Machine
 from asv.results import Results
@@ -32,6 +33,7 @@ PATCHES: dict[str, list[tuple[Any, str, Any]]] = {
     "building": [
         (Environment, "create", pristine.create_and_remember),
         (Environment, "install_project", installing.install_project),
+        (Log, "_message", commands.log_masked),
     ],
     "dashboard": [(Publish, "run", publishing.publish)],
     "tracking": [

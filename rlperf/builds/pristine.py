@@ -29,7 +29,7 @@ def _home(env: Any) -> Path:
     executable = os.path.realpath(getattr(env, "_executable", "/"))
     place = env.tool_name in _MOVABLE or env._path
     key = json.dumps([env.dir_name, env._base_requirements, executable, os.stat(executable).st_mtime, place])
-    return cache_dir() / "environments" / hashlib.sha1(key.encode()).hexdigest()[:12]
+    return cache_dir("environments") / hashlib.sha1(key.encode()).hexdigest()[:12]
 
 
 def _remember(env: Any) -> None:

@@ -16,6 +16,7 @@ from asv.environment import EnvironmentUnavailable
 from asv.plugins.git import Git
 
 from rlperf._git import git, is_shallow, succeeds
+from rlperf._secrets import masked
 from rlperf.builds.working_tree import WorkingTree
 from rlperf.dependencies.installing import InstallError
 from rlperf.paired.sides import Side
@@ -110,9 +111,9 @@ def building(label: str) -> Iterator[None]:
         try:
             yield
         except (util.ProcessError, EnvironmentUnavailable) as error:
-            last_line = (getattr(error, "stderr", "") or str(error)).strip().rpartition("\n")[2]
+            last_line = masked(getattr(error, "stderr", "") or str(error)).strip().rpartition("\n")[2]
             raise BuildFailed(f"{label} could not be built (the full output is above): {last_line}") from None
         except (util.UserError, InstallError) as error:
-            raise BuildFailed(f"{label}: {error}") from None
+            raise BuildFailed(masked(f"{label}: {error}")) from None
         finally:
             log.flush()

@@ -12,6 +12,7 @@ from asv.environment import EnvironmentUnavailable, get_environment_class_by_nam
 from asv.repo import NoSuchNameError
 
 from rlperf._git import git, is_shallow, succeeds
+from rlperf._secrets import expanded
 from rlperf.builds import environments, indexes, pristine
 from rlperf.builds.locks import remove_unused
 from rlperf.history.results import Build
@@ -43,7 +44,7 @@ def _differences(env: Any, build: Build) -> tuple[dict[str, str], list[str]]:
     """What to install, by name, and what to remove, for `env` to hold just what the record says."""
     found = environments.describe(env, build.commit, environments.installed_in(env))
     wanted = {
-        name: f"{name} @ {build.sources[name]}" if name in build.sources else f"{name}=={version}"
+        name: f"{name} @ {expanded(build.sources[name])}" if name in build.sources else f"{name}=={version}"
         for name, version in build.packages.items()
         if (version, build.sources.get(name)) != (found.packages.get(name), found.sources.get(name))
     }

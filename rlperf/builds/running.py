@@ -33,6 +33,7 @@ from rlperf.paired.cooling import Cooling
 from rlperf.paired.runner import Runner, Sample
 from rlperf.paired.sides import Side
 from rlperf.paired.unpaired import run_once
+from rlperf.scripts import confinement
 
 VARIABLE = "RLPERF_PAIRING"
 
@@ -115,6 +116,8 @@ class _Commit:
         )
 
     def measure(self) -> None:
+        if any(case.quantity for case in self._cases):
+            confinement.require()
         log.info(f"Benchmarking {counted(len(self._cases), 'case')} in {self._env.name}")
         if self._env.can_install_project() and self._run.workspace.has_edits:
             log.warning("The benchmarks have uncommitted edits, which count as HEAD's.")

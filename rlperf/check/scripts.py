@@ -13,6 +13,7 @@ from rlperf.paired.estimates import MIN_PAIRS
 from rlperf.paired.sides import Side
 from rlperf.paired.stopping import LOOKS
 from rlperf.paired.trials import Trial
+from rlperf.scripts import confinement
 from rlperf.scripts.script import PEAK_MEMORY, PRINTED, RUNNING_TIME, START_UP, Quantity, Script
 
 # A start-up that is below both on each side is too short for turns to measure, and too short to matter.
@@ -38,10 +39,10 @@ def _warnings(side: Side, script: Script) -> list[str]:
         found.append(
             f"{side.label} has no {script.name}, so it ran your copy; only what that uses is compared"
         )
-    about_files = {
+    about_files: dict[str, Sequence[str]] = {
         "these ignored files are too large to copy, and only --data links them": sandbox.ignored.left_out,
         "both sides read these ignored files, so what makes them is not compared": sandbox.read_copies,
-        "these files outlast a run, and any work that they save is not compared": sorted(sandbox.written),
+        "what it writes here outlasts a run, and any work that this saves is not compared": script.writable,
     }
     for text, names in about_files.items():
         listing = ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)
@@ -101,6 +102,7 @@ def try_first(
         if trial.case.quantity:
             by_script[trial.case.quantity.script].append(trial)
     for script, own in by_script.items():
+        confinement.require()
         if pair := _try(base, head, own, progress):
             caveat = (
                 " It may take longer if noise leaves a large loss in doubt." if math.isinf(budget) else ""

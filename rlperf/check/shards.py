@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from rlperf._files import PathLike, read_document
+from rlperf._secrets import masked
 from rlperf.check.report import VERDICTS, VERSION, CaseReport, Report, Revision
 from rlperf.outputs.verdicts import VERDICTS as OUTPUTS
 from rlperf.paired.profiles import FunctionTime
@@ -66,6 +67,7 @@ def _read_row(data: dict[str, Any]) -> CaseReport:
 def load(path: PathLike) -> Report:
     data = read_document(path, "check", VERSION)
     try:
+        data |= masked({key: data[key] for key in ("cases", "warnings")})
         base, head = (
             Revision(str(data[side]["label"]), str(data[side]["commit"])) for side in ("base", "head")
         )

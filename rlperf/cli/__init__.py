@@ -10,6 +10,7 @@ from rlperf import _version
 from rlperf._blas import use_openblas
 from rlperf._git import leave_hook
 from rlperf._processes import interrupt_on_termination, unwrapped_interrupts
+from rlperf._secrets import masked
 from rlperf._text import error_text, indented, one_line
 from rlperf.cli import bisect, check, doctor, env, init, profile, results, scale, train
 from rlperf.scripts.script import ScriptError
@@ -75,7 +76,7 @@ def main(argv: list[str] | None = None) -> int:
         if os.environ.get("RLPERF_TRACEBACK"):
             raise
         expected = isinstance(error, (ValueError, RuntimeError, OSError, ImportError))
-        text = str(error) if expected else f"{error_text(error)} (RLPERF_TRACEBACK=1 shows where)"
+        text = masked(str(error) if expected else f"{error_text(error)} (RLPERF_TRACEBACK=1 shows where)")
         print(
             f"rlperf: {indented(text) if isinstance(error, ScriptError) else one_line(text)}", file=sys.stderr
         )

@@ -12,6 +12,7 @@ exit status: 0 a gain, or no change; 1 a slowdown, or a changed output; 2 no sin
 
 import argparse
 
+from rlperf._secrets import masked
 from rlperf.cli import check, options
 
 _THRESHOLD = 0.02
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _flags(args: argparse.Namespace) -> list[str]:
     """Those that say what to measure and how, for the commands that a bisection suggests."""
-    repeated = ["bench", "higher", "lower", "data", "extra", "group"]
+    repeated = ["bench", "higher", "lower", "data", "writable", "extra", "group"]
     words = [f"--{flag}={value}" for flag in repeated for value in getattr(args, flag)]
     words += [
         f"--{flag}={value}" for flag in ("config", "budget", "timeout") if (value := getattr(args, flag))
@@ -37,9 +38,8 @@ def _flags(args: argparse.Namespace) -> list[str]:
     words += ["--output"] * args.output
     if args.threshold != _THRESHOLD:
         words.append(f"--threshold={100 * args.threshold:g}%")
-    if args.script:
-        return [*words, "--script", *args.script]
-    return [*words, "--module", *args.module] if args.module else words
+    words += ["--script", *args.script] if args.script else ["--module", *args.module] if args.module else []
+    return masked(words)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,7 +4,8 @@ examples:
   rlperf doctor
   rlperf doctor --calibrate            two minutes; its report can be pasted into a bug report
 
-exit status: 0 whatever the warnings; 2 the calibration found a wrong kernel, or could not pair its work
+exit status: 0 whatever the warnings; 2 the calibration found a wrong kernel, could not confine a script,
+or could not pair its work
 """
 
 import argparse
@@ -13,7 +14,7 @@ from rlperf.cli import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    help = "on each device, also check the fused kernels, and measure the error of a comparison"
+    help = "also check the fused kernels and a script's confinement, and measure the error of a comparison"
     parser.add_argument("--calibrate", action="store_true", help=help)
     parser.add_argument(
         "--duration", type=options.seconds, default=2, help="seconds to watch for noise (default: 2)"

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlperf._git import top_of_tree
+from rlperf._secrets import masked
 
 if TYPE_CHECKING:
     from rlperf.dependencies.installing import Extras
     from rlperf.scripts.script import Script
+
+_OWN_FLAGS = ("--higher", "--lower", "--writable")  # that no script is likely to have
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +32,8 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
         "a number that the script prints, of which more is better; or a regex with a group",
     )
     add("--lower", "NAME", "the same, where less is better")
-    add("--data", "PATH", "large ignored files that the script reads")
+    add("--data", "PATH", "large ignored files, or files in your home folder, that the script reads")
+    add("--writable", "PATH", "a fixed place, such as /tmp/logs, whose files the script may change")
     add("--extra", "NAME", "optional dependencies to install")
     add("--group", "NAME", "a dependency group to install")
     add_command(parser)
@@ -48,25 +52,36 @@ def command(args: argparse.Namespace) -> list[str] | None:
     return args.script or (args.module and ["-m", *args.module])
 
 
+def _place(given: str) -> str:
+    """Spelled so that it holds for any user, since `init` stores it."""
+    from rlperf.scripts.home import name_in_home
+
+    if not given.strip():
+        raise ValueError("--writable needs a path")
+    path = Path(os.path.abspath(os.path.expanduser(given)))
+    return f"~/{name}" if (name := name_in_home(path)) else str(path)
+
+
 def script(args: argparse.Namespace) -> "Script | None":
     from rlperf.scripts.ignored import data_path
     from rlperf.scripts.script import Script
 
     if not (words := command(args)):
-        if args.higher or args.lower or args.data:
-            raise ValueError("--higher, --lower and --data are for a --script or a --module")
+        if args.higher or args.lower or args.data or args.writable:
+            raise ValueError("--higher, --lower, --data and --writable are for a --script or a --module")
         return None
     if both := set(args.higher) & set(args.lower):
         raise ValueError(f"{both.pop()} is given both as --higher and as --lower")
     if not all(name.strip() for name in [*args.higher, *args.lower]):
         raise ValueError("--higher and --lower need the name of a number")
-    if late := next((word for word in words if word.partition("=")[0] in ("--higher", "--lower")), None):
+    if late := next((word for word in words if word.partition("=")[0] in _OWN_FLAGS), None):
         print(f"warning: {late} goes to the script; put rlperf's own flags before it", file=sys.stderr)
     top = top_of_tree()
     if args.script and (file := Path(words[0]).parent.resolve() / Path(words[0]).name).is_relative_to(top):
         words = [os.path.relpath(file), *words[1:]]
     folder = Path.cwd().resolve().relative_to(top)
-    return Script(tuple(words), str(folder), tuple(data_path(top, path) for path in args.data))
+    data = tuple(data_path(top, path) for path in args.data)
+    return Script(tuple(masked(words, urls=False)), str(folder), data, tuple(map(_place, args.writable)))
 
 
 def extras(args: argparse.Namespace) -> "Extras":

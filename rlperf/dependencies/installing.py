@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from rlperf._secrets import masked
 from rlperf.dependencies import index
 from rlperf.dependencies.declared import PYPROJECT, Declaration
 
@@ -36,7 +37,8 @@ def uv(*arguments: str | Path, folder: Path, given: str = "", **variables: str) 
     variables.pop("VIRTUAL_ENV", None)
     done = subprocess.run(command, cwd=folder, env=variables, input=given, capture_output=True, text=True)
     if done.returncode:
-        raise InstallError(re.sub(r"[\s×├│╰─▶]+", " ", done.stderr).strip().removeprefix("error: ")[-1500:])  # noqa: RUF001
+        cause = re.sub(r"[\s×├│╰─▶]+", " ", masked(done.stderr))  # noqa: RUF001
+        raise InstallError(cause.strip().removeprefix("error: ")[-1500:])
     return done.stdout
 
 

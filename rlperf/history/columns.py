@@ -24,6 +24,7 @@ NOTES = (
     *("promoted", "follows", "apart", "evidence", "error", "failed_at", *_LEVEL_NUMBERS),
     *("output", "output_changes", "seeds", "thermal", "power", "low_power"),
 )
+TEXTS = ("skipped", "unpaired", "remark", "error", "output_changes")  # the notes that may quote a side
 _NUMBERS = ("result", "reference", "failed_at", "seeds", *STATISTICS, *_PAIRED_NUMBERS, *_LEVEL_NUMBERS)
 _KEYS = {"value": "result", "reason": "unpaired", "quarantined": "apart"}  # where a field's name differs
 _PAIRED_KEYS = [_KEYS.get(name, name) for name in Paired._fields[2:-1]]

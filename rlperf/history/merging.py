@@ -101,7 +101,7 @@ def merge_machine(source: Path, target: Path, warn: Warn) -> Merged:
             )
         if has_quarantined(incoming):
             incoming.complete = False
-        if stored or has_quarantined(incoming):
+        if stored or has_quarantined(incoming) or results.has_secrets(path):
             (_merged_file(incoming, stored) if stored else incoming).write(destination)
         else:  # byte for byte, or a pull would rewrite the results that are committed on main
             write_atomically(destination, path.read_bytes())

@@ -80,11 +80,9 @@ def _outline(extract: bytes) -> Outline:
 def _cache() -> Iterator[dict[str, bytes]]:
     """What is added to it is saved. It only spares time, so one that cannot be used is no error."""
     path, stored = cache_dir() / "outlines.sqlite", {}
-    with contextlib.suppress(OSError, sqlite3.Error):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.closing(sqlite3.connect(path)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS outlines (digest TEXT PRIMARY KEY, outline BLOB)")
-            stored = dict(database.execute("SELECT digest, outline FROM outlines"))
+    with contextlib.suppress(OSError, sqlite3.Error), contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("CREATE TABLE IF NOT EXISTS outlines (digest TEXT PRIMARY KEY, outline BLOB)")
+        stored = dict(database.execute("SELECT digest, outline FROM outlines"))
     yield (found := dict(stored))
     if added := [(digest, found[digest]) for digest in found.keys() - stored.keys()]:
         with (

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rlperf._files import MAX_DOCUMENT_BYTES, check_header, write_atomically
+from rlperf._secrets import masked
 from rlperf.history import columns
 from rlperf.history.records import Params, Result, is_measured
 
@@ -192,9 +193,26 @@ def load(path: Path, **json_options: Any) -> tuple[dict[str, Any], dict[str, Any
     return document, ours
 
 
+def _mask(ours: dict[str, Any]) -> bool:
+    """Mask the text that came from a side, which earlier releases stored as it was. Says if any changed."""
+    places = [
+        (notes, key) for notes in ours.get("notes", {}).values() for key in columns.TEXTS if key in notes
+    ]
+    places += [(build, "sources") for build in ours.get("builds", {}).values() if "sources" in build]
+    texts = [owner[key] for owner, key in places]
+    for (owner, key), text in zip(places, clean := masked(texts), strict=True):
+        owner[key] = text
+    return clean != texts
+
+
+def has_secrets(path: Path) -> bool:
+    return _mask(load(path)[1])
+
+
 def read(path: Path) -> ResultFile:
     try:
         document, ours = load(path)
+        _mask(ours)
         names, notes, units = document["result_columns"], ours.get("notes", {}), ours.get("units", {})
         benchmarks = {
             name: _read_benchmark(

@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from rlperf._secrets import masked
 from rlperf.outputs.fields import OTHER, TEXT, Field, Fields, Row
 
 _KEPT_DIGITS = (
@@ -63,7 +64,8 @@ def _shown(field: Field | None, other: Field | None) -> str:
     if field is None or field.dtype == OTHER:
         return "an object" if field else "absent"
     if field.dtype == TEXT:
-        text, against = field.data.decode(), other.data.decode() if other and other.dtype == TEXT else ""
+        theirs = other.data if other and other.dtype == TEXT else b""
+        text, against = masked([field.data.decode(), theirs.decode()])
         common = next((at for at, pair in enumerate(zip_longest(text, against)) if pair[0] != pair[1]), 0)
         start = max(common - _LONGEST_TEXT // 2, 0)
         end = start + _LONGEST_TEXT

@@ -123,7 +123,8 @@ def script_case(name: str, quantity: Quantity, higher_is_better: bool = False) -
 
 def _script_cases(benchmark: Mapping[str, Any], files: SuiteFiles) -> Iterator[Case]:
     declared = benchmark["rlperf_script"]
-    script = Script(tuple(declared["command"]), data=tuple(declared["data"]))
+    command, data, writable = (tuple(declared.get(key, ())) for key in ("command", "data", "writable"))
+    script = Script(command, data=data, writable=writable)
     for params in itertools.product(*benchmark["params"]):
         name = ast.literal_eval(params[0]) if declared["kind"] == PRINTED else ""
         case = script_case(benchmark["name"], Quantity(script, declared["kind"], name))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlperf._processes import Worker, WorkerError
+from rlperf._secrets import masked
 from rlperf.outputs.plans import Plan
 from rlperf.outputs.verdicts import DIFFERS, IDENTICAL, Output
 from rlperf.paired.cases import Case
@@ -57,7 +58,9 @@ def _compare_whole(base: Side, head: Side, case: Case, firsts: Sequence[Recordin
         variables = os.environ | {"PYTHONPATH": str(install_recorder(Path(folder)).parent)}
         with Worker(f"{PACKAGE}.outputs.comparing", python, env=variables) as worker:
             times = sorted(old_times | new_times)
-            return Output(*worker.call("verdict", _COMPARING_SECONDS, old, new, firsts[0].unit, times))
+            return Output(
+                *masked(worker.call("verdict", _COMPARING_SECONDS, old, new, firsts[0].unit, times))
+            )
 
 
 def _from_recordings(base: Side, head: Side, case: Case) -> Output:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlperf._secrets import masked
 from rlperf.paired import scripts
 from rlperf.paired.cases import Case
 from rlperf.paired.errors import BenchmarkError, Unpairable
@@ -64,7 +65,7 @@ def _script_shares(run: Run, checkout: Path, kind: str) -> dict[str, float]:
         path, function, line = stack[max(own, default=-1)]
         if function == "<module>":
             linecache.checkcache(path)
-            function = linecache.getline(path, line).strip()[:_LONGEST_LINE] or function
+            function = masked(linecache.getline(path, line)).strip()[:_LONGEST_LINE] or function
         seconds[f"{_file_name(path)}: {function}"] += stack_seconds
     return {name: part / seconds.total() for name, part in seconds.items() if part}
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from rlperf.outputs.verdicts import Fingerprint
 
 PACKAGE = "_rlperf_recorder"
-_SOURCES = ("_stack.py", "outputs/*.py", "targets/*.py", "timing/*.py")
+_SOURCES = ("_git.py", "_secrets.py", "_stack.py", "outputs/*.py", "targets/*.py", "timing/*.py")
 
 
 class Recording(NamedTuple):

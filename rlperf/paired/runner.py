@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from rlperf._conditions import Conditions
 from rlperf._processes import WorkerError
+from rlperf._secrets import expanded, masked
 from rlperf.outputs.plans import Plan
 from rlperf.paired import errors
 from rlperf.paired.cases import Case
@@ -103,7 +104,7 @@ class Runner:
         except WorkerError as error:
             raise self._unsupported(error) or errors.from_worker(self.side, error) from None
         if isinstance(reply, dict) and "skipped" in reply:
-            raise errors.BenchmarkSkipped(self.side, reply["skipped"])
+            raise errors.BenchmarkSkipped(self.side, masked(reply["skipped"]))
         return reply
 
     def _unsupported(self, error: WorkerError) -> errors.Unsupported | None:
@@ -130,8 +131,9 @@ class Runner:
 
     def begin_set_up(self, seed: int) -> None:
         case, attributes = self._case, self.side.attributes
+        params = list(map(expanded, case.params))
         cache = self.side.cache_folder(self._suite, case)
-        self.process.send("open_case", case.benchmark, case.params, case.timed, cache, attributes, seed)
+        self.process.send("open_case", case.benchmark, params, case.timed, cache, attributes, seed)
 
     def finish_set_up(self) -> None:
         opened = self.receive()
@@ -145,7 +147,7 @@ class Runner:
     def record(self, plan: Plan) -> Recording:
         """The open case's output. That can take twice its most seconds, and must not look like a hang."""
         plan = plan._replace(most_seconds=min(plan.most_seconds, self.side.timeout(self._case) / 4))
-        return Recording.of(self.call("record_output", str(install_recorder(self.side.temp)), *plan))
+        return Recording.of(masked(self.call("record_output", str(install_recorder(self.side.temp)), *plan)))
 
     def run(self, sizes: Sequence[int], with_reference: bool = False) -> Turn:
         """A batch of calls for each size."""

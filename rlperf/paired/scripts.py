@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import random
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -55,25 +54,25 @@ def run_whole(
     sampler: str = "",
     seed: int = 0,
 ) -> Run:
-    """Alone, with real clocks. A side's first run is guarded, and fills the caches, so it is not timed."""
+    """Alone, with real clocks. A side's first run fills the caches, so it is not timed."""
     script = quantity_of(case).script
-    sandbox, is_first = side.sandbox(script), script not in side.first_runs
-    with (
-        _blaming(side),
-        ScriptProcess(sandbox, side.timeout(case), seed, guarded=is_first, sampler=sampler) as process,
-    ):
+    sandbox, first = side.sandbox(script), side.first_runs.get(script)
+    with _blaming(side), ScriptProcess(sandbox, side.timeout(case), seed, sampler=sampler) as process:
         process.watches_children = watch
         process.take_turn(deadline)
         run = _result(side, process)
-    if isinstance(first := side.first_runs.get(script), Run) and (kept := sandbox.kept_state):
-        # It may only look whether its output exists.
-        skips_work = run.running < (first.running - _COLD_SECONDS) / _COLD_FACTOR
-        if used := kept if skips_work else kept.intersection(map(os.path.realpath, process.read)):
-            raise errors.NotIsolated(
-                side,
-                f"{side.label} goes on from {min(used)}, which an earlier run wrote; let the script keep "
-                "that under a relative path, or in $TMPDIR",
-            )
+        if not isinstance(first, Run):
+            sandbox.remember(process.read)
+            return run
+        used: Sequence[object] = sandbox.kept_state(process.read)
+    if run.running < (first.running - _COLD_SECONDS) / _COLD_FACTOR:
+        used = used or script.writable  # it may only look whether its output exists
+    if used:
+        raise errors.NotIsolated(
+            side,
+            f"{side.label} goes on from {used[0]}, which an earlier run wrote; let the script keep "
+            "that under a relative path, or in $TMPDIR",
+        )
     return run
 
 

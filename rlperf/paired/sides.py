@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from rlperf import _processes
 from rlperf._processes import Worker, WorkerError
+from rlperf._secrets import masked
 from rlperf.outputs.plans import Plan
 from rlperf.paired import errors
 from rlperf.paired.cases import Case, cases_of
@@ -24,6 +25,7 @@ SAMPLER = str(Path(__file__).parents[1] / "profiling" / "sampler.py")
 _REFERENCE = str(Path(__file__).parents[1] / "tracking" / "reference.py")
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")  # reading it counts as reading its source
 _DISCOVERY_SECONDS = 300
+_MADE_AT_IMPORT = ("params", "pretty_source", "rlperf_script")
 
 
 class Location(NamedTuple):
@@ -103,8 +105,11 @@ class Side:
                     benchmarks, import_errors = process.call("discover", _DISCOVERY_SECONDS)
             except WorkerError as error:
                 benchmarks, import_errors = [], {location.folder.name: str(error)}
+            for benchmark in benchmarks:  # these may be made from variables
+                made = {key: benchmark[key] for key in _MADE_AT_IMPORT if key in benchmark}
+                benchmark.update(masked(made, urls=False))
             cases = {case.name: case for benchmark in benchmarks for case in cases_of(benchmark, files)}
-            self._suites[files.digests] = Suite(location, benchmarks, cases, import_errors)
+            self._suites[files.digests] = Suite(location, benchmarks, cases, masked(import_errors))
         return self._suites[files.digests]
 
     @property

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LOG = os.environ.get("RLPERF_SIDE_LOG", "")
-_OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (os.__file__, __file__, _LOG))
+_TEMP = os.path.dirname(_LOG) + os.sep
+_LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (os.__file__, __file__))
 _QOS_CLASS_USER_INITIATED = 0x19
 _listed: set[str] = set()
 
@@ -30,7 +31,9 @@ def _list(file: Any, is_read: bool = True) -> None:
     """What the process has written itself is not listed when it reads that again."""
     try:
         path = os.path.abspath(os.fsdecode(file))
-        if not path.startswith(_OWN_FOLDERS) and path not in _listed:
+        # A library's source is read only for want of bytecode, which the parent then makes for a script.
+        is_own = path.startswith(_TEMP) or (path.startswith(_LIBRARIES) and not path.endswith(".py"))
+        if not is_own and path not in _listed:
             _listed.add(path)
             if is_read:
                 with _io.FileIO(_LOG, "a") as log:
@@ -76,9 +79,6 @@ if _LOG:
     _imp.create_dynamic = _create_extension
     if os.path.isfile(sys.argv[0]):  # Python opens a script by itself
         _list(sys.argv[0])
-    # For a script. The second is not handed down to child processes.
-    for _hook in filter(
-        None, [os.environ.get("RLPERF_SIDE_HOOK"), os.environ.pop("RLPERF_SIDE_MAIN_HOOK", "")]
-    ):
+    if _hook := os.environ.pop("RLPERF_SIDE_MAIN_HOOK", ""):  # for a script, and not for its children
         with _io.FileIO(_hook) as _file:
             exec(compile(_file.read(), _hook, "exec"), {"__name__": "_rlperf_hook"})

@@ -278,6 +278,7 @@ def scaffold(
             "higher": script.higher,
             "lower": script.lower,
             "data": list(script.script.data),
+            "writable": list(script.script.writable),
         }
         name = _file_for({"command": command}, script.script.name, tracked)
         files[name] = _template("script.py", **{key: repr(value) for key, value in lists.items()})

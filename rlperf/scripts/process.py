@@ -13,11 +13,13 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from rlperf._processes import Guard, start_process
+from rlperf._processes import Guard
+from rlperf._secrets import masked
+from rlperf.scripts import advice, confinement
 from rlperf.scripts.sandbox import Sandbox
 from rlperf.scripts.script import SEED_VARIABLE, Run, ScriptError, ScriptHung
 
-INSIDE, GUARD = (str(Path(__file__).with_name(name)) for name in ("inside.py", "guard.py"))
+INSIDE = str(Path(__file__).with_name("inside.py"))
 _MAX_OUTPUT_BYTES = 256 * 2**20
 _KEPT_OUTPUT = 4_000_000  # characters at its end
 _POLL_SECONDS = 0.1
@@ -34,14 +36,10 @@ NO_SPINNING = {
 WAIT_FOR_SPINNING = {"RLPERF_SIDE_SPINS": "1"}  # after each turn, and off the clock
 
 
-def _listed(log: Path) -> list[str]:
-    return [path for path in os.fsdecode(log.read_bytes()).split("\0") if path] if log.exists() else []
-
-
 class ScriptProcess:
     """It starts when it is entered, and leaving it ends the script and all of its children.
 
-    With `in_turns`, it runs only during `take_turn`. A `guarded` run's writes are listed and checked.
+    With `in_turns`, it runs only during `take_turn`.
     """
 
     def __init__(
@@ -51,12 +49,11 @@ class ScriptProcess:
         seed: int = 0,
         *,
         in_turns: bool = False,
-        guarded: bool = False,
         sampler: str = "",
         variables: Mapping[str, str] | None = None,
     ) -> None:
         self._sandbox, self._timeout, self._sampler = sandbox, timeout, sampler
-        self._in_turns, self._guarded = in_turns, guarded
+        self._in_turns = in_turns
         self._seed, self._variables = seed, {**(variables or {}), SEED_VARIABLE: str(seed)}
         self.own_seconds = 0.0  # as it last said
         self.has_ended = False
@@ -80,10 +77,12 @@ class ScriptProcess:
         import psutil
 
         sandbox, place, self._earlier = self._sandbox, self._sandbox.place, set(psutil.pids())
-        variables = place.variables | self._variables | stack.enter_context(sandbox.fresh())
+        self._folders = stack.enter_context(sandbox.fresh())
+        variables = sandbox.variables(self._folders) | self._variables
         self._files = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=place.temp))).resolve()
         self._log = place.temp / f".{self._files.name}"  # reads in the log's own folder are not listed
-        stack.callback(self._log.unlink, missing_ok=True)
+        self._log.touch()
+        stack.callback(self._log.unlink)
         self._output = stack.enter_context((self._files / "output").open("ab"))
         (self._from_script, their_output), (their_input, self._to_script) = os.pipe(), os.pipe()
         for descriptor in self._from_script, their_input, self._to_script:
@@ -95,12 +94,11 @@ class ScriptProcess:
             "RLPERF_SIDE_MAIN_HOOK": INSIDE,
             "RLPERF_SIDE_SCRIPT": "\n".join(map(str, [self._files / "report", self._sampler, *pipes])),
         }
-        if self._guarded:
-            variables["RLPERF_SIDE_HOOK"] = GUARD
-            variables["RLPERF_SIDE_GUARD"] = f"{self._files / 'writes'}\n{place.tree or os.devnull}"
         try:
-            self._process = start_process(
+            self._process = confinement.start(
                 sandbox.command(self._seed),
+                [*self._folders.writable, self._files, self._log],
+                sandbox.kept,
                 cwd=sandbox.folder,
                 env=variables,
                 stdin=subprocess.DEVNULL,
@@ -127,7 +125,7 @@ class ScriptProcess:
                     process.kill()
 
     def _text(self) -> str:
-        return (self._files / "output").read_text(encoding="utf-8", errors="replace")
+        return masked((self._files / "output").read_text(encoding="utf-8", errors="replace"))
 
     def _watch_children(self) -> None:
         import psutil
@@ -162,21 +160,24 @@ class ScriptProcess:
         os.write(self._to_script, b".")
         self._wait(deadline)
 
+    def _failure(self, cause: str, output: str) -> ScriptError:
+        writable = self._folders.writable if confinement.is_on() else None
+        found = advice.for_failure(output, self._sandbox.folder, self._folders.home, writable)
+        return ScriptError(f"{cause}: {found}" if found else cause, output)
+
     def result(self) -> Run:
         """Once it has ended."""
         status, output, report = self._process.returncode, self._text(), self._files / "report"
-        self.read = _listed(self._log)
-        if self._guarded:
-            self._sandbox.remember(self.read, _listed(self._files / "writes"))
+        self.read = os.fsdecode(self._log.read_bytes()).split("\0")[:-1]
         if status and "EOFError" in output.strip().rpartition("\n")[2] and "input(" in output:
             raise ScriptError("it asked for input, and there is nobody to type it", output)
         if status:
             how = (
                 f"was killed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
             )
-            raise ScriptError(f"it {how}", output)
+            raise self._failure(f"it {how}", output)
         if crash := _CRASH.search(output):
-            raise ScriptError("one of its threads or processes crashed", output[: crash.end() + 2000])
+            raise self._failure("one of its threads or processes crashed", output[: crash.end() + 2000])
         if not report.exists():
             raise ScriptError("it put another program in its own place; name that program's script", output)
         run = Run(**ast.literal_eval(report.read_text()), output=output[-_KEPT_OUTPUT:])

@@ -3,48 +3,60 @@
 import contextlib
 import os
 import shutil
+import subprocess
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rlperf._files import mirror
-from rlperf.scripts import ignored
-from rlperf.scripts.script import SEED_ARGUMENT, SEED_VARIABLE, Script, ScriptError
-
-_CACHES = {".cache", "Caches"}
+from rlperf._files import cache_dir, mirror
+from rlperf._scratch import remove_with
+from rlperf._secrets import expanded
+from rlperf.scripts import home, ignored
+from rlperf.scripts.script import SEED_ARGUMENT, SEED_VARIABLE, Script
 
 
 class Place(NamedTuple):
     python: str
     checkout: Path
     tree: Path | None  # the user's working tree
-    temp: Path
+    temp: Path  # a folder of the command's scratch folder
     variables: dict[str, str]
 
 
-def _signature(file: Path) -> tuple[int, int] | None:
-    return (file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else None
+class Folders(NamedTuple):
+    """Those of one run."""
+
+    temp: Path
+    home: Path
+    writable: list[Path]  # these two among them
 
 
 class Sandbox:
     def __init__(self, place: Place, script: Script) -> None:
         self.place, self.script = place, script
         self.folder = place.checkout / script.folder
-        self.ignored = ignored.Added([], set(), [])
+        self.ignored = ignored.Added(set(), [])
         self.read_copies: list[str] = []  # the copies of ignored files that the first run read
         self.is_borrowed = False  # the commit lacks the script, so it runs the working tree's
         self.takes_seed = any(SEED_ARGUMENT in word for word in script.command)
-        self.written: set[str] = set()  # by the first run, outside all that is put back
+        # The user's places that no script may write in as a whole.
+        self.kept = [Path.home().resolve(), cache_dir().resolve(), *filter(None, [place.tree])]
+        self._writable = [Path(place.tree or "", os.path.expanduser(path)) for path in script.writable]
+        self._made_at = time.time()
         self._copy = Path(tempfile.mkdtemp(dir=place.temp), "checkout")
-        shutil.copytree(
-            place.checkout, self._copy, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
-        )
+        if not (built := place.temp / "built").exists():  # the checkout, before any script's files
+            shutil.copytree(
+                place.checkout, built, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
+            )
+        shutil.copytree(built, self._copy, symlinks=True, copy_function=os.link)
         (self._copy / script.folder).mkdir(parents=True, exist_ok=True)
         if place.tree:
             self._borrow_script(place.tree)
-            self.ignored = ignored.add_to(self._copy, place.tree, script.data)
-        self._linked = {file: _signature(file) for file in self.ignored.linked}
+            data = [name for name in script.data if not name.startswith("~/")]
+            self.ignored = ignored.add_to(self._copy, place.tree, data)
+            remove_with(place.temp.parent, map(place.checkout.resolve().joinpath, self.ignored.copied))
 
     def _borrow_script(self, tree: Path) -> None:
         name = os.path.normpath(os.path.join(self.script.folder, self.script.file or "."))
@@ -64,47 +76,70 @@ class Sandbox:
                 flag + equals + checkout + real[len(tree) :] if Path(real).is_relative_to(tree) else argument
             )
 
-        words = (word.replace(SEED_ARGUMENT, str(seed)) for word in self.script.command)
+        words = (expanded(word.replace(SEED_ARGUMENT, str(seed))) for word in self.script.command)
         return [self.place.python, *map(redirected, words)]
 
+    def _lasting_places(self) -> list[Path]:
+        """Where it may write, and what it writes stays."""
+        for path in self._writable:
+            if not path.exists():
+                path.mkdir(parents=True)
+        kernels = [cache_dir("kernels"), *(self.place.temp / "mlx").glob("*")]
+        caches = [one for one in home.download_caches() if not any(k.is_relative_to(one) for k in self.kept)]
+        return [path.resolve() for path in (*kernels, *caches, *self._writable)]
+
     @contextlib.contextmanager
-    def fresh(self) -> Iterator[dict[str, str]]:
-        """For one run. It gives the variables that name new home and temp folders."""
+    def fresh(self) -> Iterator[Folders]:
+        """For one run."""
+        place = self.place
         with (
-            tempfile.TemporaryDirectory(dir=self.place.temp, prefix="", ignore_cleanup_errors=True) as temp,
-            tempfile.TemporaryDirectory(dir=self.place.temp.parent, ignore_cleanup_errors=True) as home,
+            tempfile.TemporaryDirectory(dir=place.temp, prefix="", ignore_cleanup_errors=True) as temp,
+            tempfile.TemporaryDirectory(dir=place.temp.parent, ignore_cleanup_errors=True) as own_home,
         ):
-            if (kernels := self.place.temp / "mlx").exists():
-                Path(temp, "mlx").symlink_to(kernels)
-            with contextlib.suppress(OSError):  # there may be no home folder
-                (Path.home() / ".cache").mkdir(exist_ok=True)  # so that a model is downloaded only once
-                for entry in Path.home().iterdir():
-                    Path(home, entry.name).symlink_to(entry)
-            mirror(self._copy, self.place.checkout)
+            own = [Path(temp).resolve(), Path(own_home).resolve()]
+            folders = Folders(own[0], own[1], [*own, place.checkout.resolve(), *self._lasting_places()])
+            if (kernels := place.temp / "mlx").exists():
+                (folders.temp / "mlx").symlink_to(kernels)
+            named = [Path(name).expanduser() for name in self.script.data if name.startswith("~/")]
+            links = {path: path for path in (*named, *self._writable)}
+            home.furnish(folders.home, links | ({place.tree: place.checkout} if place.tree else {}))
+            mirror(self._copy, place.checkout)
             try:
-                yield {"TMPDIR": temp, "HOME": home, "PWD": str(self.folder)}
+                yield folders
             finally:
-                mirror(self._copy, self.place.checkout)
-        if changed := next((file for file, was in self._linked.items() if _signature(file) != was), None):
-            raise ScriptError(f"it changed {changed}, which --data links and does not copy")
+                mirror(self._copy, place.checkout)
 
-    @property
-    def kept_state(self) -> set[str]:
-        """What the first run left behind, but for caches, which are meant to outlast a run."""
-        return {path for path in self.written if not _CACHES & set(Path(path).parts)}
+    def variables(self, folders: Folders) -> dict[str, str]:
+        return self.place.variables | {
+            "TMPDIR": str(folders.temp),
+            "HOME": str(folders.home),
+            "XDG_CACHE_HOME": str(folders.home / ".cache"),
+            "RLPERF_CACHE_DIR": str(cache_dir()),  # for its compiled kernels
+            "PWD": str(self.folder),
+        }
 
-    def remember(self, read: list[str], written: list[str]) -> None:
-        """What the first run read, and what the guard listed of it."""
-        if refused := next((path[1:] for path in written if path.startswith("!")), None):
-            raise ScriptError(
-                f"it tried to write to {refused}, which is in your working tree or linked by --data; "
-                "let it write to a relative path that --data does not name"
+    def kept_state(self, read: Sequence[str]) -> list[Path]:
+        """Of the files that a run read, those that an earlier run left where --writable allows that."""
+        places = [path.resolve() for path in self._writable]
+        return [
+            path
+            for path in map(Path.resolve, map(Path, read))
+            if any(map(path.is_relative_to, places)) and not path.is_relative_to(self.place.temp.parent)
+            if not any(
+                map(path.is_relative_to, [cache_dir().resolve(), self.place.checkout.resolve().parent])
             )
+            if path.is_file() and path.stat().st_mtime > self._made_at
+        ]
+
+    def remember(self, read: Sequence[str]) -> None:
+        """What the first run read."""
         names = {os.path.relpath(os.path.realpath(path), self.place.checkout.resolve()) for path in read}
         self.read_copies = sorted(names & self.ignored.copied)
         code = (self._copy / name for name in names if name.endswith(".py") and not name.startswith(".."))
         self.takes_seed |= any(
             file.is_file() and SEED_VARIABLE.encode() in file.read_bytes() for file in code
         )
-        lasting = (path for path in written if not Path(path).is_relative_to(self.place.temp.parent))
-        self.written = set(filter(os.path.isfile, lasting))
+        # It could not store its packages' bytecode, and would compile them in each run.
+        if sources := [path for path in read if path.endswith(".py") and "/lib/python" in path]:
+            command = [self.place.python, "-I", "-m", "compileall", "-qq", "-i", "-"]
+            subprocess.run(command, input=os.fsencode("\n".join(sources)), capture_output=True)

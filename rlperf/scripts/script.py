@@ -32,7 +32,10 @@ class ScriptHung(ScriptError):
 class Script:
     command: tuple[str, ...]  # Python's arguments: a file, or -m and a module, and then the script's own
     folder: str = "."  # in which it runs; this and `data` are relative to the top of the repository
-    data: tuple[str, ...] = ()  # ignored files and folders that are linked, and not copied
+    data: tuple[
+        str, ...
+    ] = ()  # ignored files and folders that are linked, and not copied; or "~/" and a name
+    writable: tuple[str, ...] = ()  # fixed places outside its side where it may write
 
     @property
     def file(self) -> str | None:

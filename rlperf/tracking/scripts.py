@@ -18,7 +18,7 @@ def _declare(cls: Any, name: str, command: list[str], kind: str, **attributes: A
     check_version(cls)
     # asv reads these from the function, and copies them to benchmarks.json.
     method.__name__ = name
-    described = {"command": command, "data": _strings(cls, "data"), "kind": kind}
+    described = {"command": command, "kind": kind} | {key: _strings(cls, key) for key in ("data", "writable")}
     vars(method).update(
         attributes, version=cls.version, pretty_source=" ".join(command), rlperf_script=described
     )
@@ -39,7 +39,8 @@ class ScriptBenchmark:
     command: ClassVar[list[str]]  # Python's arguments, as typed at the top of the repository
     higher: ClassVar[list[str]] = []  # names of printed numbers, of which more is better
     lower: ClassVar[list[str]] = []
-    data: ClassVar[list[str]] = []  # large ignored files, from the top of the repository
+    data: ClassVar[list[str]] = []  # large ignored files, from the top of the repository; or "~/" and a name
+    writable: ClassVar[list[str]] = []  # fixed places whose files the script may change
     timeout = 300
 
     def __init_subclass__(cls) -> None:

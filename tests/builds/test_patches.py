@@ -20,6 +20,7 @@ RUN = (
 PATCHED = {
     "Environment.create": "self",
     "Environment.install_project": "self conf repo commit_hash",
+    "Log._message": "self routine message reserve_space color continued",
     "Publish.run": "conf range_spec pull",
     "Machine.load": "interactive force_interactive _path machine_name use_defaults kwargs",
     "Machine.get_unique_machine_name": "",

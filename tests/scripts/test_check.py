@@ -110,21 +110,18 @@ def test_nothing_that_it_writes_reaches_the_checkout_or_the_next_run(tmp_path):
         ("print('waiting')\nwhile True: pass", "raise --timeout; its output ends:\n    waiting"),
         ("print('FPS: 3')", "never printed a number called 'SPS'; its output ends:\n    FPS: 3"),
         ("import os\nos.execvp('true', ['true'])", "another program"),
-        ("try: open('{tree}/data/a', 'w')\nexcept OSError: print('SPS: 1')", "tried to write to"),
-        ("open('data/a', 'w')", "tried to write to"),
         ("import sys\nsys.path[0] = '{tree}'\nimport model\nprint('SPS: 1')", "from the working tree"),
         (
-            "import os\np = '{tree}-state'\nopen(p, 'r' if os.path.exists(p) else 'w')\nprint('SPS: 1')",
+            "import os\np = '{tree}-kept/state'\nopen(p, 'r' if os.path.exists(p) else 'w')\nprint('SPS: 1')",
             "an earlier run wrote",
         ),
         (
-            "import os, time\np = '{tree}-done'\nos.path.exists(p) or (time.sleep(1), open(p, 'w'))\n"
+            "import os, time\np = '{tree}-kept/done'\nos.path.exists(p) or (time.sleep(1), open(p, 'w'))\n"
             "print('SPS: 1')",
             "an earlier run wrote",
         ),
         (INTERLEAVED + "from threading import Thread\nThread(target=lambda: 1 / 0).start()", "crashed"),
         (INTERLEAVED + "mp.get_context('fork').Process(target=lambda: 1 / 0).start()", "crashed"),
-        ("import sqlite3\nsqlite3.connect('{tree}/runs.db')", "tried to write to"),
     ],
     ids=[
         "raises",
@@ -132,24 +129,18 @@ def test_nothing_that_it_writes_reaches_the_checkout_or_the_next_run(tmp_path):
         "hangs",
         "no number",
         "exec",
-        "full path",
-        "data",
         "foreign code",
         "lasting file",
         "skips its work",
         "thread",
         "process",
-        "database",
     ],
 )
 def test_a_script_that_cannot_be_measured(tmp_path, code, message):
-    commit(
-        tmp_path,
-        {"train.py": code.format(tree=tmp_path), "model.py": "", ".gitignore": "data", "data/a": "mine"},
-    )
+    commit(tmp_path, {"train.py": code.format(tree=tmp_path), "model.py": ""})
     timeout = "1" if "while" in code else "60"
-    assert message in failure(tmp_path, *RATE, "--timeout", timeout, "--data", "data", "--script", "train.py")
-    assert (tmp_path / "data/a").read_text() == "mine"
+    flags = ["--timeout", timeout, "--writable", f"{tmp_path}-kept"]
+    assert message in failure(tmp_path, *RATE, *flags, "--script", "train.py")
 
 
 def test_a_script_that_fails_only_at_base_is_not_passed(tmp_path):
@@ -178,9 +169,11 @@ def test_bad_flags(tmp_path, arguments, message):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_is_left(tmp_path, stop):
-    sign = tmp_path.with_name(f"{tmp_path.name}-started")
+    sign = tmp_path.with_name(f"{tmp_path.name}-signs") / "started"
     commit(tmp_path, {"train.py": f"import os\nos.system('touch {sign}; sleep 1000')"})
-    process = start("rlperf", "check", "HEAD", "--script", "train.py", cwd=tmp_path)
+    process = start(
+        "rlperf", "check", "HEAD", "--writable", sign.parent, "--script", "train.py", cwd=tmp_path
+    )
     wait_until(sign.exists)
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(stop)
@@ -191,6 +184,7 @@ def test_no_process_is_left(tmp_path, stop):
 
 def test_the_users_pythonpath_and_a_child_that_detaches(tmp_path):
     log = tmp_path.with_name(f"{tmp_path.name}-children")
+    log.touch()
     child = "import subprocess\nchild = subprocess.Popen(['sleep', '1000'], start_new_session=True)\n"
     commit(
         tmp_path,
@@ -200,10 +194,9 @@ def test_the_users_pythonpath_and_a_child_that_detaches(tmp_path):
         },
     )
     write(tmp_path, {"lib/model.py": "RATE = 500"})
-    output = run(
-        "rlperf", "check", "HEAD", *RATE, "--script", "train.py", cwd=tmp_path, status=1, PYTHONPATH="lib"
-    )[0]
-    assert f"that they save is not compared: {log}" in output
+    arguments = ["HEAD", *RATE, "--writable", log, "--script", "train.py"]
+    output = run("rlperf", "check", *arguments, cwd=tmp_path, status=1, PYTHONPATH="lib")[0]
+    assert f"that this saves is not compared: {log}" in output
     children = {int(line) for line in log.read_text().split()}
     assert children and not running(process for process in psutil.process_iter() if process.pid in children)
 

@@ -1,12 +1,14 @@
 """`rlperf doctor --calibrate`. Its measured ratios are not judged here, since they are real timings."""
 
 import json
+import subprocess
 
 import pytest
 
 from rlperf import cli
 from rlperf._conditions import Conditions
-from rlperf.survey.calibration import kernels, measuring, report, suite
+from rlperf.scripts import confinement
+from rlperf.survey.calibration import confined, kernels, measuring, report, suite
 from rlperf.survey.calibration.measuring import Calibration, KernelResult, PairedResult
 from tests.support import fake_mac
 
@@ -48,7 +50,7 @@ def test_the_threshold_is_the_largest_error_that_an_interval_allows():
 
     rows = [paired("cpu", 1, 1.002, 0.995, 1.009), paired("cpu", 1.1, 1.09, 1.085, 1.095)]
     rows += [paired("gpu", 1, 1, 0.999, 1.001), paired("gpu", 1.1, 1.0, 0.999, 1.001)]  # it missed the change
-    found = Calibration(["cpu", "gpu"], [KernelResult("gpu", "GAE", None)], rows, Conditions())
+    found = Calibration(["cpu", "gpu"], [KernelResult("gpu", "GAE", None)], rows, Conditions(), None)
     assert (found.threshold("cpu"), found.threshold("gpu")) == (0.02, 0.11)
     text = report.markdown([], found)
     assert "error was 0.9%, which supports a threshold of 2%.\n" in text and "`--threshold 11%`" in text
@@ -61,7 +63,16 @@ def test_the_command_in_any_folder(tmp_path, monkeypatch, capsys):
     found = json.loads(capsys.readouterr().out)["calibration"]
     assert found["devices"]["cpu"]["threshold"] >= found["devices"]["cpu"]["error"] > 0
     assert [(one["true_ratio"], one["pairs"]) for one in found["paired"][:4]] == [(1, 5), (1.1, 5)] * 2
+    assert found["confinement"] is None
     assert len(found["kernels"]) >= 8 and not list(tmp_path.iterdir())
+
+
+def test_a_confinement_that_does_not_hold_is_found(monkeypatch):
+    monkeypatch.setattr(
+        confinement, "start", lambda command, *_, **options: subprocess.Popen(command, **options)
+    )
+    assert "could write outside" in confined.problem()
+    assert Calibration([], [], [], Conditions(), confined.problem()).has_failed
 
 
 def test_what_was_not_measured_gets_no_threshold_and_exits_2(tmp_path, monkeypatch, capsys):

@@ -56,7 +56,7 @@ def load(
         raise Unavailable("no C++ compiler was found; install g++, or on a Mac run `xcode-select --install`")
     cpu = platform.machine(), _machine.hardware().cpu, _machine.instruction_sets()
     stem = f"{name}-{_digest(repr((text, found, FLAGS, flags, _native_flags(), cpu)).encode())}"
-    folder = cache_dir() / "kernels"
+    folder = cache_dir("kernels")
     # A file's name ends in the hash of its bytes, because loading a damaged library can crash.
     for path in folder.glob(f"{stem}-*.so"):
         with contextlib.suppress(OSError):

@@ -19,6 +19,8 @@ from rlperf.paired.sides import Location, Side
 from rlperf.paired.stopping import StoppingRule
 from rlperf.paired.suite_files import SuiteFiles
 from rlperf.paired.trials import Trial, gather
+from rlperf.scripts import confinement
+from rlperf.survey.calibration import confined
 
 SECONDS = 80  # for all the pairs
 _SUITE = Path(__file__).with_name("suite")
@@ -54,10 +56,12 @@ class Calibration:
     kernels: list[KernelResult]
     paired: list[PairedResult]
     conditions: Conditions  # the worst in which a pair was taken
+    confinement: str | None  # what is wrong with that of scripts; None if it was proved
 
     @property
     def has_failed(self) -> bool:
-        return any(one.error for one in self.kernels) or any(one.error for one in self.paired)
+        errors = [one.error for one in self.kernels] + [one.error for one in self.paired]
+        return any(errors) or bool(self.confinement and confinement.is_on())
 
     def errors(self, device: str) -> tuple[float, float] | None:
         """As shares of the true ratios: the largest error, and the largest that an interval allows."""
@@ -139,4 +143,6 @@ def calibrate(progress: Progress) -> Calibration:
     except WorkerError as error:
         raise RuntimeError(f"the calibration needs MLX, which does not load here: {error}") from None
     kernels = [result for device in devices for result in _compare_kernels(device, progress)]
-    return Calibration(devices, kernels, *_pair(devices, progress))
+    progress("trying to write from a confined script")
+    problem = confined.problem()
+    return Calibration(devices, kernels, *_pair(devices, progress), problem)

@@ -69,5 +69,7 @@ def markdown(findings: Sequence[Finding], calibration: Calibration) -> str:
         "\n".join(map(one_line, dict.fromkeys(notes))),
     ]
     conclusions = [f"- **{device}:** {_conclusion(calibration, device)}" for device in ("cpu", "gpu")]
+    proof = "a confined script's write was refused, and MLX ran in it."
+    conclusions.append(f"- **scripts:** {_markdown.code(calibration.confinement or '') or proof}")
     details = _markdown.block("\n\n".join(filter(None, parts)))
     return "\n".join(["### rlperf doctor --calibrate", "", *details, *conclusions])
