@@ -55,7 +55,6 @@ def collected(records: Any, rows: list[dict[str, Any]]) -> Any:
 class _Codec(Benchmark):
     work_unit = "byte"
     axis = "elements"
-    duration = 0.08  # there are hundreds of these, and each is steady
 
     def trajectory_round_trip(self, elements: int, steps: int, format: str) -> Any:
         size = steps * payload(step_fields(elements, 0))

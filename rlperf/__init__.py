@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rlperf._blas import use_openblas
+from ._blas import use_openblas
 
 if TYPE_CHECKING:
     from rlperf.timing import (

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import importlib.util
 import json
 import os
 import select
@@ -21,6 +20,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 _EXIT_SECONDS = 3  # for a worker to run its exit handlers
@@ -105,14 +105,18 @@ class WorkerTimeout(WorkerError):
 
 
 class Worker:
-    """Calls the functions of `module` (a name or a file) in a process of its own, with JSON values."""
+    """Calls the functions of `module` in a process of its own, with JSON values."""
 
-    def __init__(self, module: str, python: str = sys.executable, **popen_options: Any) -> None:
+    def __init__(
+        self, module: str, python: str = sys.executable, harness: Path | None = None, **popen_options: Any
+    ) -> None:
+        """`harness` is the folder that lends rlperf to another Python."""
+        program, path = (f"{harness}/rlperf/_processes.py", [str(harness)]) if harness else (__file__, [])
         self._socket, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = start_process(
-                [python, __file__, module, str(theirs.fileno())],
+                [python, program, module, str(theirs.fileno()), *path],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -197,12 +201,7 @@ class Worker:
 
 def _serve(module_name: str, descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
-    if module_name.endswith(".py"):
-        spec: Any = importlib.util.spec_from_file_location("rlperf_worker", module_name)
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-    else:
-        module = importlib.import_module(module_name)
+    module = importlib.import_module(module_name)
     channel = socket.socket(fileno=descriptor)
     for line in channel.makefile("rb"):
         function, arguments = json.loads(line)
@@ -218,4 +217,5 @@ def _serve(module_name: str, descriptor: int) -> None:
 if __name__ == "__main__":
     # This file's folder must not make rlperf's own modules importable by their bare names.
     sys.path[:] = [path for path in sys.path if path != os.path.dirname(os.path.realpath(__file__))]
+    sys.path += sys.argv[3:]
     _serve(sys.argv[1], int(sys.argv[2]))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from rlperf._git import git, listed
+from ._git import git, listed
 
 T = TypeVar("T")
 

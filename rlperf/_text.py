@@ -39,6 +39,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def one_line(text: str) -> str:
     """Text with newlines and terminal controls spelled out, so that it cannot break a table."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

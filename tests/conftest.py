@@ -35,7 +35,7 @@ settings.load_profile("seeded")
 # A file runs on one worker, and so do files that build the same environment or compile the same kernels.
 TOGETHER = [
     ("test_check", "test_bisect", "test_accepting"),
-    ("test_sides", "test_building"),
+    ("test_sides", "test_building", "test_kept"),
     ("test_asv_run", "test_series", "test_life"),
     ("test_fused", "test_envs", "test_apple_silicon", "test_suite"),
     ("test_ppo", "test_ppo_runs", "test_policy", "test_rollout", "test_gae", "test_own_policies"),
@@ -48,8 +48,8 @@ def pytest_collection_modifyitems(items):
         group = next((files[0] for files in TOGETHER if item.path.stem in files), item.path.stem)
         item.add_marker(pytest.mark.xdist_group(group))
     # The files that build environments go first, or one worker would end the run alone.
-    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
-    items.sort(key=lambda item: item.path not in slow_files)
+    building = ("builds", "check", "dependencies", "history", "scaffold")
+    items.sort(key=lambda item: item.path.parent.name not in building)
 
 
 @pytest.fixture(scope="module")

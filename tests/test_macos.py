@@ -12,8 +12,9 @@ import pytest
 from rlperf import _conditions
 from rlperf._scratch import scratch_folder
 from rlperf.kernels.fused.kernel import source
-from rlperf.paired import background
-from rlperf.paired.runner import CaseState, Runner, visit
+from rlperf.measuring import background
+from rlperf.measuring.runners import opened_apart
+from rlperf.measuring.suites import discover
 from rlperf.survey import doctor
 from tests.support import fake_mac
 from tests.support.repos import ROOT, write
@@ -68,7 +69,7 @@ print(measure(list).process)
     assert output(program, **system) == "1009"
     program = "import ctypes, sys; sys.platform = 'darwin'; exec(open(sys.argv[1]).read())"
     script = {"RLPERF_SIDE_SCRIPT": f"{tmp_path / 'report'}\n"}
-    output(program, ROOT / "rlperf/scripts/inside.py", **system, **script)
+    output(program, ROOT / "rlperf/worker/script.py", **system, **script)
     assert "'peak_memory': 1030," in (tmp_path / "report").read_text()
 
 
@@ -76,7 +77,7 @@ def test_a_side_asks_for_performance_cores(system, tmp_path):
     program = "import runpy, sys; sys.platform = sys.argv[2]; runpy.run_path(sys.argv[1])"
     variables = system | {"RLPERF_SIDE_LOG": str(tmp_path / "log")}
     said = [
-        output(program, ROOT / "rlperf/paired/startup.py", name, **variables) for name in ("darwin", "linux")
+        output(program, ROOT / "rlperf/worker/startup.py", name, **variables) for name in ("darwin", "linux")
     ]
     assert said == ["class 0x19, priority 0", ""]
 
@@ -211,9 +212,5 @@ def test_busy_threads_are_seen_with_late_timers_and_a_slow_ps(tmp_path, monkeypa
     """Threads come to rest during one late sleep, or while `ps` starts; so the probe may follow neither."""
     side = sides(tmp_path, THREADS, fake_mac.customised(tmp_path, fake_mac.LATE_TIMERS)["PYTHONPATH"])[0]
     monkeypatch.setattr(background, "_running_children", lambda _: time.sleep(0.3) or set())
-    runner = Runner(side)
-
-    def is_ever_busy():
-        return any(runner.run([1]) and not background._is_idle(runner) for _ in range(3))
-
-    assert visit([runner], side.suite(TODAYS).cases[f"b.time_{name}"], CaseState(), is_ever_busy) == is_busy
+    with opened_apart(side, discover(side, TODAYS).cases[f"b.time_{name}"]) as runner:
+        assert any(runner.run([1]) and not background._is_idle(runner) for _ in range(3)) == is_busy

@@ -7,23 +7,29 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from asv import util
 from asv.config import Config, _get_config_path
-from asv.environment import get_environments
+from asv.console import log
+from asv.environment import EnvironmentUnavailable, get_environments
 from asv.plugin_manager import plugin_manager
 from asv.plugins.git import Git
 from packaging.utils import canonicalize_name
 
 from rlperf._git import git
+from rlperf._secrets import masked
 from rlperf.builds import environments, installing, patches, pristine
-from rlperf.builds.project import BuildFailed, Pin, Project, building
-from rlperf.builds.sides import Workspace, clone_of
 from rlperf.dependencies.mlx import is_backend
-from rlperf.paired.sides import Side
+from rlperf.model.errors import BuildFailed
+from rlperf.sides import kept
+from rlperf.sides.kept import Built
+from rlperf.sides.project import Pin, Project, Wanted
+from rlperf.sides.sources import Source
+from rlperf.sides.workspace import clone_of
 
 
 def _load_config(path: str | None) -> Any:
@@ -37,7 +43,7 @@ def _load_config(path: str | None) -> Any:
         hint = (
             ""
             if path
-            else " Run from the folder of asv.conf.json, make one with `rlperf init`, or name a --script."
+            else " Name an --env or a --script, run beside asv.conf.json, or make one with `rlperf init`."
         )
         raise ValueError(f"{error}{hint}") from None
     except (ValueError, TypeError) as error:
@@ -95,25 +101,41 @@ def _pin(conf: Any, pin: Pin) -> None:
     pins.update({key: [pin.version] for key in keys})
 
 
+def _commands(conf: Any) -> list[str]:
+    """asv's default, which builds a wheel, stands as a command that names the checkout."""
+    given = conf.build_command, conf.install_command
+    return [
+        one
+        for own in given
+        for one in (["{build_dir}"] if own is None else [own] if isinstance(own, str) else own)
+    ]
+
+
+def _may_use_files(command: str) -> bool:
+    """Whether it may read any file of the checkout. What rlperf's own command does is known."""
+    is_elsewhere = "in-dir={env_dir}" in command and not re.search("{build_|{wheel_file}|project", command)
+    return installing.OWN_DEPENDENCIES not in command and not is_elsewhere
+
+
 class AsvProject(Project):
-    def __init__(self, config: str | None, folder: Path, scratch: Path, flags: list[str]) -> None:
-        """`flags` choose optional dependencies."""
+    def __init__(
+        self, config: str | None, folder: Path, scratch: Path, flags: list[str], suite: Path | None
+    ) -> None:
+        """`flags` choose optional dependencies. `suite` stands in for the config's benchmarks."""
+        log.enable(False)
         self._conf, self._flags = _load_config(config), flags
         self._config_path = Path(config or _get_config_path())
-        if not ((suite := Path(self._conf.benchmark_dir).resolve()) / "__init__.py").is_file():
-            raise ValueError(f"{suite} is no benchmark folder: it has no __init__.py")
+        if not suite and not ((own := Path(self._conf.benchmark_dir).resolve()) / "__init__.py").is_file():
+            raise ValueError(f"{own} is no benchmark folder: it has no __init__.py")
         warnings: list[str] = []
         mirror = folder / f"mirror-{hashlib.sha1(os.fsencode(self._conf.repo)).hexdigest()[:8]}"
-        super().__init__(_find_repository(self._conf, mirror, warnings), folder, warnings)
-        self._workspace = Workspace(self._conf, self.root, scratch)
-        self.todays_files = self._workspace.todays_files
+        root = _find_repository(self._conf, mirror, warnings)
+        super().__init__(root, folder, environments.workspace(self._conf, root, scratch, suite), warnings)
         self._own_pins = False
-        self._with_edits = self._workspace.has_edits
 
     def will_compare(self, base: str, head: str | None) -> None:
-        """Today's config, and any edits to the benchmarks, serve both sides unless the commits' differ."""
+        """Today's config serves both sides, unless the commits' own differ."""
         super().will_compare(base, head)
-        self._with_edits &= head is not None and self._workspace.has_same_suite(base, head)
         pins = self._pins(base), self._pins(head)
         self._own_pins = None not in pins and pins[0] != pins[1]
 
@@ -122,41 +144,64 @@ class AsvProject(Project):
             return environments.pins_in(self._config_path.read_text(encoding="utf-8"))
         return environments.read_pins(self.root, commit, self._config_path)
 
-    def build(self, place: str, commit: str | None, label: str, pin: Pin | None = None) -> Side:
-        conf, tree = (
-            copy.deepcopy(self._conf),
-            None if commit else self._working_tree(self._workspace.outputs),
-        )
-        conf.env_dir = str(self._folder / place)
-        if self._own_pins and commit:
-            if not (own := self._pins(commit)):
-                raise BuildFailed(f"{label} has no {self._config_path.name} that can be read")
+    def _config_for(self, wanted: Wanted) -> Any:
+        conf = copy.deepcopy(self._conf)
+        if self._own_pins and wanted.commit:
+            if not (own := self._pins(wanted.commit)):
+                raise BuildFailed(f"it has no {self._config_path.name} that can be read")
             vars(conf).update(own)
             environments.name_blas(conf)
-        if pin:
-            _pin(conf, pin)
+        if wanted.pin:
+            _pin(conf, wanted.pin)
         if self._flags and not _add_to_install_command(conf, self._flags):
             raise ValueError(
                 f"{self._config_path.name} says what is installed, so --extra and --group cannot"
             )
-        commit = tree.commit if tree else str(commit)
-        with building(label):
-            env, *others = list(get_environments(conf, None)) or [None]
-            if env is None or not env.can_install_project():
-                raise util.UserError("the config gives no environment to build in; see its environment_type")
-            if others and place == "head":
-                self.warnings.append(
-                    f"of the config's {len(others) + 1} environments, only {env.name} is measured"
-                )
-            for other in Path(conf.env_dir).glob("*"):
-                if str(other) != env._path:
-                    shutil.rmtree(other, ignore_errors=True)
-            pristine.restore(env)
-            if tree and tree.edits:  # its hash leaves out modes and links
-                env._cache._remove_cache_dir(commit)
-            env.install_project(conf, tree or self._repo, commit)
-            installed = environments.check_pins(env, self._config_path.name)
-            if not pin and (warning := environments.unfollowed_lock(env, installed)):
-                self.warnings.append(f"at {label}, {warning}")
-            self._packages[place] = environments.describe(env, commit, installed).packages
-            return self._workspace.side(env, installed, commit, label, with_edits=self._with_edits)
+        return conf
+
+    def _recipe(self, source: Source, wanted: Wanted) -> object:
+        """With the files that the commands name beside the config. A folder there may hold anything."""
+        conf = self._config_for(wanted)
+        names = re.findall(r"""{conf_dir}/?([^\s'"]*)""", " ".join(_commands(conf)))
+        return vars(conf), [
+            Path(name).read_bytes() if os.path.isfile(name) else self._command for name in names
+        ]
+
+    def _install(self, folder: Path, source: Source, wanted: Wanted, earlier: Built | None) -> Built:
+        conf = self._config_for(wanted)
+        conf.env_dir = str(folder)
+        # A side compiles only the modules that it imports.
+        with contextlib.redirect_stdout(sys.stderr), mock.patch.dict(os.environ, PIP_COMPILE="false"):
+            try:
+                return self._install_as(conf, source, has_pin=bool(wanted.pin))
+            except (util.ProcessError, EnvironmentUnavailable) as error:
+                last_line = masked(getattr(error, "stderr", "") or str(error)).strip().rpartition("\n")[2]
+                raise BuildFailed(f"it could not be built (the full output is above): {last_line}") from None
+            except util.UserError as error:
+                raise BuildFailed(str(error)) from None
+            finally:
+                log.flush()
+
+    def _install_as(self, conf: Any, source: Source, has_pin: bool) -> Built:
+        env, *others = list(get_environments(conf, None)) or [None]
+        if env is None or not env.can_install_project():
+            raise BuildFailed("the config gives no environment to build in; see its environment_type")
+        warnings = [f"of the config's {len(others) + 1} environments, only {env.name} is measured"] * bool(
+            others
+        )
+        for other in (
+            *Path(conf.env_dir).glob("*"),
+            *(Path(env._path, name) for name in pristine.OF_THE_PROJECT),
+        ):
+            if str(other) != env._path:
+                shutil.rmtree(other, ignore_errors=True)
+        pristine.restore(env)
+        env.install_project(conf, source, source.commit)
+        installed = environments.check_pins(env, self._config_path.name)
+        if not has_pin and (warning := environments.unfollowed_lock(env, installed)):
+            warnings.append(f"at {{label}}, {warning}")
+        needs_build = any(map(_may_use_files, _commands(conf)))
+        needs_build = needs_build or kept.made_from_files(installed, Path(env._build_root), source)
+        return environments.as_built(env, source.commit, installed)._replace(
+            warnings=warnings, needs_build=needs_build
+        )

@@ -14,10 +14,11 @@ from rlperf._scratch import scratch_folder
 from rlperf._secrets import masked
 from rlperf.builds import invocation, machines, running, skipping
 from rlperf.builds.environments import name_blas
-from rlperf.builds.locks import alone_in
 from rlperf.builds.rebuilding import BaselineNotFetched
 from rlperf.history.precision import Settings
+from rlperf.model.errors import BuildFailed
 from rlperf.scripts import confinement
+from rlperf.sides.locks import alone_in
 
 _MEASURING = ("Run", "Continuous", "Find")
 _WRITING = (*_MEASURING, "Profile", "Setup", "Check", "Rm")  # they change the environments or the results
@@ -30,6 +31,8 @@ def run_command(original: Any, command: Any, conf: Any, args: Any, **options: An
             status = original(command, conf, args, **options)
     except KeyboardInterrupt:
         raise util.UserError("Interrupted.") from None
+    except BuildFailed as error:
+        raise util.UserError(str(error)) from None
     except (BaselineNotFetched, confinement.CannotConfine) as error:
         log.error(str(error))
         return 2

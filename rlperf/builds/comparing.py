@@ -19,9 +19,9 @@ from rlperf.history.ledger import Key, Ledger
 from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, Paired, Params, Result, is_measured, was_tried
 from rlperf.history.results import ResultFile
-from rlperf.paired.cases import case_name
-from rlperf.paired.direction import higher_is_better
-from rlperf.paired.estimates import Interval
+from rlperf.model.cases import case_name
+from rlperf.model.direction import higher_is_better
+from rlperf.stats.estimates import Interval
 
 _MOST_NAMED = 10  # cases in a note
 

@@ -10,6 +10,7 @@ from asv.console import log
 from asv.repo import NoSuchNameError
 
 from rlperf.builds import invocation
+from rlperf.measuring import suites
 
 
 def _commits(conf: Any, repo: Any, given: list[str]) -> Iterator[str]:
@@ -38,7 +39,7 @@ def discover(
             except util.ProcessError as error:
                 causes.append(f"the project could not be built ({error})")
             else:
-                suite = run.side(env).suite(run.workspace.todays_files)
+                suite = suites.discover(run.side(env), run.workspace.todays_files)
                 if not suite.import_errors:
                     run.benchmarks = suite.benchmarks
                     return suite.benchmarks

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,32 +14,15 @@ from packaging.utils import canonicalize_name
 from rlperf import _blas
 from rlperf._git import git
 from rlperf._secrets import masked
+from rlperf._text import some
 from rlperf.builds import SUPPORTED, is_supported
 from rlperf.dependencies import declared
 from rlperf.history.results import Build
+from rlperf.sides.installed import Installed, installed
+from rlperf.sides.kept import Built
+from rlperf.sides.workspace import Workspace
 
 COMMANDS = ("build_command", "install_command")
-
-LOWEST_PYTHON = (3, 10)  # in a side; virtualenv makes no environment for an older one
-
-_MOST_NAMED = 8
-
-_DESCRIBE = """
-import importlib.metadata as m, json, platform, sysconfig
-files = "direct_url.json", "INSTALLER", "REQUESTED"
-about = lambda d, fields: [fields["Name"], fields["Version"], *map(d.read_text, files)]
-packages = [about(d, d.metadata) for d in m.distributions()]
-print(json.dumps([platform.python_version(), sysconfig.get_path("purelib"), packages]))
-"""
-
-
-def require_python(version: str) -> None:
-    """`version` is as a config or Python itself spells it."""
-    if (found := re.search(r"(\d+)\.(\d+)", version)) and tuple(map(int, found.groups())) < LOWEST_PYTHON:
-        raise util.UserError(
-            f"the benchmarks' environment has Python {version}, and rlperf needs "
-            f'{".".join(map(str, LOWEST_PYTHON))} or newer there; change "pythons" in the config'
-        )
 
 
 def matrix_section(conf: Any, section: str) -> dict[str, Any]:
@@ -93,43 +74,6 @@ def unreadable(config: object, error: Exception) -> ValueError:
     return ValueError(f"{config} cannot be read: {cause}")
 
 
-@dataclass(frozen=True)
-class Installed:
-    versions: dict[str, str]
-    sources: dict[str, str]  # the URLs of those that came from no index
-    editable: set[str]
-    dependencies: set[str]  # those that pip installed only because another needs them, as they are imported
-    python_version: str
-    site_packages: Path
-
-
-def source_url(direct_url_json: str) -> str:
-    """What pip would install the same package from."""
-    origin = json.loads(direct_url_json)
-    vcs = origin.get("vcs_info")
-    url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
-    return url + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")
-
-
-def installed(executable: Path | str) -> Installed:
-    """What this Python has. Raises if rlperf cannot measure in it."""
-    output = util.check_output([str(executable), "-I", "-c", _DESCRIBE], dots=False)
-    python, site_packages, listing = json.loads(output.splitlines()[-1])
-    require_python(python)
-    first_found = {canonicalize_name(name): rest for name, *rest in reversed(listing) if name}
-    packages = [(name, *first_found[name]) for name in sorted(first_found)]
-    versions: dict[str, str] = {name: version for name, version, *_ in packages}
-    origins = {name: text for name, _, text, by, _ in packages if text and "conda" not in (by or "")}
-    editable = {
-        name for name, text in origins.items() if json.loads(text).get("dir_info", {}).get("editable")
-    }
-    sources = {name: source_url(text) for name, text in origins.items()}
-    dependencies = {
-        name.replace("-", "_") for name, _, _, by, asked in packages if "pip" in (by or "") and asked is None
-    }
-    return Installed(versions, sources, editable, dependencies, python, Path(site_packages))
-
-
 def installed_in(env: Any) -> Installed:
     found = installed(env.find_executable("python") if env.can_install_project() else env._executable)
     if (runner := found.versions.get("asv-runner")) and not is_supported("asv_runner", runner):
@@ -151,9 +95,8 @@ def unfollowed_lock(env: Any, found: Installed) -> str | None:
         for name, versions in locked.items()
         if name in found.versions and found.versions[name] not in versions
     ]
-    listing = ", ".join(differing[:_MOST_NAMED]) + " and more" * (len(differing) > _MOST_NAMED)
     return (
-        f"the config does not follow {declared.LOCK}, so a change to it is not measured: {listing}"
+        f"the config does not follow {declared.LOCK}, so a change to it is not measured: {some(differing, 8)}"
         if differing
         else None
     )
@@ -186,6 +129,19 @@ def _satisfies(version: str, pin: str, env: Any, key: str) -> bool:
         return SpecifierSet(f"=={pin}.*" if by_conda else f"=={pin}").contains(version, prereleases=True)
     except InvalidSpecifier:
         return True  # a range, a path or a URL
+
+
+def workspace(conf: Any, repository: Path | None, scratch: Path, suite: Path | None = None) -> Workspace:
+    """`suite` stands in for the config's benchmarks."""
+    outputs = [Path(path).resolve() for path in (conf.env_dir, conf.results_dir, conf.html_dir)]
+    suite = suite or Path(conf.benchmark_dir).resolve()
+    return Workspace(suite, repository, scratch, outputs, conf.repo_subdir, conf.default_benchmark_timeout)
+
+
+def as_built(env: Any, commit: str, found: Installed) -> Built:
+    variables = env.env_vars | env._global_env_vars
+    packages = describe(env, commit, found).packages
+    return Built(commit, env.find_executable("python"), env._build_root, found, variables, packages)
 
 
 def commands_hash(commands: list[Any]) -> str:

@@ -8,7 +8,7 @@ from asv import util
 
 from rlperf.builds import environments, invocation, pristine
 from rlperf.dependencies.mlx import missing_backend
-from rlperf.paired import libraries
+from rlperf.sides import isolation, libraries
 
 # The start of an install command. uv runs in rlperf's own environment, so that a side need not hold it.
 OWN_DEPENDENCIES = "{rlperf_python} -m rlperf.dependencies"
@@ -34,6 +34,8 @@ def install_project(original: Any, env: Any, conf: Any, repo: Any, commit_hash: 
             "the build left several wheels, since it also built the project's dependencies. In the config, "
             'set "build_command": ["python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"]'
         ) from None
+    for folder in site_packages:  # asv's own commands, too, have to find rlperf there
+        isolation.add_start_up(folder)
     has_mlx = any(any(folder.glob("mlx-*.dist-info")) for folder in site_packages)
     if is_new and has_mlx and (backend := missing_backend(environments.installed_in(env).versions)):
         env.run(["-m", "pip", "install", backend])

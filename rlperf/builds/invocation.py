@@ -13,11 +13,13 @@ from asv.repo import get_repo
 
 from rlperf._git import git
 from rlperf.builds import environments, machines
-from rlperf.builds.sides import Workspace
 from rlperf.history.ledger import Ledger
 from rlperf.history.lineages import Environment
 from rlperf.history.records import now
-from rlperf.paired.sides import Side
+from rlperf.model.sides import Side
+from rlperf.sides import isolation
+from rlperf.sides.installed import Installed
+from rlperf.sides.workspace import Workspace
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Invocation:
     starts_clean: bool = False  # each commit is installed into a new environment
     baselines: dict[str, Side | None] = field(default_factory=dict)  # by build
     benchmarks: list[dict[str, Any]] = field(default_factory=list)  # all of today's, selected or not
-    _sides: dict[tuple[str, str], tuple[Side, environments.Installed]] = field(default_factory=dict)
+    _sides: dict[tuple[str, str], tuple[Side, Installed]] = field(default_factory=dict)
 
     def flag(self, name: str) -> Any:
         return getattr(self.args, name, None)
@@ -53,21 +55,26 @@ class Invocation:
 
     @functools.cached_property
     def workspace(self) -> Workspace:
-        return Workspace(self.conf, self.root if self.repo.dvcs == "git" else None, self.scratch)
+        return environments.workspace(self.conf, self.root if self.repo.dvcs == "git" else None, self.scratch)
 
-    def side(self, env: Any) -> Side:
+    def side(self, env: Any, label: str = "this commit") -> Side:
         """For the commit that `env` holds now. Uncommitted edits to the benchmarks count as HEAD's."""
         commit, workspace = env.installed_commit_hash or "", self.workspace
         if (key := (env._path, env.name)) not in self._sides or self._sides[key][0].commit != commit:
             installed = environments.check_pins(env, self._config_path.name)
-            with_edits = workspace.has_edits and workspace.has_same_suite(commit, "HEAD")
-            side = workspace.side(env, installed, commit, "this commit", with_edits=with_edits)
+            if env.can_install_project():
+                isolation.prepare_environment(installed, Path(env._build_root), workspace.tree)
+                with_edits = workspace.has_edits and workspace.has_same_suite(commit, "HEAD")
+                side = workspace.side(
+                    environments.as_built(env, commit, installed), label, with_edits=with_edits
+                )
+            else:
+                side = workspace.existing_side(env._executable, env.env_vars, label)
             self._sides[key] = side, installed
         return self._sides[key][0]
 
-    def installed(self, env: Any) -> environments.Installed:
-        self.side(env)
-        return self._sides[env._path, env.name][1]
+    def installed(self, side: Side) -> Installed:
+        return next(found for own, found in self._sides.values() if own is side)
 
     @functools.cached_property
     def environments(self) -> list[Any]:

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from rlperf._files import cache_dir, mirror, write_atomically
-from rlperf.builds.environments import require_python
-from rlperf.builds.locks import alone_in, remove_unused
+from rlperf.sides.installed import require_python
+from rlperf.sides.locks import alone_in, remove_unused
 
 _MOVABLE = ("virtualenv", "uv")  # only their scripts name their own path
-_OF_THE_PROJECT = ("project", "asv-build-cache")
+OF_THE_PROJECT = ("project", "asv-build-cache")
 _MOST_KEPT = 20
 # A script's first line; or its first three, in the form that pip uses for a Python whose path has a space.
 _SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!.*\n")
@@ -64,7 +64,7 @@ def _move_scripts(folder: Path, origin: bytes) -> None:
 def restore(env: Any) -> None:
     """Make `env` new again. Its checkout and built wheels stay, if they came from today's commands."""
     home, path = _home(env), Path(env._path)
-    kept = _OF_THE_PROJECT if env.installed_commit_hash else ()
+    kept = OF_THE_PROJECT if env.installed_commit_hash else ()
     with alone_in(home, "another copy of this environment"):
         is_known = (home / "origin").exists()
         mirror(home / "files" if is_known else Path(os.devnull), path, kept)

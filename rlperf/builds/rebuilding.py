@@ -14,8 +14,9 @@ from asv.repo import NoSuchNameError
 from rlperf._git import git, is_shallow, succeeds
 from rlperf._secrets import expanded
 from rlperf.builds import environments, indexes, pristine
-from rlperf.builds.locks import remove_unused
 from rlperf.history.results import Build
+from rlperf.model.errors import BuildFailed
+from rlperf.sides.locks import remove_unused
 
 
 class Role(NamedTuple):
@@ -100,7 +101,7 @@ def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | Non
                 _match_record(env, build)
     except NoSuchNameError:
         cause = "this clone does not have the commit"
-    except (util.UserError, util.ProcessError, EnvironmentUnavailable) as error:
+    except (BuildFailed, util.UserError, util.ProcessError, EnvironmentUnavailable) as error:
         cause = (getattr(error, "stderr", "") or str(error)).strip().rpartition("\n")[2]
     else:
         os.utime(conf.env_dir)

@@ -27,8 +27,8 @@ from rlperf.history.records import (
     was_tried,
 )
 from rlperf.history.results import BenchmarkResults, Header, ResultFile
-from rlperf.paired.cases import Case
-from rlperf.paired.direction import higher_is_better
+from rlperf.model.cases import Case
+from rlperf.model.direction import higher_is_better
 
 
 class Recording:

@@ -1,5 +1,6 @@
 """`asv run`: every case goes through rlperf's runner, and asv is handed the finished results."""
 
+import contextlib
 import itertools
 import math
 import os
@@ -26,14 +27,17 @@ from rlperf.history.pairing import Pairing
 from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, conditions_of, is_measured, now
 from rlperf.history.results import Build
+from rlperf.measuring import suites
+from rlperf.measuring.cooling import Cooling
+from rlperf.measuring.runners import opened_apart
+from rlperf.measuring.scheduler import run_once
+from rlperf.model.cases import Case, cases_of
+from rlperf.model.errors import BenchmarkError
+from rlperf.model.sides import Side
 from rlperf.outputs.plans import Plan
 from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE
-from rlperf.paired.cases import Case, cases_of
-from rlperf.paired.cooling import Cooling
-from rlperf.paired.runner import Runner, Sample
-from rlperf.paired.sides import Side
-from rlperf.paired.unpaired import run_once
 from rlperf.scripts import confinement
+from rlperf.sides import libraries
 
 VARIABLE = "RLPERF_PAIRING"
 
@@ -92,9 +96,8 @@ class _Commit:
         self._run, self._benchmarks, self._env = run, benchmarks, env
         self._recording, self._options = recording, options
         self._head = run.side(env)
-        self._head.attributes = options.get("extra_params") or {}
         self._cases = [
-            case
+            case.with_attributes(options.get("extra_params") or {})
             for name in sorted(benchmarks)
             for index, case in enumerate(cases_of(benchmarks[name], run.workspace.todays_files))
             if _is_selected(benchmarks, name, index)
@@ -121,8 +124,8 @@ class _Commit:
         log.info(f"Benchmarking {counted(len(self._cases), 'case')} in {self._env.name}")
         if self._env.can_install_project() and self._run.workspace.has_edits:
             log.warning("The benchmarks have uncommitted edits, which count as HEAD's.")
-        packages = self._run.installed(self._env).versions
-        if warning := unfollowed_lock(self._env, self._run.installed(self._env)):
+        packages = self._run.installed(self._head).versions
+        if warning := unfollowed_lock(self._env, self._run.installed(self._head)):
             log.warning(f"At this commit, {warning}.")
 
         with log.indent(), heartbeat(log.info) as progress:
@@ -149,7 +152,11 @@ class _Commit:
                 costs.append(-result.value if case.higher_is_better else result.value)
             else:
                 has_hung = case.timed and isinstance(result, Failed) and result.cause.startswith("hung")
-                costs.append(self._head.timeout(case) if has_hung else None)
+                costs.append(
+                    suites.timeout(self._head, case.with_attributes(self._options.get("extra_params") or {}))
+                    if has_hung
+                    else None
+                )
         return costs
 
     def _measured(self, cases: Sequence[Case], progress: Progress) -> Iterator[Finished]:
@@ -162,7 +169,7 @@ class _Commit:
         plan = Plan.among(sum(math.prod(map(len, benchmark["params"])) for benchmark in run.benchmarks))
         return Pairing(
             self._head,
-            describe(env, self._head.commit, run.installed(env)),
+            describe(env, self._head.commit, run.installed(self._head)),
             lineage,
             run.ledger,
             self._baseline,
@@ -178,13 +185,13 @@ class _Commit:
         run = self._run
         if build.id not in built:
             env = rebuilding.rebuilt(run.conf, run.repo, build, run.own_config(build.commit), role)
-            built[build.id] = side = env and run.side(env)
-            if side:
-                side.label, side.attributes = f"the {role.name} {build.commit[:8]}", self._head.attributes
+            built[build.id] = env and run.side(env, f"the {role.name} {build.commit[:8]}")
         return built[build.id]
 
     def _baseline(self, build: Build) -> Side | None:
-        return self._rebuilt(build, rebuilding.BASELINE, self._run.baselines)
+        if side := self._rebuilt(build, rebuilding.BASELINE, self._run.baselines):
+            libraries.share(*(Path(self._run.installed(one).site_packages) for one in (side, self._head)))
+        return side
 
     def _neighbour(self, build: Build) -> Side | None:
         return self._run.baselines.get(build.id) or self._rebuilt(
@@ -199,7 +206,9 @@ class _Commit:
         elif is_measured(result):
             remarks = [result.remark]
             self._drawbacks.update(filter(None, [conditions_of(result).drawbacks]))
-            if not self._head.has_other_version(case) and (helper := self._head.replaced_helper(case)):
+            if not suites.has_other_version(self._head, case) and (
+                helper := suites.replaced_helper(self._head, case)
+            ):
                 remarks.append(
                     f"it ran today's benchmarks, so a change to the commit's own {helper} is not measured"
                 )
@@ -231,14 +240,10 @@ class _Commit:
     def _profile(self, name: str) -> bytes | None:
         """cProfile's data for `asv run --profile`, over a benchmark's cases."""
         profiles = []
-
-        def profile(runner: Runner) -> Sample:
-            path = Path(tempfile.mkdtemp(dir=self._head.temp), "profile")
-            runner.call("write_cprofile", str(path))
-            profiles.append(path.read_bytes())
-            return Sample(0)
-
         for case in self._cases:
             if case.benchmark == name and not case.quantity:
-                run_once(self._head, case, profile)
+                path = Path(tempfile.mkdtemp(dir=self._head.temp), "profile")
+                with contextlib.suppress(BenchmarkError), opened_apart(self._head, case) as runner:
+                    runner.call("write_cprofile", str(path))
+                    profiles.append(path.read_bytes())
         return _combine_profile_data(profiles)

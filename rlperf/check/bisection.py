@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 
 from rlperf._heartbeat import Progress
-from rlperf.builds.project import Pin, Project
 from rlperf.check import gate
 from rlperf.check.bisection_report import Bisection
 from rlperf.check.output_search import OutputSearch
 from rlperf.check.search import commits_between
 from rlperf.check.speed_search import SpeedSearch
 from rlperf.dependencies.index import releases
-from rlperf.paired.sides import Side
+from rlperf.sides.project import Pin, Project, Wanted
 
 
 def bisect(
@@ -34,10 +33,10 @@ def bisect(
     line, result.range = commits_between(project, result.old, result.new), (result.old, result.new)
     project.will_compare(result.old, result.new)
 
-    def build(place: str, commit: str) -> Side:
-        return project.build(place, commit, commit[:8])
+    def wanted(commit: str) -> Wanted:
+        return Wanted(commit, commit[:8])
 
-    search = (OutputSearch if output else SpeedSearch)(project, options, say, progress, result.short, build)
+    search = (OutputSearch if output else SpeedSearch)(project, options, say, progress, result.short, wanted)
     with contextlib.suppress(KeyboardInterrupt):
         if search.choose_case(result):
             search.narrow(line, result)
@@ -63,10 +62,10 @@ def bisect_releases(
     line = releases(package, old, new)
     project.will_compare(commit, commit)
 
-    def build(place: str, version: str) -> Side:
-        return project.build(place, commit, f"{package} {version}", Pin(package, version))
+    def wanted(version: str) -> Wanted:
+        return Wanted(commit, f"{package} {version}", Pin(package, version))
 
-    search = (OutputSearch if output else SpeedSearch)(project, options, say, progress, result.short, build)
+    search = (OutputSearch if output else SpeedSearch)(project, options, say, progress, result.short, wanted)
     with contextlib.suppress(KeyboardInterrupt):
         if search.choose_case(result):
             search.narrow(line, result)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rlperf._files import document_text
 from rlperf.check.report import CaseReport
-from rlperf.paired.profiles import FunctionTime
+from rlperf.measuring.profiles import FunctionTime
 
 
 @dataclass(frozen=True)

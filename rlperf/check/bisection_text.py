@@ -40,7 +40,10 @@ def as_text(result: Bisection) -> str:
     kind, lines = "release" if result.package else "commit", []
     if case:
         figures = f"{amount(case.base, case.unit)} to {amount(case.head, case.unit)}, {_change(case)}"
-        lines += [one_line(f"{case.name}: {case.output_note if result.follows_output else figures}"), ""]
+        lines += [
+            one_line(f"{case.title or case.name}: {case.output_note if result.follows_output else figures}"),
+            "",
+        ]
     if result.probes:
         headers = [kind, f"against {result.short(result.old)}", *["pairs"] * (not result.follows_output)]
         rows = [

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from rlperf.builds.project import BuildFailed
 from rlperf.check.bisection_report import Bisection, Probe
 from rlperf.check.report import CaseReport
 from rlperf.check.search import MOST_NOTES, Search
-from rlperf.check.selection import find_cases
 from rlperf.check.verdicts import with_output
+from rlperf.measuring import outputs, suites
+from rlperf.model.cases import Case
+from rlperf.model.errors import BuildFailed
 from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE, Output
-from rlperf.paired import outputs
-from rlperf.paired.cases import Case
 
 
 def _is_in_doubt(row: CaseReport) -> bool:
@@ -25,17 +24,16 @@ class OutputSearch(Search):
     _cases: list[Case]  # those that differ at the newest commit
 
     def _row(self, old: str, new: str, case: Case) -> CaseReport:
-        base, head = self._side("base", old), self._side("head", new)
+        base, head = self._sides(old, new)
         self._progress(f"comparing the output of {case.name} at {self._short(new)}")
         row = CaseReport(case.name, case.unit, "skipped", note="it was not timed")
         if cause := self._why_not_its_own(head, case):
-            return with_output(row, Output(note=cause), case, base)
-        return with_output(row, outputs.compare(base, head, case), case, base)
+            return with_output(row, Output(note=cause), None)
+        return with_output(row, outputs.compare(base, head, case), suites.replaced_helper(base, case))
 
     def choose_case(self, result: Bisection) -> bool:
-        base, head = self._side("base", result.old), self._side("head", result.new)
-        result.notes += dict.fromkeys(self._project.warnings)
-        found = find_cases(base, head, self._project.todays_files, self._options.chosen, result.notes)
+        found, warnings = self._select(result)
+        result.notes += warnings
         rows = {case: self._row(result.old, result.new, case) for case in found if isinstance(case, Case)}
         doubts = [_described(row) for row in rows.values() if _is_in_doubt(row)]
         doubts += [f"{row.name}: {row.note}" for row in found if isinstance(row, CaseReport) and row.broke]

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rlperf import _markdown
-from rlperf._text import bytes_text, counted, indented, one_line, seconds_text, table
+from rlperf._text import bytes_text, counted, indented, one_line, seconds_text, some, table
 from rlperf.check.accepting import lines_to_paste
 from rlperf.check.report import VERDICTS, CaseReport, Report, Revision, bound_text
+from rlperf.measuring.profiles import FunctionTime
+from rlperf.model.direction import is_rate
 from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE, Output
-from rlperf.paired.direction import is_rate
-from rlperf.paired.profiles import FunctionTime
 
 if TYPE_CHECKING:
     from rlperf.check.bisection_report import Bisection, Probe
 
 _HOW_TO_ACCEPT = "If the loss is deliberate, put this in the message of one of its commits, with your reason:"
+_ONE_SCREEN = 30  # rows
 _QUIET = ("same", "skipped")
 _HEADERS = ["verdict", "output", "case", "base", "head", "ratio", "interval", "pairs", "calls"]
 
@@ -50,13 +51,18 @@ def _note(case: CaseReport, report: Report) -> str:
         notes.append("a value is zero or negative, so the difference stands in place of a ratio")
     if case.accepted:
         notes.append(f"accepted: {case.accepted}")
-    if report.is_alarming(case):
-        notes.append("the estimated loss is more than twice the threshold, which fails the check")
-    if case.threshold not in (None, report.threshold):
+    if report.is_in_doubt(case):
+        notes.append("a large loss is not ruled out, which fails the check")
+    mean = case.estimate.untrimmed.losses(case.higher_is_better)[0]
+    if case.verdict == "inconclusive" and mean > max(
+        case.threshold or report.threshold, case.losses[0] + report.threshold
+    ):
+        notes.append(f"a few pairs were much worse than the rest: with them, it is {mean:.0%} worse")
+    if case.threshold not in (None, report.threshold) and case.verdict != "skipped":
         notes.append(f"its own threshold is {100 * (case.threshold or 0):g}%")
     if case.first_seed is not None:
-        mean = "geometric mean" if case.ratio else "mean"
-        notes.append(f"the change is a {mean} over {counted(case.pairs, 'seed')}, from {case.first_seed} on")
+        kind = "geometric mean" if case.ratio else "mean"
+        notes.append(f"the change is a {kind} over {counted(case.pairs, 'seed')}, from {case.first_seed} on")
         if case.verdict == "inconclusive" and case.difference_interval and case.losses[1] > 0:
             notes.append(f"a loss of {bound_text(case.losses[1])} could hide in it")
     if case.gave_up:
@@ -100,7 +106,7 @@ def _cells(case: CaseReport) -> list[str]:
     return [
         case.verdict + ", accepted" * bool(case.accepted),
         _output(case),
-        case.name,
+        case.title or case.name,
         amount(case.base, case.unit),
         amount(case.head, case.unit),
         *size(case),
@@ -144,28 +150,66 @@ def profile_rows(times: Sequence[FunctionTime], unit: str) -> list[list[str]]:
     return [[time.function, amount(time.base, unit), amount(time.head, unit)] for time in times]
 
 
+class Table:
+    """Rows for a terminal, one at a time. Its columns are wide enough for those to come."""
+
+    def __init__(self, titles: Sequence[str], has_outputs: bool, room: int | None = None) -> None:
+        """Where a row would be wider than `room`, the least telling columns are left out."""
+        widths = [12, 24 * has_outputs, max(map(len, [*titles, "case"])), 13, 13, 6, 14, 5, 6]
+        self._widths = dict(zip(_HEADERS, widths, strict=True))
+        for name in "calls", "pairs", "base", "head":
+            if room and sum(width + 2 for width in self._widths.values() if width) - 2 > room:
+                self._widths[name] = 0
+
+    def _line(self, cells: Sequence[str]) -> str:
+        parts = (
+            one_line(cell).ljust(width) if name in _HEADERS[:3] else one_line(cell).rjust(width)
+            for cell, (name, width) in zip(cells, self._widths.items(), strict=True)
+            if width
+        )
+        return "  ".join(parts).rstrip()
+
+    def top(self, report: Report) -> str:
+        rule = self._line(["-" * width for width in self._widths.values()])
+        return "\n".join(
+            [one_line(f"{_side(report.head)} against {_side(report.base)}"), "", self._line(_HEADERS), rule]
+        )
+
+    def rows(self, cases: Sequence[CaseReport]) -> list[str]:
+        """A changed output is told at once, under its row."""
+        lines = []
+        for case in cases:
+            lines += [self._line(_cells(case))] * (case.verdict != "skipped")
+            lines += [indented(f"    {_output_note(case)}")] * (case.output == DIFFERS)
+        return lines
+
+    def bottom(self, report: Report) -> str:
+        """What follows the rows. After many of them, it first repeats those that need a look."""
+        cases, lines = [case for case in _ordered(report) if case.verdict != "skipped"], [""]
+        if len(cases) > _ONE_SCREEN and (loud := [case for case in cases if not _is_quiet(case)]):
+            lines += ["Of those, these are not the same:", *self.rows(loud), ""]
+        notes: dict[str, list[str]] = {}
+        for case in cases:
+            if case.profile:
+                lines += [one_line(f"Where {case.title or case.name} changed, under the profiler:")]
+                lines += [table(["function", "base", "head"], profile_rows(case.profile, case.unit)), ""]
+            for note in _output_note(case) * (case.output != DIFFERS), _note(case, report):
+                notes.setdefault(note, []).append(case.title or case.name)
+        for note, names in notes.items():
+            lines += [indented(f"{some(names, 2 if len(names) == 2 else 1)}: {note}")] if note else []
+        reasons = Counter(case.note for case in report.cases if case.verdict == "skipped")
+        lines += [one_line(f"{count} skipped: {reason}") for reason, count in reasons.items()]
+        lines += [one_line(f"warning: {warning}") for warning in report.warnings]
+        if to_paste := lines_to_paste(report):
+            lines += [_HOW_TO_ACCEPT, *(f"    {line}" for line in to_paste)]
+        return "\n".join([*lines, f"{_tally(report)}: {report.outcome().reason}."])
+
+
 def as_text(report: Report) -> str:
-    cases = [case for case in _ordered(report) if case.verdict != "skipped"]
-    lines = [one_line(f"{_side(report.head)} against {_side(report.base)}"), ""]
-    headers, rows = _with_headers(report, cases)
-    lines += [table(headers, rows, text_columns=headers.index("case") + 1), ""] if cases else []
-    for case in cases:
-        if case.profile:
-            lines += [one_line(f"Where {case.name} changed, under the profiler:")]
-            lines += [table(["function", "base", "head"], profile_rows(case.profile, case.unit)), ""]
-    notes: dict[str, list[str]] = {}
-    for case in cases:
-        for note in _output_note(case), _note(case, report):
-            notes.setdefault(note, []).append(case.name)
-    for note, names in notes.items():
-        subject = ", ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
-        lines += [indented(f"{subject}: {note}")] if note else []
-    reasons = Counter(case.note for case in report.cases if case.verdict == "skipped")
-    lines += [one_line(f"{count} skipped: {reason}") for reason, count in reasons.items()]
-    lines += [one_line(f"warning: {warning}") for warning in report.warnings]
-    if to_paste := lines_to_paste(report):
-        lines += [_HOW_TO_ACCEPT, *(f"    {line}" for line in to_paste)]
-    return "\n".join([*lines, f"{_tally(report)}: {report.outcome().reason}."])
+    rows = Table(
+        [case.title or case.name for case in report.cases], any(case.output for case in report.cases)
+    )
+    return "\n".join([rows.top(report), *rows.rows(_ordered(report)), rows.bottom(report)])
 
 
 def as_markdown(report: Report) -> str:
@@ -176,7 +220,9 @@ def as_markdown(report: Report) -> str:
         row.append("; ".join(filter(None, [_note(case, report), _output_note(case)])))
     first_quiet = sum(not _is_quiet(case) for case in cases)
     changes, rest = rows[:first_quiet], rows[first_quiet:]
-    profiles = [[case.name, *line] for case in cases for line in profile_rows(case.profile, case.unit)]
+    profiles = [
+        [case.title or case.name, *line] for case in cases for line in profile_rows(case.profile, case.unit)
+    ]
     lines = [f"### rlperf check: {report.outcome().reason}", ""]
     head, base = (_markdown.code(_side(side)) for side in (report.head, report.base))
     lines += [f"{head} against {base}: {_tally(report)}.", ""]

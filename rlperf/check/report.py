@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rlperf._files import document_text
+from rlperf.measuring.profiles import FunctionTime
 from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE
 from rlperf.outputs.verdicts import VERDICTS as OUTPUTS
-from rlperf.paired.estimates import Estimate
-from rlperf.paired.profiles import FunctionTime
+from rlperf.stats.estimates import Estimate
+from rlperf.stats.stopping import is_in_doubt
 
 VERDICTS = ("failed", "slower", "faster", "new", "removed", "inconclusive", "same", "skipped")  # as listed
 VERSION = 1
-LARGE_LOSS = 2  # in thresholds; an inconclusive case whose estimate is beyond it fails the check
+_COMPARED = ("same", "faster", "slower", "inconclusive")
 
 
 @dataclass(frozen=True)
@@ -48,18 +49,29 @@ class CaseReport:
     output_count: int = 0  # the steps, resets or calls that were compared
     output_unit: str = ""
     output_note: str = ""
+    mean_difference: float | None = None  # as `difference`, with no pair left out
+    title: str = ""  # its name for people
 
     @property
     def estimate(self) -> Estimate:
+        ratio, base = self.ratio, self.base or (1 if self.ratio else 0)
+        span = self.difference_interval or (
+            self.interval and (base * (self.interval[0] - 1), base * (self.interval[1] - 1))
+        )
         return Estimate(
-            self.base or 0, self.difference or 0, self.difference_interval, self.ratio, self.interval
+            base,
+            self.difference or base * ((ratio or 1) - 1),
+            span,
+            ratio,
+            self.interval,
+            self.mean_difference,
         )
 
     @property
     def losses(self) -> tuple[float, float]:
-        """By what share it is worse than base: the estimate, and the most that its interval allows."""
+        """By what share it is worse: the estimate, and the most that its interval or its mean allows."""
         loss, _, most = self.estimate.losses(self.higher_is_better)
-        return loss, most
+        return loss, max(most, self.estimate.untrimmed.losses(self.higher_is_better)[0])
 
 
 class Outcome(NamedTuple):
@@ -127,9 +139,18 @@ class Report:
                 2,
                 f"undecided: {_cases(unmeasured)} could not be measured, or not often enough; see the notes",
             )
+        if doubts := [row for row in undecided if self.is_in_doubt(row)]:
+            return Outcome(2, self._undecided(doubts))
+        if gaps := self._gaps():
+            return Outcome(2, gaps)
         if any(row.losses[1] > self._threshold(row) for row in undecided):
-            return self._undecided(undecided)
-        return self._without_regression()
+            return Outcome(2 if self.strict else 0, self._undecided(undecided))
+        reason = "no regression was found" if self._with(*_COMPARED) else "this shard has nothing to compare"
+        if accepted := [row for row in self.cases if row.accepted]:
+            reason += f" beyond what is accepted for {_cases(accepted)}"
+        if undecided:
+            return Outcome(2 if self.strict else 0, f"{reason}, but {_cases(undecided)} may be faster")
+        return Outcome(0, reason)
 
     @property
     def _undecided_rows(self) -> list[CaseReport]:
@@ -138,48 +159,42 @@ class Report:
     def _threshold(self, row: CaseReport) -> float:
         return row.threshold or self.threshold
 
-    def is_alarming(self, row: CaseReport) -> bool:
-        """Whether it fails the check without a verdict. Seeds are noisy, so a case over them never does."""
-        is_open = row.verdict == "inconclusive" and not row.accepted and row.first_seed is None
-        return is_open and row.losses[0] > LARGE_LOSS * self._threshold(row)
+    def is_in_doubt(self, row: CaseReport) -> bool:
+        """Whether it has an interval and no verdict, and fails the check for that."""
+        if row.verdict != "inconclusive" or row.accepted or not row.estimate.difference_interval:
+            return False
+        seeds = None if row.first_seed is None else row.pairs
+        return is_in_doubt(row.estimate, self._threshold(row), row.higher_is_better, seeds)
 
-    def _undecided(self, rows: list[CaseReport]) -> Outcome:
+    def _undecided(self, rows: list[CaseReport]) -> str:
         subject = "the worst of " * (len(rows) > 1) + _cases(rows)
-        bound = bound_text(max(row.losses[1] for row in rows))
-        limit = "--budget" if self.met_deadline else "--deadline"
-        advice = (
-            f"slower; raise {limit}, or use a quieter machine"
-            if any(row.first_seed is None for row in rows)
-            else f"worse; raise {limit} for more seeds"
-        )
-        status = 2 if self.strict or any(map(self.is_alarming, rows)) else 0
-        return Outcome(status, f"undecided: {subject} may be {bound} {advice}")
+        loss, limit = max(row.losses[1] for row in rows), "--budget" if self.met_deadline else "--deadline"
+        if any(row.first_seed is None for row in rows):
+            advice = f"raise {limit}, or use a quieter machine"
+            return f"undecided: {subject} may be {bound_text(loss)} slower; {advice}"
+        worse = f"may be {bound_text(loss)} worse" if loss > self.threshold else "had too few seeds"
+        return f"undecided: {subject} {worse}; raise {limit} for more seeds"
 
-    def _without_regression(self) -> Outcome:
-        """What was left without a verdict is said, and fails a strict check."""
+    def _gaps(self) -> str:
+        """What should have been compared, and was not."""
         gaps = {
-            "may be faster": self._undecided_rows,
             "cannot run on either side": self._with("failed"),
             "ran at base and skipped at head": [row for row in self.cases if row.skipped_at_head],
         }
-        said = " and ".join(f"{_cases(rows)} {what}" for what, rows in gaps.items() if rows)
-        status = 2 if self.strict and said else 0
-        if self._with("same", "faster", "inconclusive", "slower"):
-            reason = "no regression was found"
-            if accepted := [row for row in self.cases if row.accepted]:
-                reason += f" beyond what is accepted for {_cases(accepted)}"
-            return Outcome(status, f"{reason}, but {said}" if said else reason)
-        if self._with("new"):
-            reason, status = "no case runs on both sides, so nothing was compared", 2 if self.strict else 0
-        elif len(self.shards) < self.shard_count and not self._with("failed"):
-            reason = "this shard has nothing to measure"
-        else:
-            reason, status = "nothing was measured", 2
-        return Outcome(status, f"{reason}; {said}" if said else reason)
+        said = [f"{_cases(rows)} {what}" for what, rows in gaps.items() if rows]
+        if not self._with(*_COMPARED) and len(self.shards) == self.shard_count:
+            said.insert(
+                0,
+                "no case runs on both sides, so nothing was compared"
+                if self._with("new")
+                else "nothing was measured",
+            )
+        return "; ".join(said)
 
     def to_json(self) -> str:
+        by_name = dataclasses.replace(self, cases=sorted(self.cases, key=lambda row: row.name))
         return document_text(
-            "check", VERSION, dataclasses.asdict(self) | {"exit_status": self.outcome().status}
+            "check", VERSION, dataclasses.asdict(by_name) | {"exit_status": self.outcome().status}
         )
 
 

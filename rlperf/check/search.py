@@ -6,13 +6,16 @@ from collections.abc import Callable, Sequence
 
 from rlperf._git import git
 from rlperf._heartbeat import Progress
-from rlperf.builds.project import BuildFailed, Project
 from rlperf.check import gate
 from rlperf.check.bisection_report import Bisection
+from rlperf.check.selection import Selected, select
 from rlperf.dependencies.mlx import is_backend
-from rlperf.paired.cases import Case
-from rlperf.paired.sides import Side
-from rlperf.paired.unpaired import run_once
+from rlperf.measuring import suites
+from rlperf.measuring.scheduler import run_once
+from rlperf.model.cases import Case
+from rlperf.model.errors import BuildFailed
+from rlperf.model.sides import Side
+from rlperf.sides.project import Project, Wanted
 
 MOST_NOTES = 10  # about other cases
 
@@ -22,7 +25,9 @@ def commits_between(project: Project, old: str, new: str) -> list[str]:
     listing = git(project.root, "rev-list", "--ancestry-path", "--parents", f"{old}..{new}")
     parents = {commit: rest for commit, *rest in map(str.split, listing.splitlines())}
     if not parents:
-        raise ValueError("OLD must be an ancestor of NEW, and not the same commit; give the older one first")
+        raise ValueError(
+            "OLD must be an earlier ancestor of NEW; give the older one first, and commit any edits"
+        )
     line = [new]
     while line[-1] != old:
         line.append(next(parent for parent in parents[line[-1]] if parent == old or parent in parents))
@@ -39,21 +44,20 @@ class Search(abc.ABC):
         say: Callable[[str], object],
         progress: Progress,
         short: Callable[[str], str],
-        build: Callable[[str, str], Side],
+        wanted: Callable[[str], Wanted],
     ) -> None:
-        """`build` takes a place, and a commit or a version."""
+        """`wanted` takes a commit or a version."""
         self._project, self._options, self._say, self._progress = project, options, say, progress
-        self._short, self._build = short, build
-        self._sides: dict[str, tuple[str, Side]] = {}  # by place, with what was built there
+        self._short, self._wanted = short, wanted
 
-    def _side(self, place: str, commit: str) -> Side:
-        if place not in self._sides or self._sides[place][0] != commit:
-            self._sides.pop(place, None)
-            self._progress(f"building {self._short(commit)}")
-            self._sides[place] = commit, (side := self._build(place, commit))
-            side.attributes = {"timeout": self._options.timeout} if self._options.timeout else {}
-            side.may_fall_back = place == "base"
-        return self._sides[place][1]
+    def _sides(self, old: str, new: str) -> tuple[Side, Side]:
+        self._progress(f"building {self._short(new)}")
+        return self._project.sides(self._wanted(old), self._wanted(new))
+
+    def _select(self, result: Bisection) -> Selected:
+        base, head = self._sides(result.old, result.new)
+        selected = select(base, head, self._project.workspace.todays_files, self._options.subjects)
+        return selected._replace(warnings=[*dict.fromkeys(self._project.warnings), *selected.warnings])
 
     @abc.abstractmethod
     def choose_case(self, result: Bisection) -> bool:
@@ -66,14 +70,15 @@ class Search(abc.ABC):
     @staticmethod
     def _why_not_its_own(head: Side, case: Case) -> str | None:
         """Why what `head` runs for the case would not show its commit's code."""
+        is_own = case.is_in_suite and case.name in suites.own_cases(head)
         is_replaced = (
-            case.name in head.own_cases and head.replaced_helper(case) and not head.has_other_version(case)
+            is_own and suites.replaced_helper(head, case) and not suites.has_other_version(head, case)
         )
         return "both its benchmark and the code beside that differ" if is_replaced else None
 
     def _why_unusable(self, commit: str) -> str | None:
         try:
-            error = run_once(self._side("base", commit), self._case).error
+            error = run_once(self._project.build("base", self._wanted(commit)), self._case).error
         except BuildFailed as failure:
             return str(failure)
         return f"{commit[:8]} does not run: {error}" if error else None
@@ -114,8 +119,7 @@ class Search(abc.ABC):
     def explain(self, result: Bisection, flags: Sequence[str]) -> None:
         if not result.range or not result.has_range:
             return
-        for place, commit in zip(("base", "head"), result.range, strict=True):
-            self._side(place, commit)
+        self._sides(*result.range)
         result.notes += self._project.package_changes()
         if result.commit:
             result.subject = git(self._project.root, "log", "-1", "--format=%s", result.commit)

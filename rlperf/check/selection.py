@@ -5,11 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
+from rlperf._text import some
+from rlperf.check.envs import Env, write_suite
 from rlperf.check.report import CaseReport
-from rlperf.paired.cases import Case
-from rlperf.paired.sides import Side
-from rlperf.paired.suite_files import SuiteFiles
+from rlperf.measuring.suites import discover
+from rlperf.model.cases import Case
+from rlperf.model.sides import Side
+from rlperf.model.suite_files import SuiteFiles
+from rlperf.scripts import confinement
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,28 @@ class Filter:
     def matches(self, name: str) -> bool:
         return not self.patterns or any(p == name or re.search(p, name) for p in self.patterns)
 
-    def among(self, cases: Sequence[Case]) -> list[Case | CaseReport]:
-        found: list[Case | CaseReport] = [case for case in cases if self.matches(case.name)]
-        if cases and not found:
-            raise ValueError(f"-b matches none of the cases: {', '.join(case.name for case in cases)}")
-        return found
+
+@dataclass(frozen=True)
+class Subjects:
+    """What the command names. Without an env or a script, that is the suite."""
+
+    chosen: Filter = Filter(())
+    envs: Sequence[Env] = ()
+    scripts: Sequence[Case] = ()
+    timeout: float | None = None  # in place of each case's own
+
+    def __post_init__(self) -> None:
+        if (
+            self.scripts
+            and not self.envs
+            and not any(self.chosen.matches(case.name) for case in self.scripts)
+        ):
+            raise ValueError(f"-b matches none of the cases: {', '.join(case.name for case in self.scripts)}")
+
+
+class Selected(NamedTuple):
+    cases: list[Case | CaseReport]  # by name; some have a verdict without being run
+    warnings: list[str]
 
 
 def shard_of(cases: Sequence[Case | CaseReport], index: int, count: int) -> list[Case | CaseReport]:
@@ -58,12 +80,37 @@ def _traits(case: Case) -> list[tuple[object, int]]:
     return [((case.benchmark, choice), 4**size) for size in range(4) for choice in combinations(values, size)]
 
 
-def find_cases(
-    base: Side, head: Side, todays_files: SuiteFiles, chosen: Filter, warnings: list[str]
-) -> list[Case | CaseReport]:
-    """Head's cases and any others of today's suite, by name. Some have a verdict without being run."""
-    heads, bases = head.suite(head.own_files or todays_files), base.suite(base.own_files or todays_files)
-    todays = head.suite(todays_files)
+def select(base: Side, head: Side, todays_files: SuiteFiles, subjects: Subjects) -> Selected:
+    chosen, warnings = (
+        subjects.chosen,
+        write_suite(subjects.envs, head, todays_files.folder) if subjects.envs else [],
+    )
+    found: dict[str, Case | CaseReport] = {
+        case.name: case for case in subjects.scripts if chosen.matches(case.name)
+    }
+    if subjects.envs or not subjects.scripts:
+        found |= _in_suite(base, head, todays_files, chosen, warnings, may_be_empty=bool(found))
+    for pattern in chosen.patterns:
+        if not any(map(Filter((pattern,)).matches, found)):
+            warnings.append(f"-b {pattern} matches no case")
+    if any(isinstance(case, Case) and case.quantity for case in found.values()):
+        confinement.require()
+    attributes = {"timeout": subjects.timeout} if subjects.timeout else {}
+    cases = (found[name] for name in sorted(found))
+    return Selected(
+        [one.with_attributes(attributes) if isinstance(one, Case) else one for one in cases], warnings
+    )
+
+
+def _in_suite(
+    base: Side, head: Side, todays_files: SuiteFiles, chosen: Filter, warnings: list[str], may_be_empty: bool
+) -> dict[str, Case | CaseReport]:
+    """Head's cases, and any others of today's suite."""
+    heads, bases = (
+        discover(head, head.own_files or todays_files),
+        discover(base, base.own_files or todays_files),
+    )
+    todays = discover(head, todays_files)
     runnable = todays.cases | heads.cases
     known_errors = bases.import_errors if base.own_files or not head.own_files else {}
     broken = {module: error for module, error in heads.import_errors.items() if module not in known_errors}
@@ -84,14 +131,10 @@ def find_cases(
         if not has_rows and (module in broken or (found and not chosen.patterns)):
             note = f"it does not import: {error}"
             found[module] = CaseReport(module, "", "failed", broke=module in broken, note=note)
-    if not found:
-        cause = (
-            f"-b matches none of the {len(runnable):,} cases" if runnable else "the suite has no benchmarks"
-        )
+    if not found and not may_be_empty:
+        unmatched = f"-b matches none of the {len(runnable):,} cases, such as {some(sorted(runnable), 7)}"
+        cause = unmatched if runnable else "the suite has no benchmarks"
         raise ValueError(f"nothing was measured: {'; '.join([cause, *warnings[:1]])}")
-    for pattern in chosen.patterns:
-        if not any(map(Filter((pattern,)).matches, found)):
-            warnings.append(f"-b {pattern} matches no case")
     if head.own_files and not base.own_files:
         warnings.append(f"{base.label} has no such folder of benchmarks, so code in it is not compared")
-    return [found[name] for name in sorted(found)]
+    return found

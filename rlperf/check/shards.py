@@ -2,93 +2,47 @@
 
 import dataclasses
 import math
+import types
+import typing
 from typing import Any
 
 from rlperf._files import PathLike, read_document
 from rlperf._secrets import masked
-from rlperf.check.report import VERDICTS, VERSION, CaseReport, Report, Revision
+from rlperf.check.report import VERDICTS, VERSION, Report
 from rlperf.outputs.verdicts import VERDICTS as OUTPUTS
-from rlperf.paired.profiles import FunctionTime
 
 
-def _finite(value: Any) -> float:
-    if isinstance(value, str) or not math.isfinite(value):
+def _read(kind: Any, value: Any) -> Any:
+    """`value` as the type that a report's field declares. Raises if it is none."""
+    options = typing.get_args(kind)
+    if isinstance(kind, types.UnionType):
+        return None if value is None else _read(options[0], value)
+    if dataclasses.is_dataclass(kind):
+        fields = typing.get_type_hints(kind).items()
+        return typing.cast(type, kind)(
+            **{name: _read(own, value[name]) for name, own in fields if name in value}
+        )
+    if typing.get_origin(kind) is tuple:
+        return tuple(_read(own, item) for own, item in zip(options, value, strict=True))
+    if typing.get_origin(kind) is list:
+        return [_read(options[0], item) for item in value]
+    if kind is float and not math.isfinite(value):
         raise ValueError(f"{value!r} is no finite number")
-    return float(value)
-
-
-def _optional(value: Any) -> float | None:
-    return None if value is None else _finite(value)
-
-
-def _interval(ends: Any, positive: bool = False) -> tuple[float, float] | None:
-    if not ends:
-        return None
-    low, high = map(_finite, ends)
-    if positive and min(low, high) <= 0:
-        raise ValueError(f"{ends!r} is no interval of a ratio")
-    return low, high
-
-
-def _read_row(data: dict[str, Any]) -> CaseReport:
-    if data["verdict"] not in VERDICTS or data.get("output") not in (*OUTPUTS, None):
-        raise ValueError("unknown verdict")
-    gave_up = _interval(data.get("gave_up"))
-    return CaseReport(
-        str(data["name"]),
-        str(data["unit"]),
-        data["verdict"],
-        ratio=_optional(data["ratio"]),
-        interval=_interval(data["interval"], positive=True),
-        base=_optional(data["base"]),
-        head=_optional(data["head"]),
-        pairs=int(data["pairs"]),
-        broke=bool(data["broke"]),
-        note=str(data["note"]),
-        profile=[
-            FunctionTime(str(f["function"]), _finite(f["base"]), _finite(f["head"])) for f in data["profile"]
-        ],
-        calls=int(data.get("calls", 0)),
-        higher_is_better=bool(data.get("higher_is_better")),
-        difference=_optional(data.get("difference")),
-        difference_interval=_interval(data.get("difference_interval")),
-        skipped_at_head=bool(data.get("skipped_at_head")),
-        threshold=_optional(data.get("threshold")),
-        accepted=str(data["accepted"]) if data.get("accepted") else None,
-        first_seed=None if data.get("first_seed") is None else int(data["first_seed"]),
-        gave_up=gave_up and (int(gave_up[0]), int(gave_up[1])),
-        output=data.get("output"),
-        output_count=int(data.get("output_count", 0)),
-        output_unit=str(data.get("output_unit", "")),
-        output_note=str(data.get("output_note", "")),
-    )
+    return kind(value)
 
 
 def load(path: PathLike) -> Report:
     data = read_document(path, "check", VERSION)
     try:
-        data |= masked({key: data[key] for key in ("cases", "warnings")})
-        base, head = (
-            Revision(str(data[side]["label"]), str(data[side]["commit"])) for side in ("base", "head")
-        )
-        return Report(
-            base,
-            head,
-            _finite(data["threshold"]),
-            int(data["total_cases"]),
-            list(map(int, data["shards"])),
-            int(data["shard_count"]),
-            _finite(data["seconds"]),
-            bool(data["interrupted"]),
-            list(map(str, data["warnings"])),
-            list(map(_read_row, data["cases"])),
-            bool(data.get("strict")),
-            bool(data.get("same_output")),
-            str(data.get("selection", "")),
-            bool(data.get("met_deadline", True)),
-        )
+        report = _read(Report, data | masked({key: data[key] for key in ("cases", "warnings")}))
+        for row in report.cases:
+            if row.verdict not in VERDICTS or row.output not in (*OUTPUTS, None):
+                raise ValueError("unknown verdict")
+            if min(row.interval or [1]) <= 0:
+                raise ValueError(f"{row.interval!r} is no interval of a ratio")
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{path}: damaged report ({error!r})") from None
+    return report
 
 
 def merge(paths: list[str]) -> Report:

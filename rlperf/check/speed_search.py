@@ -1,23 +1,25 @@
 """Searching for the commit that changed a case's speed, or any other value that is measured."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from rlperf.builds.project import BuildFailed
 from rlperf.check import gate
 from rlperf.check.bisection_report import Bisection, Probe
 from rlperf.check.report import CaseReport
 from rlperf.check.search import MOST_NOTES, Search
+from rlperf.measuring import scheduler
+from rlperf.measuring.profiles import largest_changes
+from rlperf.model.cases import Case
+from rlperf.model.errors import BuildFailed
+from rlperf.model.outcomes import Outcome, Task
 from rlperf.outputs.verdicts import DIFFERS
-from rlperf.paired.estimates import Estimate
-from rlperf.paired.profiles import largest_changes
-from rlperf.paired.stopping import StoppingRule
-from rlperf.paired.trials import Trial, gather
+from rlperf.stats import stopping
+from rlperf.stats.estimates import MIN_PAIRS, Estimate
 
-_ERROR_RATE = 0.05  # for one probe; the answer is then confirmed by another
-_PROBE_SECONDS = 60  # of measuring
+_PROBE_SECONDS = 60
 _WORTH_NAMING = 0.3  # the least share of the whole change for which a commit is named
 
 
@@ -43,14 +45,16 @@ class SpeedSearch(Search):
 
     def choose_case(self, result: Bisection) -> bool:
         """Follow the case that changed most. Returns whether there is one."""
-        base, head = self._side("base", result.old), self._side("head", result.new)
-        report, trials = gate.run(
-            base, head, self._project.todays_files, self._options, self._progress, self._say
-        )
-        result.notes += [*dict.fromkeys(self._project.warnings), *report.warnings]
-        if report.interrupted:
-            raise KeyboardInterrupt
-        changed = [row for row in report.cases if row.verdict in ("slower", "faster")]
+        selected, options = self._select(result), self._options
+        # A large change shows quickly. Telling that the other cases are the same to 2% would take far longer.
+        for threshold in dict.fromkeys([max(gate.Options.threshold, options.threshold), options.threshold]):
+            options = dataclasses.replace(options, threshold=threshold)
+            report = gate.run(*self._sides(result.old, result.new), selected, options, self._progress)
+            if report.interrupted:
+                raise KeyboardInterrupt
+            if changed := [row for row in report.cases if row.verdict in ("slower", "faster")]:
+                break
+        result.notes += report.warnings
         changed.sort(
             key=lambda row: -(abs(math.log(row.ratio)) if row.ratio else math.log1p(abs(row.losses[0])))
         )
@@ -60,12 +64,12 @@ class SpeedSearch(Search):
             )
         if changed:
             result.case, result.other_cases = changed[0], [row.name for row in changed[1:]]
-            trial = trials[result.case.name]
-            self._case, self._whole = trial.case, trial.rule.estimate(trial.pairs)
+            self._case = next(c for c in selected.cases if isinstance(c, Case) and c.name == changed[0].name)
+            self._whole = result.case.estimate
             self._steps[result.old, result.new] = self._whole
             worrying = {"slower", "failed"} - {result.case.verdict}
             result.notes += [_described(row) for row in report.cases if row.verdict in worrying][:MOST_NOTES]
-            self._say(f"{result.case.name} is {result.case.verdict} at {self._short(result.new)}")
+            self._say(f"{result.case.title} is {result.case.verdict} at {self._short(result.new)}")
             return True
         unsure = [
             row for row in report.cases if row.verdict in ("inconclusive", "failed") or row.skipped_at_head
@@ -82,29 +86,34 @@ class SpeedSearch(Search):
     def _probe(self, old: str, commit: str, share: float) -> tuple[Probe, Estimate | None]:
         """Pairs are added until it is clear whether the commit has more than this share of the change."""
 
-        def is_clear(found: Estimate) -> bool:
-            _, least, most = _shares(found, self._whole)
-            return not least <= share <= most
+        def is_clear(so_far: Outcome) -> bool:
+            _, least, most = _shares(stopping.usual_estimate(so_far), self._whole)
+            is_on_one_side = len(so_far.samples) >= MIN_PAIRS and not least <= share <= most
+            return is_on_one_side or stopping.is_out_of_time(so_far, _PROBE_SECONDS)
 
-        rule = StoppingRule(_ERROR_RATE, is_clear, _PROBE_SECONDS)
-        case, trial = self._case, Trial(self._case, rule, first_seed=self._options.draw_seed())
         try:
-            base, head = self._side("base", old), self._side("head", commit)
-            trial.unpairable = self._why_not_its_own(head, case)
-            if not trial.unpairable:
-                gather(base, head, [trial], self._progress)
-            base_problem = trial.base_error and f"{self._short(old)} does not run: {trial.base_error}"
-            problem = trial.head_error or base_problem or trial.unpairable
+            base, head = self._sides(old, commit)
+            problem: object = self._why_not_its_own(head, self._case)
+            if not problem:
+                self._progress(f"measuring {self._short(commit)}")
+                outcome = scheduler.finish(
+                    [base, head], Task(self._case, is_clear, self._options.draw_seed())
+                )
+                base_error, head_error = outcome.errors or (None, None)
+                base_problem = base_error and f"{self._short(old)} does not run: {base_error}"
+                problem = head_error or base_problem or outcome.unpairable
         except BuildFailed as error:
-            problem = str(error)
+            problem = error
         if problem:
             self._say(f"{self._short(commit)} is left out: {problem}")
             return Probe(commit, problem=str(problem)), None
-        found = self._steps[old, commit] = trial.rule.estimate(trial.pairs)
+        found = self._steps[old, commit] = stopping.usual_estimate(outcome)
         size = f"{found.ratio:.3f}x" if found.ratio else f"{found.difference:+.4g}"
-        self._say(f"{self._short(commit)} against {self._short(old)}: {size}, from {len(trial.pairs)} pairs")
+        self._say(
+            f"{self._short(commit)} against {self._short(old)}: {size}, from {len(outcome.samples)} pairs"
+        )
         differences = found.difference, found.difference_interval
-        return Probe(commit, found.ratio, found.interval, len(trial.pairs), None, *differences), found
+        return Probe(commit, found.ratio, found.interval, len(outcome.samples), None, *differences), found
 
     def narrow(self, line: list[str], result: Bisection) -> None:
         """Keep halving the span that holds most of the change, until it is one commit or too small."""
@@ -156,7 +165,7 @@ class SpeedSearch(Search):
     def explain(self, result: Bisection, flags: Sequence[str]) -> None:
         super().explain(result, flags)
         if result.range and result.has_range:
-            base, head = self._side("base", result.range[0]), self._side("head", result.range[1])
+            base, head = self._sides(*result.range)
             result.profile = largest_changes(
                 base, head, self._case, self._steps.get(result.range, self._whole)
             )

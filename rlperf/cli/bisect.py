@@ -2,6 +2,7 @@
 
 examples:
   rlperf bisect v1.0 main              follows the case that changed most
+  rlperf bisect v1.0 --env my_env.py   any env, with no config
   rlperf bisect HEAD~30 HEAD -b "Step.*CartPole"
   rlperf bisect --output v1.0 main     the first commit whose output differs
   rlperf bisect HEAD~16 --higher SPS --script train.py
@@ -11,6 +12,7 @@ exit status: 0 a gain, or no change; 1 a slowdown, or a changed output; 2 no sin
 """
 
 import argparse
+import json
 
 from rlperf._secrets import masked
 from rlperf.cli import check, options
@@ -30,11 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _flags(args: argparse.Namespace) -> list[str]:
     """Those that say what to measure and how, for the commands that a bisection suggests."""
-    repeated = ["bench", "higher", "lower", "data", "writable", "extra", "group"]
+    repeated = ["bench", "env", "higher", "lower", "data", "writable", "extra", "group"]
     words = [f"--{flag}={value}" for flag in repeated for value in getattr(args, flag)]
     words += [
         f"--{flag}={value}" for flag in ("config", "budget", "timeout") if (value := getattr(args, flag))
     ]
+    words += [f"--kwarg={json.dumps(group)}" for group in args.kwarg]
     words += ["--output"] * args.output
     if args.threshold != _THRESHOLD:
         words.append(f"--threshold={100 * args.threshold:g}%")
@@ -50,9 +53,10 @@ def run(args: argparse.Namespace) -> int:
     old, new = check.commits(args.old or "HEAD", args.new)
     if args.dependency and new:
         raise ValueError("--dependency tries releases on one commit, so give one commit or none")
-    if args.output and (args.script or args.module):
+    if args.output and (args.script or args.module) and not args.env:
         raise ValueError("--output compares the benchmarks' envs and calls, and a script has neither")
-    with check.opened(args) as (project, settings), options.showing_progress() as (say, progress):
+    with check.opened(args) as (project, settings), options.showing_progress() as bar:
+        say, progress = bar.say, bar.status
         if args.dependency:
             result = bisection.bisect_releases(
                 project, old, args.dependency, settings, say, progress, output=args.output

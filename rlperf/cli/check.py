@@ -2,6 +2,7 @@
 
 examples:
   rlperf check main                    the working tree against main
+  rlperf check main --env my_env.py    any env, with no config
   rlperf check main --higher SPS --script train.py --steps 5000      any script, with no config
   rlperf check main...HEAD             a branch against the commit where it left main
   rlperf check HEAD~1 HEAD -b Step --profile
@@ -9,24 +10,28 @@ examples:
   rlperf check --dependency mlx 0.31.2 0.32.5 -b matrix
   rlperf check main HEAD --shard 1/2 --json > 1.json; rlperf check --merge 1.json 2.json
 
-exit status: 0 no regression; 1 a regression; 2 head breaks a benchmark, or a case could not be measured
+exit status: 0 no regression; 1 a regression; 2 head breaks a benchmark, or a case is unmeasured or in doubt
 """
 
 import argparse
 import contextlib
 import dataclasses
+import itertools
 import os
 import re
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlperf._files import write_atomically
+from rlperf._git import top_of_tree
 from rlperf.cli import options, scripts
 
 if TYPE_CHECKING:
-    from rlperf.builds.project import Project
-    from rlperf.check.gate import Options
+    from rlperf.check.gate import Options, Update
     from rlperf.check.report import Report
+    from rlperf.sides.project import Project
 
 _THRESHOLD = 0.05
 
@@ -58,8 +63,8 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
     add(
         "--budget",
         type=options.seconds,
-        help="time for measuring (default: 30 s for each case that needs it, or 50 s for a script; "
-        "a case without seeds gets more if noise leaves a large loss in doubt)",
+        help="time for measuring (default: 10 s for each case that needs it, or 50 s for a script; "
+        "six times that for one that may be a loss)",
     )
     add(
         "--timeout",
@@ -67,6 +72,8 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
         help="when a case counts as hung (default: its own timeout; 5 min for a script)",
     )
     add("--config", metavar="FILE", help="default: asv.conf.json")
+    add("--env", action="append", default=[], metavar="ID", help=f"{options.TARGET_HELP}; may repeat")
+    options.add_kwargs(parser)
     options.add_json(parser)
     scripts.add_measuring(parser)
 
@@ -79,7 +86,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--strict",
         action="store_true",
-        help="also exit 2 if a case is inconclusive, fails, or is skipped only at head",
+        help="also exit 2 if any case is inconclusive",
     )
     add("--same-output", action="store_true", help="also exit 1 if a case's output differs")
     add("--profile", action="store_true", help="show where a changed case's time went")
@@ -126,24 +133,51 @@ def _first_seed() -> int | None:
 @contextlib.contextmanager
 def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     """The repository and what to measure in it, from the flags that `bisect` shares."""
-    from rlperf.builds.opening import open_project
+    from rlperf.check.envs import FOR_TIMERS, Env
     from rlperf.check.gate import Options
-    from rlperf.check.scripts import cases
-    from rlperf.check.selection import Filter
+    from rlperf.check.opening import open_project
+    from rlperf.check.selection import Filter, Subjects
+    from rlperf.model.cases import script_cases
+    from rlperf.scripts import confinement
 
     script = scripts.script(args)
-    own = cases(script, args.higher, args.lower) if script else []
-    settings = Options(
-        Filter(tuple(args.bench)),
-        args.threshold,
-        args.budget,
-        args.timeout,
-        cases=own,
-        first_seed=_first_seed(),
+    if args.kwarg and not args.env:
+        raise ValueError("-k gives an --env its keywords")
+    if script:
+        confinement.require()
+    envs = [Env.named(top_of_tree(), text, options.kwargs(args)) for text in args.env]
+    own = script_cases(script, args.higher, args.lower) if script else []
+    subjects = Subjects(Filter(tuple(args.bench)), envs, own, args.timeout)
+    start = script.home if script else Path.cwd().resolve().relative_to(top_of_tree()) if envs else None
+    extras = scripts.extras(args)._replace(for_timers=FOR_TIMERS if envs else ())
+    with open_project(args.config, start, extras) as project:
+        yield project, Options(subjects, args.threshold, args.budget, first_seed=_first_seed())
+
+
+def _shown(updates: Iterator["Update"], bar: options.Bar, args: argparse.Namespace) -> "Report":
+    """Print each row as it becomes known, and then the rest of the report."""
+    from rlperf.check.rendering import Table
+
+    report, waiting = next(updates)
+    titles = [case.title for case in waiting] + [row.name for row in report.cases]
+    stream = sys.stderr if args.json or args.markdown == "-" else sys.stdout
+    room = os.get_terminal_size(stream.fileno()).columns if stream.isatty() else None
+    table, known = Table(titles, any(case.may_have_output for case in waiting), room), 0
+    bar.write(table.top(report), stream)
+    for report, waiting in itertools.chain([(report, waiting)], updates):  # noqa: B020
+        for line in table.rows(report.cases[known:]):
+            bar.write(line, stream)
+        known = len(report.cases)
+        bar.count(known, known + len(waiting))
+    if stream is sys.stdout:
+        bar.write(table.bottom(_as_asked(report, args)), stream)
+    return report
+
+
+def _as_asked(report: "Report", args: argparse.Namespace) -> "Report":
+    return dataclasses.replace(
+        report, strict=report.strict or args.strict, same_output=report.same_output or args.same_output
     )
-    settings.chosen.among(own)  # it raises before anything is built
-    with open_project(args.config, script, scripts.extras(args)) as project:
-        yield project, settings
 
 
 def _measure(args: argparse.Namespace) -> "Report":
@@ -165,14 +199,14 @@ def _measure(args: argparse.Namespace) -> "Report":
                 "say what to compare with, as in `rlperf check main` or `rlperf check HEAD~1 HEAD`"
             )
         sides = gate.build_sides(project, base, head, args.dependency or ())
-        with options.showing_progress() as (say, progress):
-            return gate.check(project, sides, settings, progress, say)
+        with options.showing_progress() as bar:
+            return _shown(gate.check(project, sides, settings, bar.status), bar, args)
 
 
 def _merge(args: argparse.Namespace) -> "Report":
     from rlperf.check import shards
 
-    if args.base or args.dependency or args.script or args.module:
+    if args.base or args.dependency or args.env or args.script or args.module:
         raise ValueError("--merge takes only reports, and no commits")
     if args.markdown and os.path.realpath(args.markdown) in map(os.path.realpath, args.merge):
         raise ValueError(f"--markdown would overwrite the report {args.markdown}")
@@ -190,14 +224,11 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("--json has standard output to itself; give --markdown a file")
     if args.markdown and os.path.isdir(args.markdown):
         raise ValueError(f"--markdown takes a file, and {args.markdown} is a folder")
-    result = _merge(args) if args.merge else _measure(args)
-    result = dataclasses.replace(
-        result, strict=result.strict or args.strict, same_output=result.same_output or args.same_output
-    )
+    result = _as_asked(_merge(args) if args.merge else _measure(args), args)
     if args.markdown == "-":
         print(rendering.as_markdown(result))
-    else:
+    elif args.json or args.merge:
         print(result.to_json() if args.json else rendering.as_text(result), flush=True)
-        if args.markdown:
-            write_atomically(args.markdown, rendering.as_markdown(result))
+    if args.markdown and args.markdown != "-":
+        write_atomically(args.markdown, rendering.as_markdown(result))
     return result.outcome().status

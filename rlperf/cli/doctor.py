@@ -29,8 +29,8 @@ def run(args: argparse.Namespace) -> int:
     if args.calibrate:
         from rlperf.survey.calibration import measuring, report
 
-        with options.showing_progress() as (_, progress):
-            calibration = measuring.calibrate(progress)
+        with options.showing_progress() as bar:
+            calibration = measuring.calibrate(bar.status)
     if args.json:
         rows = [{"topic": f.topic, "found": f.found, "mend": f.fix, "ok": not f.fix} for f in findings]
         options.print_json(

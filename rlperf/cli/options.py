@@ -8,7 +8,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TextIO
 
 from rlperf import _quantities
 from rlperf._checks import whole_number
@@ -157,22 +157,40 @@ def progress(**settings: Any) -> Any:
     return tqdm(file=sys.stderr, disable=None, leave=False, **settings)
 
 
+class Bar:
+    """What a long job is doing, and how much is left. Without a terminal, that is a line now and then."""
+
+    def __init__(self, bar: Any, set_status: Progress) -> None:
+        self._bar, self._set_status, self._left = bar, set_status, ""
+
+    def write(self, text: str, stream: TextIO) -> None:
+        self._bar.write(text, file=stream)
+        stream.flush()
+
+    def say(self, text: str) -> None:
+        self.write(one_line(text), sys.stderr)
+
+    def status(self, text: str) -> None:
+        self._set_status(self._left + text)
+        self._bar.set_description_str(one_line(text), refresh=False)
+        self._bar.update(0)
+
+    def count(self, done: int, cases: int) -> None:
+        self._left = f"{done} of {cases} cases are done; "
+        self._bar.n, self._bar.total = done, cases
+        self._bar.bar_format = "[{elapsed}] {bar:12} {n}/{total} cases; {desc}"
+
+
 @contextlib.contextmanager
-def showing_progress() -> Iterator[tuple[Callable[[str], object], Progress]]:
-    """A function that prints a line on standard error, and one that sets the status there."""
-    with progress(bar_format="[{elapsed}] {desc}", delay=1, dynamic_ncols=True) as bar:
-
-        def say(text: str) -> None:
-            bar.write(one_line(text), file=sys.stderr)
-
-        with heartbeat(say if bar.disable else lambda _: bar.refresh()) as set_status:
-
-            def show(status: str) -> None:
-                set_status(status)
-                bar.set_description_str(one_line(status), refresh=False)
-                bar.update(0)
-
-            yield say, show
+def showing_progress() -> Iterator[Bar]:
+    with progress(bar_format="[{elapsed}] {desc}", delay=1, miniters=0, dynamic_ncols=True) as bar:
+        beat = (
+            (lambda text: bar.write(one_line(text), file=sys.stderr))
+            if bar.disable
+            else lambda _: bar.refresh()
+        )
+        with heartbeat(beat) as set_status:
+            yield Bar(bar, set_status)
 
 
 def print_json(kind: str, body: dict[str, Any]) -> None:

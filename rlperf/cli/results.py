@@ -86,8 +86,8 @@ def _machine_dir(args: argparse.Namespace) -> Path:
 @contextlib.contextmanager
 def _branch(args: argparse.Namespace) -> Iterator["Branch"]:
     """For one command at a time in a clone, since git refuses to update a ref twice at once."""
-    from rlperf.builds.locks import alone_in
     from rlperf.history.branch import Branch
+    from rlperf.sides.locks import alone_in
 
     with alone_in(Path(git(".", "rev-parse", "--git-common-dir")), "another pull or store in this clone"):
         yield Branch(args.remote, args.branch)
@@ -95,7 +95,7 @@ def _branch(args: argparse.Namespace) -> Iterator["Branch"]:
 
 def _pull(args: argparse.Namespace) -> None:
     """merge the results branch into this clone's results"""
-    from rlperf.builds.locks import alone_in
+    from rlperf.sides.locks import alone_in
 
     folder = _results_dir(args)
     with alone_in(folder, "an asv command in this clone"), _branch(args) as branch:

@@ -17,8 +17,8 @@ from rlperf.history import acceptances, changes
 from rlperf.history.output_changes import ChangedOutput
 from rlperf.history.records import Failed
 from rlperf.history.series import CaseKey, Run, by_series, changed_versions
-from rlperf.paired.cases import case_name
-from rlperf.paired.estimates import Estimate
+from rlperf.model.cases import case_name
+from rlperf.stats.estimates import Estimate
 
 FORMAT = {"format": "rlperf.changes", "version": 1}
 

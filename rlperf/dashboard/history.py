@@ -10,7 +10,7 @@ from rlperf.dashboard.commits import Log
 from rlperf.dashboard.suite import Suite, describe
 from rlperf.history import results, series
 from rlperf.history.records import Failed
-from rlperf.paired.cases import has_given_up
+from rlperf.model.cases import has_given_up
 
 
 @dataclass

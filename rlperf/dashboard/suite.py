@@ -13,9 +13,9 @@ from typing import Any
 
 from rlperf import _quantities
 from rlperf.history.series import CaseKey
-from rlperf.paired.cases import declared_limit, declared_threshold, source_of
-from rlperf.paired.direction import higher_is_better, is_rate
-from rlperf.paired.suite_files import constants
+from rlperf.model.cases import declared_limit, declared_threshold, source_of
+from rlperf.model.direction import higher_is_better, is_rate
+from rlperf.model.suite_files import constants
 from rlperf.scripts.script import PRINTED
 
 _KINDS = {

@@ -1,14 +1,11 @@
 """Which file of a commit says what it needs."""
 
-import functools
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
-
-from rlperf._git import git
 
 LOCK, PYPROJECT = "uv.lock", "pyproject.toml"
 _REQUIREMENTS = ("requirements.txt", "requirements/requirements.txt", "requirements/base.txt")
@@ -19,17 +16,6 @@ Reader = Callable[[Path], str | None]  # a file's text by its path from the top,
 
 def in_folder(top: Path) -> Reader:
     return lambda name: (top / name).read_text("utf-8-sig", "replace") if (top / name).is_file() else None
-
-
-def in_commit(repository: Path, commit: str) -> Reader:
-    @functools.cache  # each reading starts git
-    def read(name: Path) -> str | None:
-        try:
-            return git(repository, "cat-file", "blob", f"{commit}:{name}").lstrip("\ufeff")
-        except ValueError:
-            return None
-
-    return read
 
 
 def toml(read: Reader, name: Path) -> dict[str, Any]:

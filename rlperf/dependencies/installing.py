@@ -22,6 +22,7 @@ class Extras(NamedTuple):
 
     names: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
+    for_timers: tuple[str, ...] = ()  # packages to add where they are missing
 
     @property
     def flags(self) -> list[str]:

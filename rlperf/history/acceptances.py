@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rlperf._git import git
 
 KEY = "Accept-slowdown"
+PLACEHOLDER = "why it is worth it"  # in the line that a report offers
 # A squash may put a bullet or an indent before the line.
 _START = re.compile(r"[\s*`-]*accept[-_ ]slowdowns?\s*:\s*", re.IGNORECASE)
 _PARTS = re.compile(
@@ -16,6 +17,16 @@ _PARTS = re.compile(
 _OTHER_LINE = re.compile(r"\s*($|[*-] |[\w-]+: )")
 _BARE_NUMBER = re.compile(r"\s\d+([.,]\d+)?(\s|$)")  # a size without its x; one in the reason must not count
 _QUOTED = re.compile(r"""(["'`])(.+)\1""")
+_PRINTED = re.compile(r""": printed (.+)$|\.track_(?:higher|lower)\(['"](.+)['"]\)$""")
+_REVERT = re.compile(r"This reverts commit ([0-9a-f]{7,})")
+
+
+def is_printed(name: str) -> bool:
+    return bool(_PRINTED.search(name))
+
+
+def _plain(text: str) -> str:
+    return text.replace("\\", "")
 
 
 class Acceptance(NamedTuple):
@@ -25,7 +36,11 @@ class Acceptance(NamedTuple):
     commit: str
 
     def matches(self, name: str) -> bool:
-        """As -b does."""
+        """As -b does. But a line covers a number that a script prints only if it names that number."""
+        if (printed := _PRINTED.search(name)) and not re.search(
+            rf"(?<![^\W_]){re.escape(_plain(printed[1] or printed[2]))}(?![^\W_])", _plain(self.pattern)
+        ):
+            return False
         return self.pattern == name or bool(re.search(self.pattern, name))
 
     def covers(self, times_worse: float) -> bool:
@@ -62,6 +77,8 @@ def _parse(text: str, commit: str) -> Acceptance:
     size = 1 + float(parts["size"]) / 100 if parts["unit"] == "%" else float(parts["size"])
     if size <= 1:
         raise ValueError("its size says how many times worse a case may be, and must be over 1x")
+    if parts["reason"].strip(" .<>\"'").lower() == PLACEHOLDER:
+        raise ValueError(f'put your own reason in place of "{PLACEHOLDER}"')
     pattern = quoted[2] if (quoted := _QUOTED.fullmatch(parts["pattern"])) else parts["pattern"]
     try:
         re.compile(pattern)
@@ -81,12 +98,25 @@ def in_message(message: str, commit: str) -> Found:
 
 
 def between(root: Path | str, old: str, new: str) -> Found:
-    """In the commits that `new` has and `old` lacks, those of merged branches included."""
-    options = ["-z", "--format=%H%n%B", "--no-show-signature", "-i", "--grep=slowdown"]
+    """In the commits that `new` has and `old` lacks, merged ones included, and reverted ones not."""
+    options = [
+        "-z",
+        "--format=%H%n%B",
+        "--no-show-signature",
+        "--topo-order",
+        "-i",
+        "--grep=slowdown",
+        "--grep=reverts",
+    ]
     entries = (
         entry.partition("\n") for entry in git(root, "log", *options, f"{old}..{new}", "--").split("\0")
     )
-    parts = [in_message(message, commit) for commit, _, message in entries]
+    parts, reverted = [], list[str]()
+    # The newest come first, so a revert that is itself reverted does nothing.
+    for commit, _, message in entries:
+        if not commit.startswith(tuple(reverted)):
+            reverted += _REVERT.findall(message)
+            parts.append(in_message(message, commit))
     return Found(
         [one for part in parts for one in part.acceptances], [w for part in parts for w in part.warnings]
     )

@@ -108,14 +108,6 @@ def _unthrottled(case: CaseKey, points: list[Point]) -> list[Point]:
     ]
 
 
-def ends_in_clear_change(points: list[Point]) -> bool:
-    """Whether the newest point's whole interval is beyond the margin. No later point can support it yet."""
-    before, newest = points[-2].value, points[-1]
-    return bool(newest.series) and (
-        newest.low > before * PAIRED_MARGIN or newest.high < before / PAIRED_MARGIN
-    )
-
-
 def _track(
     case: CaseKey,
     points: list[Point],
@@ -146,7 +138,7 @@ def _track(
         halves = ((point.high - point.low) / 2 / (usual_size or point.value) for point in points)
         scales = [max(scale, half / _STANDARD_ERRORS) for scale, half in zip(scales, halves, strict=True)]
     factor = max(steps.noise_factor(values, scales), _LEAST_NOISE if points[0].series or is_over_seeds else 0)
-    penalty = _PENALTY + math.log(_LEAST_CASES if ends_in_clear_change(points) else max(cases, _LEAST_CASES))
+    penalty = _PENALTY + math.log(max(cases, _LEAST_CASES))
     levels = steps.Levels(values, [max(scale * factor, _LEAST_SCALE) for scale in scales], penalty, solve)
     margin = 1 + threshold if threshold else PAIRED_MARGIN if points[0].series else UNPAIRED_MARGIN
     return _Track(case, points, levels, usual_size, control, math.log(margin))

@@ -16,7 +16,7 @@ from rlperf.history.lineages import Environment
 from rlperf.history.outlines import SeriesColumns
 from rlperf.history.records import Paired, Params, Result
 from rlperf.history.results import Build, ResultFile
-from rlperf.paired.cases import Case
+from rlperf.model.cases import Case
 
 _KEPT_RESULTS = 12  # of each series: those of the newest commits, which may replace a lost baseline
 

@@ -11,12 +11,12 @@ from rlperf._heartbeat import Progress
 from rlperf.history.ledger import Key, Ledger
 from rlperf.history.records import OutputChange, Paired
 from rlperf.history.results import Build
+from rlperf.measuring import outputs
+from rlperf.model.cases import Case
+from rlperf.model.errors import BenchmarkError
+from rlperf.model.sides import Side
 from rlperf.outputs.plans import Plan
-from rlperf.outputs.verdicts import UNREPEATABLE, Fingerprint
-from rlperf.paired import outputs
-from rlperf.paired.cases import Case
-from rlperf.paired.errors import BenchmarkError
-from rlperf.paired.sides import Side
+from rlperf.outputs.verdicts import UNREPEATABLE, Fingerprint, Recording
 
 _KEPT_CHECKPOINTS = 5
 
@@ -49,35 +49,31 @@ class Neighbours:
         self._nearest = functools.cache(
             lambda case: self.ledger.nearest(Key.of(self.lineage, case), self.earlier, self.later)
         )
-        self.head.output_plan = self._plan_for
 
-    def _plan_for(self, case: Case) -> Plan:
+    def plan_for(self, case: Case) -> Plan:
         """It goes as far as its neighbours did, or a change beyond the end of a short one would be lost."""
         known = filter(None, (fingerprint_of(result.output) for result in self._nearest(case) if result))
         return self.plan._replace(least_rows=max((one.rows for one in known), default=0))
 
-    def with_fingerprint(self, case: Case, result: Paired) -> Paired:
-        found = self.head.recordings.get(case.name)
+    def with_fingerprint(self, found: Recording | None, result: Paired) -> Paired:
         if not found or not found.source or (found.error and not found.count):
             return result
         return result._replace(output=str(Fingerprint(found.fingerprint.checkpoints[-_KEPT_CHECKPOINTS:])))
 
     def is_settled(self, case: Case, result: Paired) -> bool:
         """Whether `compared` would add nothing."""
-        if case.may_have_output and case.name not in self.head.recordings:
-            return False
         known = [one.output for one in self._nearest(case) if one]
         return not result.output or all(
             one != UNREPEATABLE and is_unchanged(one, result.output) for one in known
         )
 
-    def compared(self, case: Case, result: Paired, progress: Progress) -> Paired:
+    def compared(self, case: Case, first: Recording | None, result: Paired, progress: Progress) -> Paired:
         progress(f"comparing the output of {case.name}")
         try:
-            first = outputs.first_recording(self.head, case)
-            result, nearest = self.with_fingerprint(case, result), self._nearest(case)
+            first = first or outputs.record(self.head, case, self.plan_for(case))
+            result, nearest = self.with_fingerprint(first, result), self._nearest(case)
             if any(one and one.output == UNREPEATABLE for one in nearest):  # a second run spares a build
-                again = outputs.record(self.head, case, self._plan_for(case))
+                again = outputs.record(self.head, case, self.plan_for(case))
                 if not again.fingerprint.matches(first.fingerprint):
                     result = result._replace(output=UNREPEATABLE)
         except BenchmarkError:
@@ -89,7 +85,10 @@ class Neighbours:
             is_new = result.output == UNREPEATABLE or not is_unchanged(other.output, result.output)
             build = is_new and self.ledger.builds.get(other.build)
             if build and (side := self.rebuild(build)):
-                found = outputs.compare(*((self.head, side) if is_later else (side, self.head)), case)
+                sides, known = (
+                    ((self.head, side), (first, None)) if is_later else ((side, self.head), (None, first))
+                )
+                found = outputs.compare(*sides, case, known)
                 if found.verdict or not found.note:
                     # An output that was unrepeatable before has not changed here.
                     verdict = None if "base" in found.unrepeatable_sides else found.verdict

@@ -1,6 +1,5 @@
 """Measuring one build's cases for the history: timed ones against their baselines, and the others alone."""
 
-import contextlib
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,24 +12,25 @@ from rlperf.history.finished import (
     ALONE_SECONDS,
     Finished,
     as_unpaired,
+    finals,
     measure_unpaired,
     rounded,
     without_value,
 )
 from rlperf.history.ledger import Key, Ledger
+from rlperf.history.levels import is_timed, measure_levels
 from rlperf.history.outputs import Neighbours
 from rlperf.history.precision import Settings
 from rlperf.history.records import Paired, Result, Statistics, now
 from rlperf.history.results import Build
-from rlperf.paired import levels
-from rlperf.paired.cases import Case
-from rlperf.paired.cooling import Cooling
-from rlperf.paired.estimates import MIN_PAIRS
-from rlperf.paired.sides import Side
-from rlperf.paired.trials import Trial, as_they_finish
-from rlperf.paired.visits import is_timed, measure_levels
+from rlperf.measuring.cooling import Cooling
+from rlperf.model.cases import Case
+from rlperf.model.outcomes import Outcome, Task
+from rlperf.model.sides import Side
+from rlperf.stats import levels
+from rlperf.stats.estimates import MIN_PAIRS
+from rlperf.stats.stopping import history_estimate
 
-_OPEN_CASES = 64  # that share a round's processes; more would spare little start-up, and lose more to a kill
 _KNOWN_SENSITIVITY = 0.15  # the largest standard error of one that is stored
 _NO_RATIO = "it is unpaired, since a value of zero or less has no ratio"
 _THROTTLED = "it is unpaired, since no series can begin while the machine throttles"
@@ -42,8 +42,12 @@ def _with_level(result: Paired, level: levels.Level) -> Paired:
         alone=rounded(level.seconds),
         alone_error=rounded(level.error, 2),
         reference=level.reference and rounded(level.reference, 4),
-        sensitivity=round(power, 2) if error < _KNOWN_SENSITIVITY else None,
+        sensitivity=power if error < _KNOWN_SENSITIVITY else None,
     )
+
+
+def _finished(found: Outcome, result: Paired) -> Finished:
+    return Finished(found.case, result, found.seconds, recording=[None, *found.recordings][-1])
 
 
 @dataclass
@@ -77,14 +81,16 @@ class Pairing:
         try:
             for finished in measured:
                 if isinstance(finished.result, Paired):
-                    result = self.neighbours.with_fingerprint(finished.case, finished.result)
+                    result = self.neighbours.with_fingerprint(finished.recording, finished.result)
                     finished = finished._replace(result=result)
-                    if not self.neighbours.is_settled(finished.case, result):
+                    is_missing = finished.case.may_have_output and not finished.recording
+                    if is_missing or not self.neighbours.is_settled(finished.case, result):
                         waiting.append((finished, result))
                         continue
                 yield finished
             while waiting:
-                result = self.neighbours.compared(waiting[0][0].case, waiting[0][1], self.progress)
+                finished, result = waiting[0]
+                result = self.neighbours.compared(finished.case, finished.recording, result, self.progress)
                 yield waiting.pop(0)[0]._replace(result=result)
         except KeyboardInterrupt:
             yield from (finished for finished, _ in waiting)
@@ -126,6 +132,7 @@ class Pairing:
             self.head,
             list(group),
             lambda case: self.settings(case).budget or ALONE_SECONDS,
+            self.neighbours.plan_for,
             self.progress,
             self.cooling,
         ):
@@ -133,9 +140,7 @@ class Pairing:
                 yield as_unpaired(found, _THROTTLED if is_timed(found) else _NO_RATIO)
                 continue
             case = found.case
-            seconds = rounded(
-                level.seconds if level else statistics.median(one.value for one in found.samples)
-            )
+            seconds = rounded(level.seconds if level else statistics.median(one.value for one in found.alone))
             ended = sorted(self.ledger.series(self._key(case)))
             if ended and not group[case] and case.benchmark not in restarted:
                 restarted.add(case.benchmark)
@@ -143,62 +148,64 @@ class Pairing:
                     f"No measured commit can be the baseline of {case.benchmark}: a new series starts here."
                 )
             baseline = group[case] or Baseline(series, self.build.id, seconds, ended or None)
-            result = self._result(baseline, (1, 1, 1), found.samples[-1].calls, 0)
+            result = self._result(baseline, (1, 1, 1), found.alone[-1].calls, 0)
             result = result._replace(
-                measured=seconds, remark=found.state.remark or None, **found.conditions._asdict()
+                measured=seconds, remark=found.traits.remark or None, **found.conditions._asdict()
             )
-            yield Finished(case, _with_level(result, level) if level else result, found.seconds)
+            yield _finished(found, _with_level(result, level) if level else result)
 
     def _paired(self, group: dict[Case, Baseline]) -> Iterator[Finished]:
         """It leaves out the cases that this baseline cannot run."""
         build = self.ledger.builds.get(next(iter(group.values())).build)
         if not (base := build and self.rebuild(build)):
             return
-        trials = [Trial(case, self.settings(case).rule, wants_visits=True) for case in group]
-        unpairable, waiting = {}, set(trials)
-
-        def finished(trial: Trial) -> Iterator[Finished]:
-            waiting.remove(trial)
-            if trial.head_error:
-                yield without_value(trial.case, trial.head_error, trial.seconds)
-            elif trial.base_error:
-                cause = f"{base.label} cannot run {trial.case.name} ({trial.base_error})"
+        tasks = [
+            Task(
+                case,
+                self.settings(case).rule.is_done,
+                0,
+                [None, self.neighbours.plan_for(case)],
+                wants_visit=True,
+            )
+            for case in group
+        ]
+        unpairable = {}
+        for found in finals([base, self.head], tasks, self.progress):
+            base_error, head_error = found.errors or (None, None)
+            if head_error:
+                yield without_value(found.case, head_error, found.seconds)
+            elif base_error:
+                cause = f"{base.label} cannot run {found.case.name} ({base_error})"
                 self.say(f"{cause}. Trying another measured commit as the baseline.")
-            elif trial.unpairable or min(map(min, trial.pairs), default=1) <= 0:
-                unpairable[trial.case] = trial.unpairable or _NO_RATIO
-            elif len(trial.pairs) >= MIN_PAIRS:
-                yield Finished(trial.case, self._from_pairs(trial, group[trial.case]), trial.seconds)
-
-        try:
-            with contextlib.closing(
-                as_they_finish(base, self.head, trials, self.progress, most_open=_OPEN_CASES)
-            ) as done:
-                for trial in done:
-                    yield from finished(trial)
-        except KeyboardInterrupt:
-            for trial in filter(waiting.__contains__, trials):
-                yield from finished(trial)
-            raise
+            elif found.unpairable or min(map(min, found.pairs)) <= 0:
+                unpairable[found.case] = found.unpairable or _NO_RATIO
+            elif len(found.pairs) >= MIN_PAIRS:
+                yield _finished(found, self._from_pairs(found, group[found.case]))
         for case, reason in unpairable.items():
             yield from measure_unpaired(self.head, [case], reason, self.progress, self.cooling)
 
-    def _from_pairs(self, trial: Trial, baseline: Baseline) -> Paired:
-        pairs, earlier = trial.pairs, self.earlier(trial.case)
-        builds = baseline.build, self.build.id
-        is_new = not trial.state.takes_seed  # the same seeds again are no more evidence
-        if is_new and isinstance(earlier, Paired) and (earlier.baseline, earlier.build) == builds:
-            pairs = [(earlier.level, sample) for sample in earlier.samples or ()] + pairs
-        found = trial.rule.estimate(pairs)
-        assert found.ratio and found.interval
-        result = self._result(baseline, (found.ratio, *found.interval), trial.calls, len(pairs))._replace(
+    def _from_pairs(self, found: Outcome, baseline: Baseline) -> Paired:
+        stored, earlier = self.earlier(found.case), []
+        is_new = not found.traits.takes_seed  # the same seeds again are no more evidence
+        if (
+            is_new
+            and isinstance(stored, Paired)
+            and (stored.baseline, stored.build) == (baseline.build, self.build.id)
+        ):
+            earlier = [(stored.level, sample) for sample in stored.samples or ()]
+        estimate, pairs = history_estimate(found, earlier), [*earlier, *found.pairs]
+        assert estimate.ratio and estimate.interval
+        result = self._result(
+            baseline, (estimate.ratio, *estimate.interval), found.calls, len(pairs)
+        )._replace(
             samples=[rounded(baseline.level * new / old) for old, new in pairs],
-            measured=rounded(statistics.median(new for _, new in trial.pairs)),
+            measured=rounded(statistics.median(new for _, new in found.pairs)),
             promoted=self.promote or None,
-            remark=trial.state.remark or None,
-            **trial.state.conditions._asdict(),
+            remark=found.traits.remark or None,
+            **found.conditions._asdict(),
         )
-        visits = [visit for visit in trial.visits if visit.value > 0]
-        if not visits or trial.state.conditions.is_throttled:
+        visits = [visit for visit in found.visits if visit.value > 0]
+        if not visits or found.conditions.is_throttled:
             return result
         reference = levels.best_reference(map(levels.fastest_reference, visits))
         return _with_level(result, levels.estimate(visits, reference))

@@ -7,24 +7,13 @@ from typing import Any, NamedTuple
 
 from rlperf import _quantities
 from rlperf.history.records import Paired, Result
-from rlperf.paired.estimates import Estimate
-from rlperf.paired.stopping import LOOKS, StoppingRule
+from rlperf.stats.stopping import MAX_PAIRS, Precision, width
 
 # Widths are half of the interval, as a log ratio.
 PRECISION = 0.035
 USABLE = 0.10  # unless a precision is set, a wider point is named
-_ERROR_RATE = 0.01  # asv's intervals are 99% ones
 _SECONDS = 30
-_ENOUGH = {0.8: 0.05, 3: USABLE}  # the width that will do after so many seconds, unless a budget is set
 _PARSERS = {"precision": _quantities.share, "budget": _quantities.seconds}
-
-
-def _width(low: float | None, high: float | None) -> float:
-    return math.log(high / low) / 2 if low and high else 0
-
-
-def _is_within(found: Estimate, width: float) -> bool:
-    return _width(*found.interval or (None, None)) < width
 
 
 class Settings(NamedTuple):
@@ -59,24 +48,18 @@ class Settings(NamedTuple):
         return self.precision or USABLE
 
     @property
-    def rule(self) -> StoppingRule:
-        return StoppingRule(_ERROR_RATE, self._is_precise, self.budget or _SECONDS, self._is_enough)
-
-    def _is_precise(self, found: Estimate) -> bool:
-        return _is_within(found, self.precision or PRECISION)
-
-    def _is_enough(self, found: Estimate, seconds: float) -> bool:
-        widths = [self.precision or width for after, width in _ENOUGH.items() if seconds > after]
-        return not self.budget and any(_is_within(found, width) for width in widths)
+    def rule(self) -> Precision:
+        aim = self.precision or PRECISION
+        return Precision(aim, aim if self.budget else self.usable, self.budget or _SECONDS)
 
     def complaint(self, result: Result | None, benchmark: Mapping[str, Any]) -> str | None:
         """What is to be said of a point that is too wide to use. The budget that it had is not stored."""
         if not isinstance(result, Paired):
             return None
-        if (width := _width(result.ratio_low, result.ratio_high)) <= self.usable:
+        if (half := width(result.ratio_low, result.ratio_high)) <= self.usable:
             return None
-        size = f"±{width:.1%}" if width < math.log(2) else f"a factor of {math.exp(width):.3g} either way"
-        if (result.pairs or 0) >= LOOKS[-1]:
+        size = f"±{half:.1%}" if half < math.log(2) else f"a factor of {math.exp(half):.3g} either way"
+        if (result.pairs or 0) >= MAX_PAIRS:
             return f"{size} after {result.pairs} pairs; `asv run --append-samples` adds more"
         if "budget" in benchmark:
             return f"{size}; raise its `budget`"

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from rlperf.paired.estimates import MAD_TO_SD, MEDIAN_ERROR
-from rlperf.paired.levels import best_reference
-from rlperf.paired.sensitivity import PRIOR
+from rlperf.stats.estimates import MAD_TO_SD, MEDIAN_ERROR
+from rlperf.stats.levels import PRIOR, best_reference
 
 DAY_TO_DAY = 0.16  # the s.d. of a time that the machine's speed was not taken out of
 _RUN_TO_RUN = 0.03  # the s.d. between two runs' levels, beyond their own errors

@@ -8,8 +8,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from rlperf._secrets import masked
-from rlperf.outputs.fields import OTHER, TEXT, Field, Fields, Row
+from .._secrets import masked
+from .fields import OTHER, TEXT, Field, Fields, Row
 
 _KEPT_DIGITS = (
     0.75  # the share of a dtype's digits on which two values agree, if rounding is all that differs

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rlperf.outputs import drift, fields, spread
-from rlperf.outputs.columns import Column, differing
-from rlperf.outputs.fields import ENDED, Row
-from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE, Output
+from . import drift, fields, spread
+from .columns import Column, differing
+from .fields import ENDED, Row
+from .verdicts import CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE, Output
 
 
 def _difference(columns: Sequence[Column], jump: drift.Jump, *, is_real: bool) -> tuple[str, str, str]:

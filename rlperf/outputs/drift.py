@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlperf.outputs.columns import Column
+from .columns import Column
 
 _GROWTH = 100  # the most by which one step multiplies the drift
 # Drift alone causes a jump when a threshold, such as a wall, falls between the two sides. The chance of that

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rlperf.outputs.fields import ENDED, Fields, Row, flatten
-from rlperf.targets.adapters import adapt
-from rlperf.targets.kinds import kind_of, sub_env_count
-from rlperf.timing.stepping import Policy, Step, Stepping
-from rlperf.timing.vector_stepping import VectorStep
+from ..targets.adapters import adapt
+from ..targets.kinds import kind_of, sub_env_count
+from ..timing.stepping import Policy, Step, Stepping
+from ..timing.vector_stepping import VectorStep
+from .fields import ENDED, Fields, Row, flatten
 
 _SEEDS = 64
 _LONGEST_EPISODE = 4096  # calls of step, unless the env declares a limit

@@ -15,9 +15,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rlperf.outputs import fields
-from rlperf.outputs.fields import Field, Row
-from rlperf.outputs.plans import Plan
+from . import fields
+from .fields import Field, Row
+from .plans import Plan
 
 _MOST_ROWS = 16_384
 _MOST_BYTES = 64 * 2**20
@@ -57,8 +57,8 @@ def _call(call: Any, benchmark: Any, times: list[str]) -> Iterator[Row]:
 
 def _env_rows(benchmark: Any, workload: Any, limit: int | None, stack: contextlib.ExitStack) -> Iterator[Row]:
     """Leaving `stack` puts the env back as the timers expect it."""
-    from rlperf.outputs import playing
-    from rlperf.targets.naming import closing
+    from ..targets.naming import closing
+    from . import playing
 
     if workload.unit == "init":
         yield from playing.resets(stack.enter_context(closing(workload.make_env())))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlperf.outputs.columns import as_array
-from rlperf.outputs.fields import ENDED, TEXT, Row
-from rlperf.timing.statistics import t_quantile
+from ..timing.statistics import t_quantile
+from .columns import as_array
+from .fields import ENDED, TEXT, Row
 
 _ERROR_RATE = 0.001  # of each test: on the lengths, on the returns, and on all steps' rewards together
 _LEAST_SHIFT = 0.001  # as a share of base's size; rounding can lean one way in every episode

@@ -1,7 +1,7 @@
 """What the parent process knows of an output: its checksums, and a verdict on two. It needs no NumPy."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 IDENTICAL, CLOSE, DIFFERS, UNREPEATABLE = VERDICTS = ("identical", "close", "differs", "unrepeatable")
 
@@ -49,3 +49,20 @@ class Fingerprint(NamedTuple):
     def parse(cls, text: str) -> "Fingerprint":
         parts = (part.partition(":") for part in text.split(" "))
         return cls(tuple((int(rows), int(checksum, 16)) for rows, _, checksum in parts))
+
+
+class Recording(NamedTuple):
+    """What a side gives back of an output."""
+
+    fingerprint: Fingerprint
+    count: int  # type: ignore[assignment]  # of `unit`; 0 if the case has no output
+    unit: str
+    source: str  # "env", "call", "compared_output" or none
+    objects: list[str]  # the fields that hold an object which is not compared
+    times: list[str]  # the fields that look like a time
+    error: str | None  # what ended it
+
+    @classmethod
+    def of(cls, reply: dict[str, Any]) -> "Recording":
+        fingerprint = Fingerprint(tuple(map(tuple, reply.pop("checkpoints"))))
+        return cls(fingerprint, **reply)

@@ -12,13 +12,12 @@ from packaging.utils import canonicalize_name as canonical
 
 from rlperf._machine import command_output
 from rlperf.builds.installing import OWN_DEPENDENCIES
+from rlperf.check.envs import FOR_TIMERS
 from rlperf.dependencies import declared
 from rlperf.dependencies.installing import Extras
 from rlperf.dependencies.mlx import is_backend
 
 REQUIREMENTS = "rlperf-requirements.txt"  # in the folder of benchmarks
-# Of rlperf's dependencies, the env timers need only these; MLX would take most of the room.
-_FOR_ENVS = ("gymnasium", "numpy", "psutil")
 
 
 def _declared_name(root: Path) -> str:
@@ -66,22 +65,20 @@ def with_pins(text: str, pins: dict[str, str]) -> str | None:
 
 
 def _commands(
-    folder: str, declaration: declared.Declaration, extras: Extras, has_envs: bool
+    declaration: declared.Declaration, extras: Extras, has_envs: bool
 ) -> tuple[list[str], list[str]]:
-    """Those that build a commit, and those that install it."""
-    pip = "in-dir={env_dir} python -m pip install"
-    rlperf = f"{pip} --no-deps --requirement {{conf_dir}}/{folder}/{REQUIREMENTS}"
+    """Those that build a commit, and those that install it. A side borrows the running rlperf."""
+    pip, needed = "in-dir={env_dir} python -m pip install", [*FOR_TIMERS, "psutil"] if has_envs else []
     if declaration.files:
         flags = [f"--folder={declaration.folder}"] * (declaration.folder != Path()) + extras.flags
-        flags += [f"--with={name}" for name in _FOR_ENVS if has_envs]
-        own = f"in-dir={{env_dir}} {OWN_DEPENDENCIES} {{env_dir}} {{build_dir}} {shlex.join(flags)}"
-        return [], [own.strip(), rlperf]
-    needed = list(_FOR_ENVS) if has_envs else []
+        flags += [f"--with={name}" for name in needed]
+        return [], [
+            f"in-dir={{env_dir}} {OWN_DEPENDENCIES} {{env_dir}} {{build_dir}} {shlex.join(flags)}".strip()
+        ]
     if not declaration.package:  # the benchmarks import the code from asv's checkout of each commit
-        return [], [rlperf, *[" ".join([pip, *needed])] * has_envs]
+        return [], [" ".join([pip, *needed])] * has_envs
     build = "python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"
     return [build], [
-        rlperf,
         f"{pip} --force-reinstall --no-deps {{wheel_file}}",
         " ".join([pip, "{wheel_file}", *needed]),
     ]
@@ -95,7 +92,7 @@ def new_config(
     extras: Extras,
     has_envs: bool,
 ) -> str:
-    build, installs = _commands(folder, declaration, extras, has_envs)
+    build, installs = _commands(declaration, extras, has_envs)
     config = {
         "version": 1,
         "project": project_name(root),

@@ -1,9 +1,7 @@
 """`rlperf init`: benchmarks, a config and workflows for somebody's own repository."""
 
-import ast
 import contextlib
 import itertools
-import json
 import os
 import re
 import sys
@@ -15,24 +13,24 @@ from typing import Any, NamedTuple
 
 from rlperf._files import write_atomically
 from rlperf._git import git, top_of_tree
-from rlperf._processes import Worker, WorkerError
-from rlperf.builds.environments import source_url
+from rlperf._processes import Worker
 from rlperf.builds.installing import OWN_DEPENDENCIES
+from rlperf.check import envs
 from rlperf.dependencies import declared
 from rlperf.dependencies.installing import Extras, brought
-from rlperf.paired.suite_files import constants
+from rlperf.measuring.suites import DISCOVERY_SECONDS
+from rlperf.model.suite_files import constants
 from rlperf.scaffold.config import REQUIREMENTS, missing_pins, new_config, wanted_pins, with_pins
 from rlperf.scaffold.script_probe import imported_packages
 from rlperf.scaffold.workflows import workflows
 from rlperf.scripts.script import Script
+from rlperf.sides.installed import source_url
 
-_FIRST_FILE = "rlperf_env.py"
 _SECOND_CONFIG = "asv.conf.rlperf.json"
 # If they shared a folder, the user's own asv suite would import rlperf's benchmarks, and fail without rlperf.
 _SECOND_FOLDER = ".rlperf/benchmarks"
 _IGNORE = ".asv/.gitignore"
 _RELEASED_WORKFLOW = ".github/workflows/rlperf.yml"
-_PROBE_SECONDS = 300
 _SUBJECTS = ("ENV", "KWARGS", "command")
 
 
@@ -78,34 +76,15 @@ def _as_url(source: str) -> str:
     return Path(source).expanduser().resolve().as_uri()
 
 
-def _spellings(root: Path, text: str) -> list[str]:
-    """The target, with paths made relative. A bare id is also tried in each file that names it."""
-    source, colon, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
-    if source.endswith(".py"):
-        path = Path(source).expanduser().resolve()
-        if not path.is_relative_to(root):
-            raise ValueError(f"{source} is outside this repository, so its commits do not hold it")
-        return [path.relative_to(root).as_posix() + colon + name]
-    if source:
-        return [text]
-    files = git(root, "ls-files", "--cached", "--others", "--exclude-standard", "-z", "*.py").split("\0")
-    naming = [f for f in files if (root / f).is_file() and _registers((root / f).read_bytes(), name)]
-    naming.sort(key=lambda file: (not file.endswith("__init__.py"), len(file)))
-    return [text, *(f"{file}:{name}" for file in naming[:3])]
+def _probe(env: envs.Env) -> tuple[str, dict[str, Any]]:
+    def describe(spelling: str) -> dict[str, Any]:
+        with Worker("rlperf.scaffold.probe") as worker:
+            return worker.call("probe", DISCOVERY_SECONDS, spelling, env.kwargs)
 
-
-def _registers(code: bytes, env_id: str) -> bool:
-    return b"register(" in code and env_id.rpartition("/")[2].encode() in code
-
-
-def _probe(root: Path, text: str, kwargs: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    for spelling in _spellings(root, text):
-        try:
-            with Worker("rlperf.scaffold.probe") as worker:
-                return spelling, worker.call("probe", _PROBE_SECONDS, spelling, kwargs)
-        except WorkerError as error:
-            failure = error
-    raise ValueError(f"{text} does not run here, so nothing was written: {failure}")
+    try:
+        return env.described(describe, "here")
+    except ValueError as error:
+        raise ValueError(f"nothing was written, since {error}") from None
 
 
 def _template(name: str, **values: str) -> str:
@@ -127,32 +106,12 @@ def _default_branch(root: Path) -> str:
     return usual[0] if usual else git(root, "branch", "--show-current") or "main"
 
 
-def _literal(value: Any) -> str:
-    """Its repr, but that of infinity is no literal."""
-    tree = ast.parse(repr(value), mode="eval")
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name):
-            node.id = {"inf": "1e999", "nan": "float('nan')"}.get(node.id, node.id)
-    return ast.unparse(tree)
-
-
-def _benchmarks(target: str, kwargs: dict[str, Any], found: dict[str, Any], chart: str) -> str:
-    text = _template("benchmarks.py", target=repr(target), kwargs=_literal(kwargs))
-    if not found["has_sub_envs"]:
-        text += _template("copies.py", chart=json.dumps(chart))
-    elif found["count_keyword"]:
-        text += _template("sub_envs.py", chart=json.dumps(chart), keyword=found["count_keyword"])
-    if "render" in found:
-        arguments = ", ".join(f"{key}={value!r}" for key, value in found["render"].items())
-        text += _template("render.py", render_arguments=arguments)
-    return text
-
-
 def _layout(root: Path) -> _Layout:
     """Where rlperf's config and benchmarks are, or are to go."""
     usual = "asv.conf.jsonc" if (root / "asv.conf.jsonc").exists() else "asv.conf.json"
     for name, folder in itertools.product((usual, _SECOND_CONFIG), (_SECOND_FOLDER, "benchmarks")):
-        if (root / name).is_file() and f"{folder}/{REQUIREMENTS}".encode() in (root / name).read_bytes():
+        text = (root / name).read_text("utf-8", "replace") if (root / name).is_file() else ""
+        if (root / folder / REQUIREMENTS).is_file() and f'"{folder}"' in text and "rlperf.tracking" in text:
             return _Layout(name, folder)
     return (
         _Layout(_SECOND_CONFIG, _SECOND_FOLDER) if (root / usual).exists() else _Layout(usual, "benchmarks")
@@ -168,9 +127,7 @@ def _file_for(subject: dict[str, Any], title: str, tracked: dict[str, dict[str, 
     """The file that measures `subject`, or a new one that is named after `title` and joins `tracked`."""
     if same := [name for name, own in tracked.items() if own == subject]:
         return same[0]
-    stem = "_".join(re.findall(r"[a-z0-9]+", title.replace(".py", "").lower())[-4:]) or "other"
-    names = (f"rlperf_{stem}{f'_{n}' if n > 1 else ''}.py" for n in itertools.count(1))
-    tracked[name := next(name for name in names if name not in tracked)] = subject
+    tracked[name := envs.file_name(title, tracked)] = subject
     return name
 
 
@@ -259,12 +216,10 @@ def scaffold(
     pins: dict[str, str] = {}
     files = {"__init__.py": ""}
     for text in texts:
-        target, found = _probe(root, text.strip(), kwargs)
-        name = _file_for(
-            {"ENV": target, "KWARGS": kwargs}, target if _FIRST_FILE in tracked else "env", tracked
-        )
-        chart = "Vector env step" + ("" if name == _FIRST_FILE else f", {Path(name).stem.partition('_')[2]}")
-        files[name] = _benchmarks(target, kwargs, found, chart)
+        target, found = _probe(envs.Env.named(root, text, kwargs))
+        title = target if envs.FIRST_FILE in tracked else "env"
+        name = _file_for({"ENV": target, "KWARGS": kwargs}, title, tracked)
+        files[name] = envs.benchmarks(name, target, kwargs, found)
         pins |= found["packages"]
         if "no_render" in found:
             result.notes.append(

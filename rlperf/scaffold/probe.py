@@ -12,12 +12,9 @@ from typing import Any
 
 from packaging.utils import canonicalize_name as canonical
 
-from rlperf._text import error_text
 from rlperf.profiling.stacks import is_users
 from rlperf.targets import Target
-from rlperf.targets.kinds import layers
-from rlperf.targets.naming import closing
-from rlperf.timing.env_workloads import Render, stepping
+from rlperf.timing.env_workloads import describe
 
 
 @contextlib.contextmanager
@@ -73,19 +70,8 @@ def probe(text: str, kwargs: dict[str, Any]) -> dict[str, Any]:
     sys.dont_write_bytecode = True
     target = Target(text, kwargs, any_kind=True)
     with _recording_imports() as imports:
-        with closing(target()) as env:
-            steps = stepping(env)
-            steps.run(1)
-            packages = {type(layer).__module__.partition(".")[0] for _, layer in layers(env)}
-        has_sub_envs = steps.adapter.kind.has_sub_envs
-        found = {"has_sub_envs": has_sub_envs, "count_keyword": has_sub_envs and target.count_keyword()}
-        try:
-            options = target.render_options()
-            with closing(target(**options)) as env:
-                Render(env).run(1)
-            found["render"] = options
-        except Exception as error:
-            found["no_render"] = error_text(error)
+        found = describe(target)
+    packages = set(found["packages"])
     if ".py" not in text and ":" in text:
         packages.add(re.split("[.:]", text)[0])  # the module that registers it
     return found | {"packages": _pins(imports, packages)}

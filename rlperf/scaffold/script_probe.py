@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
 
-from rlperf.builds.opening import open_plain_project
+from rlperf.check.opening import open_plain_project
 from rlperf.dependencies.installing import Extras
-from rlperf.paired.cases import script_case
-from rlperf.paired.errors import BenchmarkError
-from rlperf.paired.scripts import first_run
+from rlperf.measuring.script_runs import first_run
+from rlperf.model.cases import script_case
+from rlperf.model.errors import BenchmarkError
+from rlperf.scripts import confinement
 from rlperf.scripts.script import PRINTED, RUNNING_TIME, Quantity, Script, ScriptError
+from rlperf.sides.project import Wanted
 
 # By top-level module, the packages from an index that hold it.
 _OWNERS = """
@@ -23,9 +25,10 @@ print(json.dumps({top: list(filter(published, names)) for top, names in m.packag
 
 def imported_packages(script: Script, numbers: Sequence[str], extras: Extras) -> dict[str, str]:
     """The versions of those that it imports. Raises if it fails, or does not print each of `numbers`."""
-    with open_plain_project(script, extras) as project:
+    confinement.require()
+    with open_plain_project(script.home, extras) as project:
         project.resolve("HEAD")
-        side = project.build("head", None, "the working tree")
+        side = project.build("head", Wanted(None, "the working tree"))
         try:
             for quantity in (
                 Quantity(script, RUNNING_TIME),

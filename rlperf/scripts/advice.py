@@ -30,15 +30,25 @@ def _paths(line: str, folder: Path) -> list[Path]:
     return [folder / name for name in names if name.isprintable()]
 
 
+def _add_data(path: Path) -> str:
+    return f"to let it read that, add --data {_typed(path)} {_IN_A_BENCHMARK.format('data')}"
+
+
+def about_absent(names: Sequence[str]) -> str:
+    """For entries of the user's home folder that a script's code names."""
+    return (
+        f"its code names ~/{names[0]}, which its new home folder lacks; {_add_data(Path.home() / names[0])}"
+    )
+
+
 def _absent(path: Path, home: Path) -> str | None:
     if home not in path.parents or os.path.exists(path):
         return None
     own = Path.home() / path.relative_to(home)
-    if not os.path.exists(own):
-        return None
     return (
-        f"its home folder is a new one, without {_typed(own)}; to let it read that, add "
-        f"--data {_typed(own)} {_IN_A_BENCHMARK.format('data')}"
+        f"its home folder is a new one, without {_typed(own)}; {_add_data(own)}"
+        if os.path.exists(own)
+        else None
     )
 
 
@@ -46,8 +56,11 @@ def _refused(path: Path, writable: Sequence[Path]) -> str | None:
     path = Path(os.path.realpath(path))
     if any(place in path.parents for place in writable):
         return None
-    # Making or replacing a file takes a right to its folder, and so does removing a writable folder.
-    place = path.parent if path in writable or (path.suffix and not os.path.isdir(path)) else path
+    if path in writable:
+        return (
+            f"it tried to remove {path} itself, where it may only change what is inside; give it a subfolder"
+        )
+    place = path.parent if path.suffix and not os.path.isdir(path) else path  # a new file needs its folder
     return (
         f"it tried to write to {path}, which a script may not change; give it a relative path of its own, "
         f"or let it change your files there with --writable {_typed(place)} "
@@ -55,11 +68,23 @@ def _refused(path: Path, writable: Sequence[Path]) -> str | None:
     )
 
 
-def for_failure(output: str, folder: Path, home: Path, writable: Sequence[Path] | None) -> str | None:
+def _beside(path: Path, checkout: Path) -> str | None:
+    if ".." not in path.parts or Path(os.path.normpath(path)).is_relative_to(checkout):
+        return None
+    return (
+        f"{os.path.relpath(path, checkout)} leads out of the repository, and a script runs in a copy; "
+        "give it the full path, with --writable if it writes there"
+    )
+
+
+def for_failure(
+    output: str, checkout: Path, folder: Path, home: Path, writable: Sequence[Path] | None
+) -> str | None:
     """The script ran in `folder`, with `home` as its own. `writable` is None if it was not confined."""
     lines = [line[-4096:] for line in output.strip().splitlines()[: -_LAST_LINES - 1 : -1]]
     refusals = [line for line in lines if writable and _REFUSAL.search(line)]
-    found = [_refused(path, writable or ()) for line in refusals for path in _paths(line, folder)]
+    found = [_beside(path, checkout) for line in [*lines[:1], *refusals] for path in _paths(line, folder)]
+    found += [_refused(path, writable or ()) for line in refusals for path in _paths(line, folder)]
     found += [_absent(path, home) for line in lines for path in _paths(line, folder)]
     if refusals:
         found.append("a script may write only to relative paths of its own, and where --writable PATH allows")

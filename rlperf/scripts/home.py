@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 # Without these, each run would download its models, or list the fonts, anew.
@@ -12,6 +13,8 @@ _CACHES += [".matplotlib" if sys.platform == "darwin" else ".cache/matplotlib"]
 _CACHE_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "MPLCONFIGDIR")
 # Many programs add a folder of their own to these, so only their entries are linked.
 _SHARED = (".config", ".local", ".local/share", ".local/state")
+# As in "~/data", Path.home() / "data" and os.path.join(os.path.expanduser("~"), "data").
+_IN_HOME = re.compile(r"""(?:~/|\$HOME/|(?:home\(\)|["'](?:~|HOME)["'][])])\s*[,/+]\s*["']/?)(\w[\w.-]*)""")
 
 
 def _cache_links() -> dict[str, Path]:
@@ -55,3 +58,17 @@ def furnish(home: Path, more: Mapping[Path, Path]) -> None:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             if not (home / name).exists():
                 (home / name).symlink_to(links[name])
+
+
+def absent_but_named(home: Path, texts: Iterable[str]) -> list[str]:
+    """The user's entries that `home` lacks, and that the texts name. A script may skip one in silence."""
+    names = {name for text in texts for name in _IN_HOME.findall(text)}
+    return sorted(name for name in names if os.path.exists(Path.home() / name) and name not in _linked(home))
+
+
+def _linked(home: Path) -> set[str]:
+    """The entries that are, or hold, a link to something of the user's."""
+    tops = (
+        top for top in home.iterdir() if top.is_symlink() or any(one.is_symlink() for one in top.glob("*"))
+    )
+    return {top.name for top in tops}

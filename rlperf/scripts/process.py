@@ -4,6 +4,7 @@ import ast
 import contextlib
 import math
 import os
+import random
 import re
 import select
 import signal
@@ -13,13 +14,14 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from rlperf import _harness
 from rlperf._processes import Guard
 from rlperf._secrets import masked
 from rlperf.scripts import advice, confinement
 from rlperf.scripts.sandbox import Sandbox
 from rlperf.scripts.script import SEED_VARIABLE, Run, ScriptError, ScriptHung
 
-INSIDE = str(Path(__file__).with_name("inside.py"))
+INSIDE = "worker/script.py"
 _MAX_OUTPUT_BYTES = 256 * 2**20
 _KEPT_OUTPUT = 4_000_000  # characters at its end
 _POLL_SECONDS = 0.1
@@ -55,7 +57,7 @@ class ScriptProcess:
         self._sandbox, self._timeout, self._sampler = sandbox, timeout, sampler
         self._in_turns = in_turns
         self._seed, self._variables = seed, {**(variables or {}), SEED_VARIABLE: str(seed)}
-        self.own_seconds = 0.0  # as it last said
+        self.start_up = self.running = 0.0  # its seconds so far, as it last said
         self.has_ended = False
         self.read: list[str] = []  # the files that it opened, once it has ended
         self.watches_children = False  # also those that it never waits for; that costs a little
@@ -77,8 +79,8 @@ class ScriptProcess:
         import psutil
 
         sandbox, place, self._earlier = self._sandbox, self._sandbox.place, set(psutil.pids())
-        self._folders = stack.enter_context(sandbox.fresh())
-        variables = sandbox.variables(self._folders) | self._variables
+        self.folders = stack.enter_context(sandbox.fresh())
+        variables = sandbox.variables(self.folders) | self._variables
         self._files = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=place.temp))).resolve()
         self._log = place.temp / f".{self._files.name}"  # reads in the log's own folder are not listed
         self._log.touch()
@@ -91,13 +93,13 @@ class ScriptProcess:
         variables |= {
             "PYTHONUNBUFFERED": "1",  # so that both of its streams are in order, and a hang loses nothing
             "RLPERF_SIDE_LOG": str(self._log),
-            "RLPERF_SIDE_MAIN_HOOK": INSIDE,
+            "RLPERF_SIDE_MAIN_HOOK": _harness.file(INSIDE),
             "RLPERF_SIDE_SCRIPT": "\n".join(map(str, [self._files / "report", self._sampler, *pipes])),
         }
         try:
             self._process = confinement.start(
                 sandbox.command(self._seed),
-                [*self._folders.writable, self._files, self._log],
+                [*self.folders.writable, self._files, self._log],
                 sandbox.kept,
                 cwd=sandbox.folder,
                 env=variables,
@@ -147,7 +149,8 @@ class ScriptProcess:
                 raise ScriptError(f"it printed more than {_MAX_OUTPUT_BYTES >> 20} MiB", self._text()[-9999:])
             if select.select(pipes, [], [], _POLL_SECONDS if pipes else _POLL_SECONDS / 20)[0]:
                 if said := os.read(self._from_script, 64):
-                    self.own_seconds, self._waited = float(said), self._waited + time.monotonic() - start
+                    self.start_up, self.running = map(float, said.split())
+                    self._waited += time.monotonic() - start
                     return
                 pipes = []  # it is ending
             elif self.watches_children:
@@ -155,14 +158,18 @@ class ScriptProcess:
         self.has_ended = True
         self._kill.close()
 
-    def take_turn(self, deadline: float = math.inf) -> None:
+    def take_turn(self, deadline: float = math.inf, core: int = 0) -> None:
         """Raises TimeoutError at the deadline. A script that does not run in turns runs to its end."""
-        os.write(self._to_script, b".")
+        os.write(self._to_script, bytes([core]))
         self._wait(deadline)
 
     def _failure(self, cause: str, output: str) -> ScriptError:
-        writable = self._folders.writable if confinement.is_on() else None
-        found = advice.for_failure(output, self._sandbox.folder, self._folders.home, writable)
+        sandbox, writable = self._sandbox, self.folders.writable if confinement.is_on() else None
+        found = advice.for_failure(
+            output, sandbox.place.checkout, sandbox.folder, self.folders.home, writable
+        )
+        if not found and (names := sandbox.absent(self.read, self.folders)):
+            found = advice.about_absent(names)
         return ScriptError(f"{cause}: {found}" if found else cause, output)
 
     def result(self) -> Run:
@@ -185,6 +192,12 @@ class ScriptProcess:
 
 
 def take_turns(lengths: Mapping[ScriptProcess, float], deadline: float = math.inf) -> None:
-    """The one that has had less of its expected time goes next, so that neither runs on alone at the end."""
-    while running := [process for process in lengths if not process.has_ended]:
-        min(running, key=lambda process: process.own_seconds / lengths[process]).take_turn(deadline)
+    """`lengths` are the expected running times, in any unit. So neither side runs on alone at the end.
+
+    Start-up is not scaled by them. A side that got more turns in a row would import with warmer caches.
+    """
+    core = random.randrange(256)  # on which each turn begins
+    while left := [process for process in lengths if not process.has_ended]:
+        min(left, key=lambda process: process.start_up + process.running / lengths[process]).take_turn(
+            deadline, core
+        )

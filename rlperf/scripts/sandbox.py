@@ -13,7 +13,8 @@ from typing import NamedTuple
 from rlperf._files import cache_dir, mirror
 from rlperf._scratch import remove_with
 from rlperf._secrets import expanded
-from rlperf.scripts import home, ignored
+from rlperf._text import some
+from rlperf.scripts import advice, home, ignored
 from rlperf.scripts.script import SEED_ARGUMENT, SEED_VARIABLE, Script
 
 
@@ -44,6 +45,7 @@ class Sandbox:
         # The user's places that no script may write in as a whole.
         self.kept = [Path.home().resolve(), cache_dir().resolve(), *filter(None, [place.tree])]
         self._writable = [Path(place.tree or "", os.path.expanduser(path)) for path in script.writable]
+        self._absent: list[str] = []
         self._made_at = time.time()
         self._copy = Path(tempfile.mkdtemp(dir=place.temp), "checkout")
         if not (built := place.temp / "built").exists():  # the checkout, before any script's files
@@ -131,14 +133,44 @@ class Sandbox:
             if path.is_file() and path.stat().st_mtime > self._made_at
         ]
 
-    def remember(self, read: Sequence[str]) -> None:
-        """What the first run read."""
-        names = {os.path.relpath(os.path.realpath(path), self.place.checkout.resolve()) for path in read}
-        self.read_copies = sorted(names & self.ignored.copied)
-        code = (self._copy / name for name in names if name.endswith(".py") and not name.startswith(".."))
-        self.takes_seed |= any(
-            file.is_file() and SEED_VARIABLE.encode() in file.read_bytes() for file in code
+    def warnings(self, label: str) -> list[str]:
+        """About what a comparison leaves out. `label` names the side."""
+        about = {
+            "these ignored files are too large to copy, and only --data links them": self.ignored.left_out,
+            "both sides read these ignored files, so what makes them is not compared": self.read_copies,
+            "what it writes here outlasts a run, and any work that this saves is not compared": list(
+                self.script.writable
+            ),
+        }
+        borrowed = f"{label} has no {self.script.name}, so it ran your copy; only what that uses is compared"
+        absent = [advice.about_absent(self._absent)] if self._absent else []
+        return (
+            [borrowed] * self.is_borrowed
+            + absent
+            + [f"{text}: {some(names)}" for text, names in about.items() if names]
         )
+
+    def _code(self, read: Sequence[str]) -> list[str]:
+        """The text of the project's Python files that a run read, and the script's arguments."""
+        files = (
+            self._copy / name
+            for name in self._names(read)
+            if name.endswith(".py") and not name.startswith("..")
+        )
+        return [*self.script.command, *(file.read_text(errors="replace") for file in files if file.is_file())]
+
+    def _names(self, read: Sequence[str]) -> set[str]:
+        return {os.path.relpath(os.path.realpath(path), self.place.checkout.resolve()) for path in read}
+
+    def absent(self, read: Sequence[str], folders: Folders) -> list[str]:
+        return home.absent_but_named(folders.home, self._code(read))
+
+    def remember(self, read: Sequence[str], folders: Folders) -> None:
+        """What the first run read."""
+        self.read_copies = sorted(self._names(read) & self.ignored.copied)
+        self.takes_seed |= any(SEED_VARIABLE in text for text in self._code(read))
+        # One that it has made for itself holds its output.
+        self._absent = [name for name in self.absent(read, folders) if not (folders.home / name).exists()]
         # It could not store its packages' bytecode, and would compile them in each run.
         if sources := [path for path in read if path.endswith(".py") and "/lib/python" in path]:
             command = [self.place.python, "-I", "-m", "compileall", "-qq", "-i", "-"]

@@ -11,8 +11,8 @@ import psutil
 from rlperf import _blas, _conditions, _machine
 from rlperf._machine import command_output
 from rlperf.timing import measure
+from rlperf.timing.reference import reference_work
 from rlperf.timing.statistics import block_means
-from rlperf.tracking.reference import reference_work
 
 
 class Finding(NamedTuple):

@@ -12,10 +12,10 @@ import psutil
 from rlperf import _machine
 from rlperf._text import bytes_text, seconds_text
 from rlperf.timing.measurement import Measurement
+from rlperf.timing.reference import reference_work
 from rlperf.timing.sampling import BatchTimer
 from rlperf.timing.statistics import block_means
 from rlperf.timing.workloads import Batch, Call, Workload
-from rlperf.tracking.reference import reference_work
 
 _WINDOWS = 12
 _SLOWER = 1.2  # the last third over the first

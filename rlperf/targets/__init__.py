@@ -1,5 +1,5 @@
 """From what a user names to something that can be stepped. Importing this needs only the standard library."""
 
-from rlperf.targets.naming import Target, TargetError
+from .naming import Target, TargetError
 
 __all__ = ["Target", "TargetError"]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlperf.targets.masks import legal_action
-from rlperf.targets.naming import TargetError
+from .masks import legal_action
+from .naming import TargetError
 
 
 def is_standard(space: Any) -> bool:

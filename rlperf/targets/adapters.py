@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from rlperf.targets.kinds import Kind, kind_of
-from rlperf.targets.single import Adapter, Parallel, TurnBased
-from rlperf.targets.vector import StableBaselines, Vector
+from .kinds import Kind, kind_of
+from .single import Adapter, Parallel, TurnBased
+from .vector import StableBaselines, Vector
 
 _ADAPTERS = {
     Kind.SINGLE: Adapter,

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from rlperf._stack import first_outside_rlperf
-from rlperf.targets.kinds import Kind, kind_of
+from .._stack import first_outside_rlperf
+from .kinds import Kind, kind_of
 
 MODES = ("NEXT_STEP", "SAME_STEP", "DISABLED")  # the names of Gymnasium's AutoresetMode
 ASSUMED = "autoreset_mode_is_assumed"  # a key of `metadata`, by which a wrapper says that it does not know
@@ -74,7 +74,7 @@ class Autoreset:
         return ended if self.mode == "NEXT_STEP" else None
 
     def _watch(self, ended: Any, reward: Any, done: Any, info: Any) -> None:
-        from rlperf.targets.results import to_numpy
+        from .results import to_numpy
 
         self._calls += 1
         infos = info if isinstance(info, list) else [info]

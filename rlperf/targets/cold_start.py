@@ -6,8 +6,8 @@ The whole process is timed, so this file is in the package of rlperf that import
 import math
 import sys
 
-from rlperf.targets import Target
-from rlperf.targets.naming import closing
+from . import Target
+from .naming import closing
 
 if __name__ == "__main__":
     kwargs = eval(sys.argv[2], {"inf": math.inf, "nan": math.nan})

@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import spaces
 
-from rlperf.targets.actions import converter_like
-from rlperf.targets.adapters import adapt
-from rlperf.targets.single import Adapter
+from .actions import converter_like
+from .adapters import adapt
+from .single import Adapter
 
 
 class _Anything(gym.Space):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlperf.targets.naming import TargetError
-from rlperf.targets.results import to_numpy
+from .naming import TargetError
+from .results import to_numpy
 
 KEYS = ("action_mask", "action_masks")
 METHOD = "action_masks"

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rlperf.targets.kinds import Kind, is_env, kind_of
+from .kinds import Kind, is_env, kind_of
 
 _ATARI = re.compile(r"^ALE/|(NoFrameskip|Deterministic)-v\d$")
 _REGISTERED: dict[Any, list[str]] = {}  # the ids that importing each module added
@@ -154,6 +154,8 @@ def _import(source: str, root: Path, prefer_installed: bool) -> Any:
             return _import_file(root / Path(source).expanduser(), root, prefer_installed)
         return importlib.import_module(source)
     except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] in sys.modules:
+            raise  # a part of a package is missing, which no install brings
         raise TargetError(
             f"{source} needs the module {error.name}: install it, or run from its folder"
         ) from None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlperf.targets.naming import TargetError
+from .naming import TargetError
 
 _OLD_GYM = "port it, or wrap it in shimmy's GymV21CompatibilityV0"
 

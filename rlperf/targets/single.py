@@ -9,10 +9,10 @@ from typing import Any
 
 from gymnasium import spaces
 
-from rlperf.targets import masks, results
-from rlperf.targets.actions import RandomActions
-from rlperf.targets.kinds import kind_of
-from rlperf.targets.naming import TargetError
+from . import masks, results
+from .actions import RandomActions
+from .kinds import kind_of
+from .naming import TargetError
 
 
 class Adapter:

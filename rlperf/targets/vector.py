@@ -9,10 +9,10 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
-from rlperf.targets import masks, results
-from rlperf.targets.actions import RandomActions
-from rlperf.targets.kinds import sub_env_count
-from rlperf.targets.single import Adapter
+from . import masks, results
+from .actions import RandomActions
+from .kinds import sub_env_count
+from .single import Adapter
 
 
 class Vector(Adapter):

@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlperf.timing.comparison import Comparison, compare
-    from rlperf.timing.measurement import Measurement
-    from rlperf.timing.memory import MemoryUsage, clear_memory_cache, measure_memory
-    from rlperf.timing.sections import Sections
-    from rlperf.timing.timers import (
+    from .comparison import Comparison, compare
+    from .measurement import Measurement
+    from .memory import MemoryUsage, clear_memory_cache, measure_memory
+    from .sections import Sections
+    from .timers import (
         measure,
         measure_init,
         measure_render,

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rlperf._checks import number_within
-from rlperf._text import ratio_text
-from rlperf.timing import statistics
-from rlperf.timing.functions import Function
-from rlperf.timing.measurement import Measurement
-from rlperf.timing.sampling import sample_in_turns
+from .._checks import number_within
+from .._text import ratio_text
+from . import statistics
+from .functions import Function
+from .measurement import Measurement
+from .sampling import sample_in_turns
 
 
 @dataclass(frozen=True, repr=False)

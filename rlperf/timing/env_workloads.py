@@ -4,14 +4,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from rlperf.targets.adapters import adapt
-from rlperf.targets.copies import make_copies
-from rlperf.targets.kinds import kind_of, sub_env_count
-from rlperf.targets.naming import closing
-from rlperf.timing import lazy
-from rlperf.timing.stepping import Policy, Step, Stepping, timed
-from rlperf.timing.vector_stepping import VectorStep
-from rlperf.timing.workloads import Batch, Call, Workload
+from .._text import error_text
+from ..targets.adapters import adapt
+from ..targets.copies import make_copies
+from ..targets.kinds import kind_of, layers, sub_env_count
+from ..targets.naming import Target, closing
+from . import lazy
+from .stepping import Policy, Step, Stepping, timed
+from .vector_stepping import VectorStep
+from .workloads import Batch, Call, Workload
 
 __all__ = ["Init", "Policy", "Render", "Reset", "Step", "VectorStep", "copies", "stepping"]
 
@@ -40,6 +41,24 @@ def copies(make_env: Callable[[], Any], kind: str, count: int, masks: bool = Tru
         trial.run(1)
         trial.run(_TRIAL_STEPS)
     return make_copies(make_env, kind, count, trial.adapter)
+
+
+def describe(target: Target) -> dict[str, Any]:
+    """What kind of env it is, how it renders, and the packages that define it, from a short trial."""
+    with closing(target()) as env:
+        steps = stepping(env)
+        steps.run(1)
+        packages = sorted({type(layer).__module__.partition(".")[0] for _, layer in layers(env)})
+    has_sub_envs = steps.adapter.kind.has_sub_envs
+    found = {"has_sub_envs": has_sub_envs, "count_keyword": has_sub_envs and target.count_keyword()}
+    try:
+        options = target.render_options()
+        with closing(target(**options)) as env:
+            Render(env).run(1)
+        found["render"] = options
+    except Exception as error:
+        found["no_render"] = error_text(error)
+    return found | {"packages": packages}
 
 
 class Reset(Call):

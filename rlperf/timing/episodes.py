@@ -5,7 +5,7 @@ It uses only the counts that every release's timers give, since a side may hold 
 
 import math
 
-from rlperf.timing.turns import Batch
+from .turns import Batch
 
 
 class EpisodeCounter:

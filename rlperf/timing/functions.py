@@ -11,9 +11,9 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from rlperf._stack import first_outside_rlperf
-from rlperf.timing import lazy
-from rlperf.timing.workloads import Batch, Call
+from .._stack import first_outside_rlperf
+from . import lazy
+from .workloads import Batch, Call
 
 _SEARCH_LIMIT = 10_000  # objects, around a function that may have stored an array
 

@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlperf._files import PathLike, document_text, read_document, write_atomically
-from rlperf._text import rate_text, seconds_text
-from rlperf.timing import statistics
+from .._files import PathLike, document_text, read_document, write_atomically
+from .._text import rate_text, seconds_text
+from . import statistics
 
 _VERSION = 1
 

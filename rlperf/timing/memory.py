@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rlperf._machine import memory_of
-from rlperf._text import bytes_text
-from rlperf.timing import lazy
-from rlperf.timing.functions import refuse_unfinished
+from .._machine import memory_of
+from .._text import bytes_text
+from . import lazy
+from .functions import refuse_unfinished
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,8 +6,8 @@ import platform
 import sys
 from typing import Any
 
-from rlperf import _blas
-from rlperf._machine import hardware
+from .. import _blas
+from .._machine import hardware
 
 
 @functools.cache

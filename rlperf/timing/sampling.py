@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rlperf._checks import number_within
-from rlperf.timing.episodes import EpisodeCounter
-from rlperf.timing.measurement import Measurement
-from rlperf.timing.provenance import provenance
-from rlperf.timing.turns import Batch, in_turns, warm_up
-from rlperf.timing.workloads import Workload
+from .._checks import number_within
+from .episodes import EpisodeCounter
+from .measurement import Measurement
+from .provenance import provenance
+from .turns import Batch, in_turns, warm_up
+from .workloads import Workload
 
 MAX_DURATION = 86_400
 _MIN_SAMPLES = 3

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from rlperf._text import seconds_text, table
-from rlperf.timing import lazy
+from .._text import seconds_text, table
+from . import lazy
 
 T = TypeVar("T")
 

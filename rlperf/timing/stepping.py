@@ -6,13 +6,13 @@ from collections.abc import Callable
 from operator import length_hint
 from typing import Any
 
-from rlperf.targets.actions import converter_like
-from rlperf.targets.adapters import adapt
-from rlperf.targets.kinds import Kind, kind_of
-from rlperf.targets.masks import UnfitMask
-from rlperf.targets.naming import TargetError
-from rlperf.timing import lazy
-from rlperf.timing.workloads import Batch, Workload
+from ..targets.actions import converter_like
+from ..targets.adapters import adapt
+from ..targets.kinds import Kind, kind_of
+from ..targets.masks import UnfitMask
+from ..targets.naming import TargetError
+from . import lazy
+from .workloads import Batch, Workload
 
 Policy = Callable[[Any, dict[str, Any]], Any]
 

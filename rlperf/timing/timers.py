@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from rlperf._checks import whole_number
-from rlperf.targets.kinds import Kind, kind_of
-from rlperf.timing.functions import Function
-from rlperf.timing.measurement import Measurement
-from rlperf.timing.sampling import sample
+from .._checks import whole_number
+from ..targets.kinds import Kind, kind_of
+from .functions import Function
+from .measurement import Measurement
+from .sampling import sample
 
 Policy = Callable[[Any, dict[str, Any]], Any]
 

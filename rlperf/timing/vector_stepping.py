@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from rlperf.targets.autoreset import Autoreset
-from rlperf.targets.kinds import Kind, kind_of
-from rlperf.targets.results import to_numpy
-from rlperf.timing.stepping import Policy, Stepping, timed
-from rlperf.timing.workloads import Batch
+from ..targets.autoreset import Autoreset
+from ..targets.kinds import Kind, kind_of
+from ..targets.results import to_numpy
+from .stepping import Policy, Stepping, timed
+from .workloads import Batch
 
 
 class VectorStep(Stepping):

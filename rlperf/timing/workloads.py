@@ -5,8 +5,8 @@ from collections.abc import Callable
 from itertools import repeat
 from typing import Any
 
-from rlperf.timing import lazy
-from rlperf.timing.turns import Batch
+from . import lazy
+from .turns import Batch
 
 
 class Workload:

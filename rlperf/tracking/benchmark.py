@@ -19,14 +19,14 @@ from rlperf._text import bytes_text
 from rlperf.scripts.script import SEED_VARIABLE
 from rlperf.targets import Target
 from rlperf.targets.naming import closing
-from rlperf.tracking.reference import reference_work
+from rlperf.timing.reference import reference_work
 
 if TYPE_CHECKING:
     from rlperf.timing.workloads import Workload
 
 T = TypeVar("T")
 
-_SAMPLES_PER_ROUND = 5
+_ROUND_SECONDS, _SAMPLES_PER_ROUND = 0.15, 5  # where asv runs a benchmark by itself, without rlperf's plugin
 _REFERENCE_SECONDS = 0.015
 
 
@@ -168,7 +168,6 @@ class Benchmark(_Tracked):
     `self.call(...)`, `self.step(env)` and the like.
     """
 
-    duration: ClassVar[float] = 0.15  # seconds in each of asv's rounds
     # Whether random actions keep to the env's action mask. Unset, they do only if the env raises without.
     masks: ClassVar[bool | None] = None
 
@@ -185,7 +184,7 @@ class Benchmark(_Tracked):
                 f"work_unit is {self.work_unit!r}, but the workload counts {self.prepared.unit!r}"
             )
         before = measure(reference_work, _REFERENCE_SECONDS)
-        timed = sample(self.prepared, self.duration)
+        timed = sample(self.prepared, _ROUND_SECONDS)
         for caveat in getattr(self.prepared, "caveats", ()):
             warnings.warn(caveat, stacklevel=1)
         after = measure(reference_work, _REFERENCE_SECONDS)

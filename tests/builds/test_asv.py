@@ -11,7 +11,7 @@ from rlperf._machine import hardware
 from rlperf.history import results
 from tests.support.repos import commit, copy_project, git, run, write
 
-pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.weekly]
+pytestmark = [pytest.mark.long]
 
 # The workload reports its own time, so that no verdict here depends on the machine.
 SUITE = """
@@ -25,7 +25,7 @@ class Scripted(Workload):
         return Batch(calls * self.seconds, calls)
 
 class Work(Benchmark):
-    version, duration = "1", 0.01
+    version = "1"
     grid = {"name": NAMES}
     def workload(self, name):
         return Scripted(self.require("rlperf.planted:" + name))

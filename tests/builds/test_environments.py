@@ -8,6 +8,7 @@ import types
 import pytest
 
 from rlperf.builds import environments
+from rlperf.sides.installed import LOWEST_PYTHON
 from tests.support.repos import ROOT
 
 
@@ -18,7 +19,8 @@ def environment(monkeypatch):
 
 def _environment(patch, folder, packages, python="3.11.0", tool="virtualenv", requirements=None):
     listing = [python, str(folder), [[name, version, None, "pip", ""] for name, version in packages.items()]]
-    patch.setattr(environments.util, "check_output", lambda *_, **__: json.dumps(listing))
+    done = types.SimpleNamespace(returncode=0, stdout=json.dumps(listing))
+    patch.setattr("subprocess.run", lambda *_, **__: done)
     settings = {
         "tool_name": tool,
         "requirements": requirements or {},
@@ -63,13 +65,9 @@ def test_an_environment_that_rlperf_cannot_measure_in(environment, tmp_path, pyt
 @pytest.mark.parametrize(
     "name",
     [
-        "_processes.py",
-        *(f"paired/worker/{path.name}" for path in sorted((ROOT / "rlperf/paired/worker").glob("*.py"))),
-        "paired/startup.py",
-        "profiling/sampler.py",
-        "scripts/inside.py",
-        "scripts/guard.py",
+        *("_processes.py", "__init__.py", "_blas.py", "profiling/sampler.py", "timing/reference.py"),
+        *(f"worker/{path.name}" for path in sorted((ROOT / "rlperf/worker").glob("*.py"))),
     ],
 )
 def test_what_runs_in_a_side_has_the_lowest_pythons_syntax(name):
-    assert ast.parse((ROOT / "rlperf" / name).read_text(), feature_version=environments.LOWEST_PYTHON).body
+    assert ast.parse((ROOT / "rlperf" / name).read_text(), feature_version=LOWEST_PYTHON).body

@@ -19,9 +19,7 @@ def time_it():
 """
 
 
-@pytest.mark.slow
 @pytest.mark.long
-@pytest.mark.weekly
 def test_the_pasted_line_holds_in_a_merge_and_after_a_squash_but_no_further(tmp_path, toy_cache):
     repo, flags = small_repo(tmp_path / "repo"), ("-b", "cost")
     git(repo, "checkout", "-b", "topic")
@@ -48,9 +46,7 @@ def test_the_pasted_line_holds_in_a_merge_and_after_a_squash_but_no_further(tmp_
     assert check(repo, "HEAD~1", *flags, status=1)["b.track_cost"]["accepted"] is None
 
 
-@pytest.mark.slow
 @pytest.mark.long
-@pytest.mark.weekly
 def test_the_commit_that_changed_an_output_is_found_past_rounding_and_a_broken_one(tmp_path, toy_cache):
     first = commit(small_repo(tmp_path), {"benchmarks/b.py": OUTPUT_SUITE, "toy.py": "cost = lambda: 0.3"})
     values = ["0.1 + 0.2", "1 / 0", "0.1 + 0.2", "0.4", "0.5"]

@@ -8,7 +8,7 @@ import pytest
 from tests.support.repos import commit, git, run, start, wait_until
 from tests.support.toy_projects import DIRECTED_SUITE, SMALL_SUITE, small_repo
 
-pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.usefixtures("toy_cache")]
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("toy_cache")]
 
 
 def history(folder, costs):
@@ -44,7 +44,6 @@ def test_a_broken_env_among_the_benchmarks_is_not_blamed(tmp_path):
     assert bisect(tmp_path, first, "-b", "cost", status=1)["commit"] == hashes[2]
 
 
-@pytest.mark.weekly
 def test_a_gain_inside_a_merged_branch(tmp_path):
     (first,) = history(tmp_path, [])
     git(tmp_path, "checkout", "-b", "topic")
@@ -64,7 +63,6 @@ def test_a_gain_inside_a_merged_branch(tmp_path):
         ([2, 1], "unchanged", 0, (0, 2)),
     ],
 )
-@pytest.mark.weekly
 def test_no_single_commit(tmp_path, costs, answer, status, span):
     hashes = history(tmp_path, costs)
     found = bisect(tmp_path, hashes[0], "-b", "cost", status=status)
@@ -78,7 +76,6 @@ def test_the_largest_of_several_steps_is_named_and_other_losses_are_told(tmp_pat
     assert found["commit"] == hashes[-1] and "b.track_other is failed: KeyError" in found["notes"]
 
 
-@pytest.mark.weekly
 def test_a_merge_that_made_the_change_itself(tmp_path):
     (first,) = history(tmp_path, [])
     git(tmp_path, "checkout", "-b", "topic")
@@ -107,7 +104,6 @@ def test_ctrl_c_prints_the_range_so_far(tmp_path):
     assert process.returncode == 2
 
 
-@pytest.mark.weekly
 def test_a_merge_whose_fork_point_does_not_run(tmp_path):
     first, _ = history(tmp_path, [None])
     git(tmp_path, "checkout", "-b", "topic")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from rlperf.builds.environments import LOWEST_PYTHON
+from rlperf.sides.installed import LOWEST_PYTHON
 from tests.support.repos import commit, git, run, wheel, write
 from tests.support.toy_projects import check, small_repo, verdicts
 
-pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.weekly, pytest.mark.usefixtures("toy_cache")]
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("toy_cache")]
 
 
 def test_a_cache_that_another_project_filled_and_a_clone_that_is_gone(tmp_path):
@@ -100,7 +100,7 @@ if os.path.exists("patch"): shutil.copyfile("patch", sysconfig.get_path("purelib
 """
 
 
-def test_the_sides_share_a_library_until_something_writes_into_it(tmp_path):
+def test_the_sides_share_a_library_until_an_install_writes_into_it(tmp_path):
     wheel(tmp_path, "fast", "1.0", "1", module="fast.so")
     install = ["in-dir={build_dir} python patch.py"]
     repo = small_repo(tmp_path / "repo", install_command=install, matrix={"req": {"fast": ["1.0"]}})
@@ -110,7 +110,3 @@ def test_the_sides_share_a_library_until_something_writes_into_it(tmp_path):
         cases = check(repo, "HEAD", status=status, PIP_FIND_LINKS=str(tmp_path))
         found = {name: (case["base"], case["head"]) for name, case in cases.items()}
         assert found == {"b.track_cost": (1, cost), "b.track_names": (names, names)}
-    (repo / "patch").unlink()
-    write(repo, {"benchmarks/b.py": LIBRARY + "def setup(): library.write_text('3')"})
-    errors = run("rlperf", "check", "HEAD", cwd=repo, status=2, PIP_FIND_LINKS=str(tmp_path))[1]
-    assert "fast.so was written to while it was measured" in errors

@@ -10,8 +10,6 @@ import pytest
 from tests.support.repos import commit, git, run, running, start, wait_until, write
 from tests.support.toy_projects import DIRECTED_SUITE, check, small_repo, verdicts
 
-pytestmark = pytest.mark.slow
-
 CONFIG = """{
     // As asv reads it: with comments and trailing commas.
     "version": 1, "project": "toy", "repo": "https://example.invalid/toy.git",

@@ -7,7 +7,6 @@ import time
 import pytest
 
 from rlperf import cli
-from rlperf.check import gate
 from rlperf.check.deadline import DeadlinePassed, ending_after
 from tests.support.sides import check, sides
 
@@ -33,7 +32,10 @@ def test_a_deadline_that_passes_while_a_class_is_made_is_named():
 
 @pytest.mark.parametrize(
     ("step", "warning"),
-    [("gather", "the deadline passed; raise"), ("largest_changes", "the deadline passed before every")],
+    [
+        ("scheduler.run", "the deadline passed; raise"),
+        ("largest_changes", "the deadline passed before every"),
+    ],
 )
 def test_a_wrapped_deadline_still_gives_a_report(tmp_path, monkeypatch, step, warning):
     suite = """
@@ -41,10 +43,10 @@ import os
 def track_it():
     return 1 + (os.environ["SIDE"] == "head")
 """
-    monkeypatch.setattr(gate, step, wrapped(DeadlinePassed()))
+    monkeypatch.setattr(f"rlperf.check.gate.{step}", wrapped(DeadlinePassed()))
     report, rows = check(sides(tmp_path, suite), "", profile=True)
     assert [text[: len(warning)] for text in report.warnings] == [warning]
-    assert rows["b.track_it"].verdict == ("inconclusive" if step == "gather" else "slower")
+    assert rows["b.track_it"].verdict == ("inconclusive" if step == "scheduler.run" else "slower")
 
 
 def test_a_wrapped_ctrl_c_is_called_an_interruption(monkeypatch, capsys):

@@ -33,27 +33,31 @@ SAME = row("same", 1, (0.99, 1.01))
     ("rows", "status", "strict_status", "words"),
     [
         ([SAME, row("new"), row("skipped")], 0, 0, "no regression was found"),
+        ([SAME, row("inconclusive", 1.04, (0.95, 1.14))], 0, 2, "1 case may be up to 14% slower; raise"),
+        ([SAME, row("inconclusive", 1.08, (0.85, 1.6))], 2, 2, "1 case may be up to 60% slower; raise"),
+        ([SAME, row("inconclusive", 1.1, (1.07, 1.13))], 2, 2, "up to 13% slower"),
         (
-            [SAME, row("inconclusive", 1.08, (0.85, 1.37))],
-            0,
+            [SAME, row("inconclusive", 1, (0.99, 1.01), base=1, mean_difference=0.38)],
             2,
-            "undecided: 1 case may be up to 37% slower; raise",
+            2,
+            "up to 38% slower",
         ),
+        ([SAME, row("inconclusive", 1, (1, 1), first_seed=0)], 2, 2, "too few seeds"),
         ([SAME, row("inconclusive", 0.95, (0.9, 1.0))], 0, 2, "may be faster"),
         ([row("new"), row("inconclusive", 10, (0.5, 200), pairs=2)], 2, 2, "undecided"),
-        ([SAME, row("inconclusive", 1.11, (1, 1.2), pairs=5)], 2, 2, "undecided"),
+        ([SAME, row("inconclusive", 1.11, (1, 1.21), pairs=5)], 2, 2, "undecided"),
         ([SAME, row("inconclusive")], 2, 2, "could not be measured"),
-        ([SAME, row("failed")], 0, 2, "1 case cannot run on either side"),
+        ([SAME, row("failed")], 2, 2, "1 case cannot run on either side"),
         ([SAME, row("failed", broke=True)], 2, 2, "fails at head"),
-        ([row("new")], 0, 2, "nothing was compared"),
-        ([SAME, row("removed", skipped_at_head=True)], 0, 2, "1 case ran at base and skipped at head"),
+        ([row("new")], 2, 2, "nothing was compared"),
+        ([SAME, row("removed", skipped_at_head=True)], 2, 2, "1 case ran at base and skipped at head"),
         ([SAME, row("inconclusive", 1.05, (1, 1.1), higher_is_better=True)], 0, 2, "may be faster"),
         ([SAME, row("inconclusive", 0.8, (0.5, 1.1), higher_is_better=True)], 2, 2, "up to 100% slower"),
         (
-            [SAME, row("inconclusive", base=-10, difference=0.1, difference_interval=(-1, 2))],
+            [SAME, row("inconclusive", base=-10, difference=0.1, difference_interval=(-1, 1.5))],
             0,
             2,
-            "up to 20% slower",
+            "up to 15% slower",
         ),
         ([row("skipped")], 2, 2, "nothing was measured"),
     ],
@@ -67,10 +71,10 @@ def test_the_exit_status_and_the_last_line(rows, status, strict_status, words):
 
 
 def test_the_inconclusive_case_that_fails_the_check_is_named():
-    large = dataclasses.replace(row("inconclusive", 1.11, (1, 1.2)), name="large")
-    lines = rendering.as_text(sample(cases=[row("inconclusive", 1, (0.5, 2)), large])).splitlines()
+    large = dataclasses.replace(row("inconclusive", 1.11, (1, 1.3)), name="large")
+    lines = rendering.as_text(sample(cases=[row("inconclusive", 1, (0.9, 1.1)), large])).splitlines()
     assert [line.partition(":")[0] for line in lines if "fails the check" in line] == ["large"]
-    assert "the worst of 2 cases may be up to 100% slower" in lines[-1]
+    assert "1 case may be up to 30% slower" in lines[-1]
 
 
 def test_text_stays_text():

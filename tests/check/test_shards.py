@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rlperf.check import gate, rendering, shards
 from rlperf.check.deadline import DeadlinePassed
 from rlperf.check.selection import shard_of
-from rlperf.paired.cases import script_case
+from rlperf.model.cases import script_case
 from rlperf.scripts.script import RUNNING_TIME, Quantity, Script
 from tests.support.sides import check, sides
 

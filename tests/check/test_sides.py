@@ -8,7 +8,7 @@ import pytest
 from tests.support.repos import commit, git, run, wheel, write
 from tests.support.toy_projects import SMALL_SUITE, check, small_repo, verdicts
 
-pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.usefixtures("toy_cache")]
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("toy_cache")]
 
 
 def ratios(cases):
@@ -163,7 +163,6 @@ def test_an_edited_benchmark_does_not_hide_the_code_beside_it(tmp_path):
     assert "a change to b.py was not measured" in rewritten["note"]
 
 
-@pytest.mark.weekly
 def test_the_whole_repository_is_the_suite(tmp_path):
     repo = small_repo(
         tmp_path / "repo",
@@ -244,7 +243,6 @@ COST = int((here / "ignored").read_text()) * int(size + built)
 
 @pytest.mark.parametrize("command", ["rlperf check HEAD -b other", "asv run -b other"])
 @pytest.mark.parametrize("linked", [False, True], ids=["commit -a", "a linked worktree"])
-@pytest.mark.weekly
 def test_a_hook_leaves_the_users_commit_alone(tmp_path, command, linked):
     settings = {"plugins": [".rlperf.tracking.plugin"], "branches": ["HEAD"]}
     repo = small_repo(tmp_path / "repo", **settings)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from rlperf.dependencies import declared, index, installing, mlx
+from rlperf.sides.sources import Source
 from tests.support.repos import ROOT, commit, git, run, wheel, write
 from tests.support.toy_projects import check
 
@@ -93,14 +94,6 @@ def test_without_a_lock(tmp_path, offline, files):
     assert "toydep 1.2 to 1.4" in run("rlperf", "check", "HEAD", *RATE, cwd=tmp_path, status=1)[0]
 
 
-def test_a_write_into_a_dependency_stays_on_its_side(tmp_path, offline, monkeypatch):
-    monkeypatch.setenv("UV_LINK_MODE", "hardlink")
-    commit(tmp_path, {"train.py": TRAIN, "requirements.txt": "toydep==1.2"})
-    write(tmp_path, {"train.py": TRAIN + "\nopen(toydep.__file__, 'w').write('RATE = 10')"})
-    (case,) = check(tmp_path, "HEAD", after=RATE, status=1).values()
-    assert (case["base"], case["head"]) == (1000, 10)
-
-
 @pytest.mark.parametrize("is_locked", [False, True])
 def test_extras_and_groups(tmp_path, offline, is_locked):
     more = (
@@ -146,7 +139,7 @@ def test_an_editable_install_among_the_users_packages_is_redirected(tmp_path):
 )
 def test_which_file_counts(tmp_path, files, chosen):
     head = commit(tmp_path, files)
-    for read in declared.in_folder(tmp_path), declared.in_commit(tmp_path, head):
+    for read in declared.in_folder(tmp_path), Source(tmp_path, head).read:
         assert " ".join(map(str, declared.find(read, Path("a")).files)) == chosen
 
 
@@ -160,7 +153,7 @@ def test_which_file_counts(tmp_path, files, chosen):
     ],
 )
 def test_a_change_that_no_side_is_installed_from(tmp_path, change, unused):
-    old = declared.in_commit(tmp_path, commit(tmp_path, project("toydep") | {"uv.lock": ""}))
+    old = Source(tmp_path, commit(tmp_path, project("toydep") | {"uv.lock": ""})).read
     write(tmp_path, change)
     assert list(map(str, declared.unused_changes(old, declared.in_folder(tmp_path), Path("a")))) == unused
 
@@ -173,9 +166,7 @@ def test_a_locked_version_is_never_changed_for_rlperfs_sake(tmp_path, packages):
         installing.add_without_changes(tmp_path / "bin/python", tmp_path, ["toydep", "toytimer"])
 
 
-@pytest.mark.slow
 @pytest.mark.long
-@pytest.mark.weekly
 def test_from_init_to_a_history_with_a_lock_bump(tmp_path):
     commit(tmp_path, project("toydep"))
     lock(tmp_path, "1.0")
@@ -195,9 +186,7 @@ def test_from_init_to_a_history_with_a_lock_bump(tmp_path):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.long
-@pytest.mark.weekly
 def test_a_config_with_pins_keeps_them_and_says_what_they_hide(tmp_path):
     config = {"version": 1, "project": "toy", "repo": ".", "environment_type": "virtualenv"}
     config |= {

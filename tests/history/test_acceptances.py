@@ -1,5 +1,7 @@
 """Reading the lines that accept a slowdown."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,8 +9,9 @@ from hypothesis import strategies as st
 from rlperf.check import rendering
 from rlperf.check.report import CaseReport, Report, Revision
 from rlperf.check.verdicts import Limits
-from rlperf.history.acceptances import Acceptance, in_message, largest_for
-from rlperf.paired.estimates import estimate
+from rlperf.history.acceptances import PLACEHOLDER, Acceptance, between, in_message, largest_for
+from rlperf.stats.estimates import estimate
+from tests.support.repos import commit, git
 
 NAME = "vector.Sync.track_time('CartPole-v1', 4)"
 
@@ -38,6 +41,7 @@ def test_as_people_and_squashes_write_it(message):
         ("Sync why", "write it as"),
         ("Sync 0.5x why", "over 1x"),
         ("( 2x why", "no regular"),
+        ("Sync 2x why it is worth it", "your own reason"),
     ],
 )
 def test_a_line_that_cannot_be_read_accepts_nothing_and_says_why(text, cause):
@@ -57,8 +61,22 @@ def test_a_line_that_cannot_be_read_accepts_nothing_and_says_why(text, cause):
     ],
 )
 def test_a_size_means_the_same_where_there_is_no_ratio(base, head, higher, accepted):
-    limits = Limits(0.05, Acceptance(".", 2, "why", "a"), higher)
-    assert limits.accepts(estimate([(base, head)] * 5, 0.05)) == accepted
+    limits = Limits(0.05, acceptance=Acceptance(".", 2, "why", "a"))
+    assert limits.accepts("slower", estimate([(base, head)] * 5, 0.05), higher) == accepted
+
+
+@pytest.mark.parametrize("name", ["train.py: printed return", "rlperf_train.Script.track_higher('return')"])
+def test_a_line_covers_a_printed_number_only_if_it_names_it(name):
+    patterns = "train", ".", "train.*return", re.escape(name)
+    assert [Acceptance(one, 2, "why", "a").matches(name) for one in patterns] == [False, False, True, True]
+
+
+def test_a_reverted_commit_accepts_nothing_until_it_is_back(tmp_path):
+    first = commit(tmp_path, {})
+    commit(tmp_path, {"a": ""}, "Check more\n\nAccept-slowdown: Sync 2x it checks more")
+    for count in 0, 1:
+        git(tmp_path, "revert", "--no-edit", "HEAD")
+        assert len(between(tmp_path, first, "HEAD").acceptances) == count
 
 
 def test_a_mention_is_no_acceptance():
@@ -75,6 +93,6 @@ def test_the_comments_lines_accept_its_regressions_and_no_other_benchmark(param,
     ]
     report = Report(Revision("a", "a"), Revision("b", "b"), 0.05, count, [1], 1, 0, False, [], rows)
     for page in rendering.as_markdown(report), rendering.as_text(report):
-        lines = in_message(page, "a").acceptances
+        lines = in_message(page.replace(PLACEHOLDER, "a reason"), "a").acceptances
         assert all(ratio < largest_for(name, lines).size < 1.25 * ratio for name in names)
         assert not largest_for(names[0].replace("_it", "_it_too"), lines)

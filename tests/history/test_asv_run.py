@@ -19,7 +19,7 @@ from tests.support.toy_projects import (
     result_of,
 )
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = [pytest.mark.long]
 
 
 NOISY = """
@@ -37,7 +37,6 @@ class Steady:
 """
 
 
-@pytest.mark.weekly
 def test_a_point_that_is_too_wide_is_named_with_the_setting_to_raise(repo):
     commit(repo, {"benchmarks/b.py": NOISY})
     assert "RLPERF_BUDGET: expected a number" in asv(repo, "run", status=1, RLPERF_BUDGET="long")
@@ -198,7 +197,6 @@ track_rate.unit = "steps/s"
 """
 
 
-@pytest.mark.weekly
 def test_asv_find_and_continuous_follow_the_direction_and_only_what_they_measured(repo):
     rates = 100, 100, None, 100, 0, 40
     hashes = [commit(repo, {"benchmarks/b.py": RATES, "toy.py": f"rate = {rate}"}) for rate in rates]
@@ -211,7 +209,6 @@ def test_asv_find_and_continuous_follow_the_direction_and_only_what_they_measure
     assert marks(table)["b.track_rate"][0] == "x" and "steps/s to s/step" in table
 
 
-@pytest.mark.weekly
 def test_ctrl_c_early_in_append_samples_loses_nothing(repo, tmp_path):
     asv(repo, "run", "-b", "zzz|size")
     commit(repo, {})

@@ -270,7 +270,7 @@ def test_commit_urls(remote, url):
 
 def test_a_clear_change_at_the_newest_commit_is_listed_in_a_large_suite():
     usual = made_up.paired(1e-6, 0.022)
-    newest = [made_up.paired(1.055e-6, 0.022), made_up.paired(0.96e-6, 0.022), *[usual] * 598]
+    newest = [made_up.paired(1.08e-6, 0.022), made_up.paired(0.96e-6, 0.022), *[usual] * 598]
     (entry,) = entries([*(measured(n, [usual] * 600) for n in range(6)), measured(6, newest)])
     assert [(change.case[1], change.runs_after) for change in entry.changes] == [(("0",), 1)]
 

@@ -9,7 +9,9 @@ from rlperf.history.ledger import Ledger
 from rlperf.history.pairing import Pairing
 from rlperf.history.records import Paired, Unpaired
 from rlperf.history.results import Build
-from rlperf.paired import cooling
+from rlperf.measuring import cooling
+from rlperf.measuring.suites import discover
+from rlperf.outputs.plans import Plan
 from tests.support.sides import TODAYS, check, sides
 
 SUITE = """
@@ -27,7 +29,13 @@ def time_it():
 
 
 class NoNeighbours:
-    def with_fingerprint(self, case, result):
+    def plan_for(self, case):
+        return Plan(0)
+
+    def compared(self, case, recording, result, progress):
+        return result
+
+    def with_fingerprint(self, recording, result):
         return result
 
     def is_settled(self, case, result):
@@ -52,7 +60,7 @@ def machine(tmp_path, monkeypatch):
             pairing = Pairing(
                 side, Build(commit, "3", {}), "one", self.ledger, lambda _: baseline, print, NoNeighbours()
             )
-            (finished,) = pairing.measure(list(side.suite(TODAYS).cases.values()))
+            (finished,) = pairing.measure(list(discover(side, TODAYS).cases.values()))
             stored = columns.from_results([finished.result])
             return next(columns.to_results(stored, 1, was_run=True))
 

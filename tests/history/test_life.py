@@ -4,8 +4,6 @@ import json
 import shutil
 import signal
 
-import pytest
-
 from rlperf.history import results
 from tests.support.repos import ROOT, commit, git, run, start, wait_until
 from tests.support.toy_projects import HISTORY_SUITE, MAZE_ENV, compared, config, file_of, result_of
@@ -17,8 +15,6 @@ def track_flaky():
 """
 
 
-@pytest.mark.slow
-@pytest.mark.long
 def test_from_init_to_a_dashboard_over_two_runners(home, tmp_path):
     (author := tmp_path / "author").mkdir()
     commit(author, {"maze.py": MAZE_ENV})

@@ -30,9 +30,7 @@ def entries(repo):
     return {entry["commit"]: entry for entry in history["entries"]}
 
 
-@pytest.mark.slow
 @pytest.mark.long
-@pytest.mark.weekly
 def test_the_list_of_changes_names_a_changed_output_in_whichever_order_commits_are_measured(repo, home):
     plugins = [".rlperf.tracking.plugin", ".rlperf.dashboard.plugin"]
     commit(repo, {"benchmarks/b.py": SUITE} | config(home, plugins=plugins) | toy(0.1))

@@ -10,8 +10,6 @@ import pytest
 from tests.support.repos import commit, git, run, wheel
 from tests.support.toy_projects import HISTORY_SUITE, asv, compared, config
 
-pytestmark = pytest.mark.slow
-
 TOKEN = "glpat-0a1b2c3d4e5f6a7b"
 SUITE = """
 import subprocess

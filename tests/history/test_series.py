@@ -19,7 +19,7 @@ from tests.support.toy_projects import (
     result_of,
 )
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = [pytest.mark.long]
 
 
 def test_a_slow_day_a_raised_pin_and_a_fresh_clone_make_one_history(repo, home):
@@ -84,7 +84,6 @@ def test_a_released_series_goes_on_against_a_baseline_that_holds_the_older_rlper
     assert path.read_bytes() == stored
 
 
-@pytest.mark.weekly
 def test_links_to_another_baseline(repo):
     asv(repo, "run", *A)
     commit(repo, {"toy.py": "a = 2"})
@@ -124,7 +123,6 @@ def test_a_shallow_clone_fetches_the_baseline_or_stores_nothing(repo):
 
 
 @pytest.mark.parametrize("named_in", ["the command", "a requirements file"])
-@pytest.mark.weekly
 def test_a_baseline_gets_a_private_package_from_where_it_came(repo, home, tmp_path, named_in):
     (private := tmp_path / "private index").mkdir()
     options = f"--no-index --find-links '{private}'"
@@ -163,7 +161,6 @@ def test_a_new_series_where_no_link_can_be_made(repo):
     assert compared(asv(repo, "compare", "HEAD~2", "HEAD")) == (" ", "1.00")
 
 
-@pytest.mark.weekly
 def test_of_two_clones_series_the_stored_one_wins(repo):
     commit(repo, {})
     other = Path(shutil.copytree(repo, repo.with_name("other")))

@@ -144,7 +144,6 @@ host.run(networks.FORWARD, **short, obs=np.zeros((1, 4), np.float32), heads=np.z
 @pytest.mark.skipif(
     sys.platform != "linux", reason="macOS does not let a library be preloaded into its Python"
 )
-@pytest.mark.slow
 @pytest.mark.long
 def test_under_the_address_and_undefined_behaviour_sanitizers():
     def library(name):

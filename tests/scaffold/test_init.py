@@ -30,9 +30,7 @@ PACKAGE = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.long
-@pytest.mark.weekly
 def test_from_a_wheel_to_a_dashboard(tmp_path):
     # The wheel gets an environment of its own, which borrows only the dependencies of this one.
     run("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path / "wheels", ROOT)
@@ -136,7 +134,7 @@ def test_every_env_is_tracked_with_only_the_pins_that_matter(tmp_path):
     config = init("--env", "plots.py", "a.py")
     assert {name: (tmp_path / name).read_text() for name in edited} == edited
     assert set(config["matrix"]["req"]) == {"gymnasium", "numpy", "matplotlib"}
-    assert "--no-deps --requirement" in config["install_command"][0]
+    assert "rlperf" not in str(config["install_command"])
     files = sorted(path.name for path in tmp_path.glob("benchmarks/rlperf_*.py"))
     assert files == ["rlperf_env.py", "rlperf_many.py", "rlperf_plots.py"]
     program = (
@@ -160,7 +158,7 @@ def init_here(tmp_path, monkeypatch):
 
     def init(pins=(), kwargs=(), source=str(ROOT)):
         found = {"has_sub_envs": False, "packages": {"numpy": "2"} | dict(pins)}
-        monkeypatch.setattr(scaffold, "_probe", lambda _, text, __: (text, found))
+        monkeypatch.setattr(scaffold, "_probe", lambda env: (env.spellings[0], found))
         return scaffold.scaffold(["Maze-v0"], dict(kwargs), source, None, Extras())
 
     return init

@@ -45,7 +45,7 @@ def test_every_case_of_a_slower_script(tmp_path):
     assert verdicts(cases) == expected | {"printed loss": "same"}
     assert cases["printed SPS"]["ratio"] == 0.5 and cases["printed SPS"]["higher_is_better"]
     assert cases["running time"]["profile"][0]["function"] == "src/model.py: update"
-    assert "comparison should take" in errors and "your present packages" in report["warnings"][0]
+    assert "train.py: printed SPS" in errors and "your present packages" in report["warnings"][0]
     assert git(tmp_path, "status", "--porcelain", "--ignored") == "M src/model.py"
 
 
@@ -201,7 +201,6 @@ def test_the_users_pythonpath_and_a_child_that_detaches(tmp_path):
     assert children and not running(process for process in psutil.process_iter() if process.pid in children)
 
 
-@pytest.mark.long
 def test_bisect(tmp_path):
     files = [{"train.py": TRAIN, "model.py": f"RATE = {900 if index >= 2 else 1000}"} for index in range(4)]
     commits = [commit(tmp_path, one) for one in files]

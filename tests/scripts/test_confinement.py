@@ -12,12 +12,13 @@ from pathlib import Path
 import pytest
 
 from rlperf import cli
-from rlperf.builds.opening import open_plain_project
-from rlperf.dependencies.installing import Extras
-from rlperf.paired import errors, scripts
-from rlperf.paired.cases import script_case
+from rlperf.check.opening import open_plain_project
+from rlperf.measuring import script_runs
+from rlperf.model import errors
+from rlperf.model.cases import script_case
 from rlperf.scripts import confinement, ignored
 from rlperf.scripts.script import RUNNING_TIME, Quantity, Script
+from rlperf.sides.project import Wanted
 from tests.support.repos import commit, run, start, wait_until, write
 
 RATE = ("-b", "printed", "--higher", "SPS")
@@ -49,8 +50,8 @@ def side(tmp_path_factory):
         (repo / "wandb/latest-run").symlink_to("run-1")
         with contextlib.closing(sqlite3.connect(repo / "data/a.db")) as database:
             database.execute("create table steps (count)")
-        with open_plain_project(Script(("a.py",)), Extras()) as project:
-            yield project.build("head", None, "head")
+        with open_plain_project(Path()) as project:
+            yield project.build("head", Wanted(None, "head"))
 
 
 @pytest.fixture
@@ -68,8 +69,8 @@ def attempt(side):
         case = script_case(name, Quantity(Script((name,), ".", data, writable), RUNNING_TIME))
         before = files()
         try:
-            scripts.first_run(side, case)
-            scripts.run_whole(side, case)
+            script_runs.first_run(side, case)
+            script_runs.run_whole(side, case)
         except errors.BenchmarkError as error:
             return str(error).replace(str(home), "HOME")
         finally:
@@ -151,6 +152,31 @@ def test_a_file_in_the_home_folder_is_absent_until_it_is_named(attempt, side):
     assert attempt("assert open(home / 'sets/a.npy').read() == 'mine'", data=(name,)) is None
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "assert list((pathlib.Path.home() / 'sets').glob('*'))",
+        "os.stat('/a' * (not os.path.exists(os.path.expanduser('~/sets'))) or '/')",
+    ],
+)
+def test_a_folder_that_the_code_names_is_suggested_for_a_failure_without_its_path(attempt, code):
+    assert "--data ~/sets " in attempt(code)
+
+
+def test_a_folder_that_it_passes_over_in_silence_gets_a_warning(attempt, side):
+    code = "os.path.exists(os.path.expanduser('~/sets/a.npy'))\nos.makedirs(os.path.expanduser('~/runs'))"
+    assert attempt(code) is None
+    script = Script((f"script_{abs(hash(code))}.py",))
+    assert [text[:22] for text in script_runs.sandbox(side, script).warnings("") if "~" in text] == [
+        "its code names ~/sets,"
+    ]
+
+
+def test_no_advice_names_the_cache_or_a_writable_folders_parent(attempt):
+    assert "../outputs leads out of the repository" in attempt("os.mkdir('../outputs')")
+    assert "give it a subfolder" in attempt("shutil.rmtree('{real}/old')", writable=("~/old",))
+
+
 def test_a_writable_place_is_reached_by_both_of_its_names(attempt, side):
     code = "open(home / 'logs/a', 'w')\nopen('{real}/logs/b', 'w')"
     assert attempt(code, writable=("~/logs",)) is None
@@ -158,9 +184,10 @@ def test_a_writable_place_is_reached_by_both_of_its_names(attempt, side):
 
 
 def test_a_read_only_environment_still_gets_its_bytecode(attempt, side):
-    write(side.site_packages, {"library.py": ""})
+    (site,) = side.place.checkout.parent.glob("lib/*/site-packages")
+    write(site, {"library.py": ""})
     assert attempt("import library") is None
-    assert list(side.site_packages.glob("__pycache__/library.*.pyc"))
+    assert list(site.glob("__pycache__/library.*.pyc"))
 
 
 @pytest.fixture

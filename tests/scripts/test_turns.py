@@ -1,16 +1,19 @@
 """Real scripts on two real sides: when they take turns, and what their clocks then say."""
 
 import types
+from pathlib import Path
 
 import psutil
 import pytest
 
-from rlperf.builds.opening import open_plain_project
-from rlperf.dependencies.installing import Extras
-from rlperf.paired import errors, scripts
-from rlperf.paired.cases import script_case
+from rlperf.check.opening import open_plain_project
+from rlperf.measuring import scheduler, script_runs
+from rlperf.model.cases import script_case
+from rlperf.model.outcomes import Task
 from rlperf.scripts import soundness
+from rlperf.scripts.process import take_turns
 from rlperf.scripts.script import PRINTED, RUNNING_TIME, Quantity, Run, Script
+from rlperf.sides.project import Wanted
 from tests.support.repos import commit, write
 
 # The work is a fixed CPU time, so it lasts as many turns on any machine.
@@ -29,8 +32,8 @@ def sides(tmp_path_factory, toy_cache):
     head = commit(repo, {"work.py": WORK})
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(repo)
-        with open_plain_project(Script(("work.py",)), Extras()) as project:
-            yield [project.build(place, head, place) for place in ("base", "head")]
+        with open_plain_project(Path()) as project:
+            yield [project.build(place, Wanted(head, place)) for place in ("base", "head")]
 
 
 @pytest.fixture
@@ -42,10 +45,8 @@ def measure(sides):
         write(sides[0].place.tree, {name: "import time\nfrom work import work\n" + code})
         quantity = Quantity(Script((name,)), PRINTED if printed else RUNNING_TIME, printed or "")
         case = script_case(name, quantity)
-        for side in sides:
-            scripts.first_run(side, case)
-        found = scripts.ScriptPairs(*sides).values(case, 1)
-        return found.pairs[0], " ".join(found.remarks)
+        found = scheduler.finish(sides, Task(case))
+        return found.unpairable or (found.pairs[0], found.traits.remark)
 
     return measure
 
@@ -170,10 +171,28 @@ def test_imports_are_start_up_and_the_projects_own_modules_are_not(sides):
     write(site, {"library.py": "import time\ntime.sleep(0.3)"})
     write(sides[0].place.tree, {"main.py": "import training", ".gitignore": "training.py"})
     write(sides[0].place.tree, {"training.py": "import time\ntime.sleep(0.6)\nimport library"})
-    found = scripts.first_run(sides[0], script_case("", Quantity(Script(("main.py",)), RUNNING_TIME)))
+    found = script_runs.first_run(sides[0], script_case("", Quantity(Script(("main.py",)), RUNNING_TIME)))
     assert found.start_up > 0.3 and found.running > 0.6 and "library" in found.imported
 
 
 def test_a_unit_that_changes_between_runs_is_refused(measure):
-    with pytest.raises(errors.Unpairable, match="now in ms and now in s"):
-        measure("print('took: 2', 'ms' if 'base' in __import__('sys').prefix else 's')", "took")
+    code = "print('took: 2', 'ms' if 'base' in __import__('sys').prefix else 's')"
+    assert "now in ms and now in s" in measure(code, "took")
+
+
+def test_a_slower_side_gets_no_more_turns_in_a_row_while_it_starts_up():
+    order = []
+
+    class Process:
+        start_up = running = 0
+
+        def __init__(self, length):
+            self.length, self.has_ended = length, False
+
+        def take_turn(self, *_):
+            order.append(self.length)
+            self.start_up, self.running = min(self.start_up + 1, 5), self.running + (self.start_up == 5)
+            self.has_ended = self.running == 4 * self.length
+
+    take_turns({Process(1): 1, Process(3): 3})
+    assert order[:10] == [1, 3] * 5 and 1 in order[-4:]

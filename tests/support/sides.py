@@ -1,37 +1,16 @@
 """Two sides that run one suite in this Python, with nothing to build."""
 
-import atexit
-import functools
+import dataclasses
 import os
-import shutil
-import sysconfig
-import tempfile
-import venv
-from pathlib import Path
+import sys
 
 from rlperf.check import gate
-from rlperf.check.selection import Filter
-from rlperf.paired.sides import Location, Side
-from rlperf.paired.suite_files import SuiteFiles
+from rlperf.check.selection import Filter, Subjects, select
+from rlperf.model.sides import Location, Side
+from rlperf.model.suite_files import SuiteFiles
 from tests.support.repos import ROOT, write
 
 TODAYS = SuiteFiles(ROOT)  # each side is told where its suite is, so the files do not matter
-
-
-@functools.cache
-def quick_python():
-    """One with this Python's packages, in which asv's runner starts three times as fast.
-
-    The runner reads every package's metadata, and imports NumPy through Pympler, so both are left out.
-    """
-    folder = Path(tempfile.mkdtemp())
-    atexit.register(shutil.rmtree, folder)
-    venv.create(folder, symlinks=True)
-    (site,) = folder.glob("lib/*/site-packages")
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if not entry.name.endswith((".dist-info", ".pth", "pympler")):
-            (site / entry.name).symlink_to(entry)
-    return str(folder / "bin/python")
 
 
 def sides(folder, suite, base_path=ROOT):
@@ -41,11 +20,17 @@ def sides(folder, suite, base_path=ROOT):
         variables = os.environ | {"SIDE": name, "PYTHONPATH": str(path), "LOG": str(folder / "log")}
         location = Location(folder / "benchmarks", variables, {})
         (folder / name).mkdir()
-        return Side(name, "0" * 40, quick_python(), folder / name, None, lambda _: location)
+        return Side(name, "0" * 40, sys.executable, folder / name, lambda _: location)
 
     return side("base", base_path), side("head", ROOT)
 
 
+def updates(pair, pattern, progress=print, **options):
+    subjects = Subjects(Filter((pattern,)))
+    return gate.updates(*pair, select(*pair, TODAYS, subjects), gate.Options(subjects, **options), progress)
+
+
 def check(pair, pattern, **options):
-    report, _ = gate.run(*pair, TODAYS, gate.Options(Filter((pattern,)), **options))
+    *_, (report, _) = updates(pair, pattern, lambda _: None, **options)
+    report = dataclasses.replace(report, cases=sorted(report.cases, key=lambda row: row.name))
     return report, {row.name.partition("(")[2].strip("')") or row.name: row for row in report.cases}

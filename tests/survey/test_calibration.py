@@ -58,7 +58,7 @@ def test_the_threshold_is_the_largest_error_that_an_interval_allows():
 
 def test_the_command_in_any_folder(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("rlperf.paired.stopping.LOOKS", (5,))
+    monkeypatch.setattr(measuring, "MAX_PAIRS", 5)
     assert cli.main(["doctor", "--calibrate", "--duration", "0.05", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)["calibration"]
     assert found["devices"]["cpu"]["threshold"] >= found["devices"]["cpu"]["error"] > 0

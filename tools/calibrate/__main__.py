@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from rlperf._machine import hardware
-from tools.calibrate import heap, history, learning, levels, outputs, savings, scripts, verdicts
+from tools.calibrate import history, learning, levels, scripts, verdicts
 from tools.calibrate.project import Repository
 
 PARTS = {
@@ -20,9 +20,9 @@ PARTS = {
             history.steps,
             history.creep,
         ),
-        *(levels.known_ratios, levels.two_first_runs, levels.level_methods, savings.time_savers),
+        *(levels.known_ratios, levels.two_first_runs),
         *(scripts.identical_script, scripts.slower_script, scripts.script_bisections),
-        *(learning.fewer_epochs, learning.other_random_numbers, outputs.output_cost, heap.heap_layouts),
+        *(learning.fewer_epochs, learning.other_random_numbers),
     )
 }
 

@@ -156,9 +156,6 @@ VARIANTS: dict[str, Any] = {
     "without the prior on the noise": mock.patch.object(steps, "_ASSUMED_GAPS", 0),
     "removing one step at a time": mock.patch.object(steps, "_MOST_REMOVED", 1),
     "without ramps": mock.patch.object(steps, "MOST_STEPS_IN_A_RAMP", 0),
-    "without the rule for the newest point": mock.patch.object(
-        changes, "ends_in_clear_change", return_value=False
-    ),
     "without the control series": mock.patch.object(changes, "control_agrees", return_value=True),
 }
 

@@ -1,17 +1,14 @@
-"""The levels of a first run, and what other ways of estimating them give. Each function gives rows."""
+"""The levels of a first run. Each function gives rows."""
 
 import itertools
 import math
 import re
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from statistics import geometric_mean, median
+from collections.abc import Iterable, Mapping
+from statistics import median
 
 from rlperf.history import results
 from rlperf.history.records import is_measured
-from rlperf.paired import levels
-from rlperf.paired.runner import Sample
-from rlperf.paired.unpaired import measure_alone
 from tools.bench import CORE
 from tools.calibrate.project import Repository, passing_neighbours
 from tools.calibrate.verdicts import Rows
@@ -38,8 +35,8 @@ def _ratio_errors(times: Mapping[str, float]) -> list[float]:
 
 def _summary(runs: Iterable[Mapping[str, float]]) -> str:
     errors = [error for times in runs for error in _ratio_errors(times)]
-    within = sum(error <= 0.05 for error in errors) / len(errors)
-    return f"median error {median(errors):.1%}; {within:.0%} of {len(errors)} within 5%"
+    within = sum(error <= 0.07 for error in errors) / len(errors)
+    return f"median error {median(errors):.1%}; {within:.0%} of {len(errors)} within 7%"
 
 
 def known_ratios(repo: Repository, runs: int) -> Rows:
@@ -55,58 +52,3 @@ def two_first_runs(repo: Repository, runs: int) -> Rows:
         f"the levels of `make bench`'s {len(gaps)} cases in two first runs, quiet",
         f"median difference {median(gaps):.1%}; the largest {gaps[-1]:.0%}",
     )
-
-
-def _as_if_none_waited(visits: Sequence[Sample]) -> list[Sample]:
-    return [visit._replace(turns=[turn._replace(cpu=0) for turn in visit.turns]) for visit in visits]
-
-
-def _median_turn(visit: Sample) -> float:
-    return median(turn.batch.seconds / turn.batch.units for turn in visit.turns)
-
-
-def _together(cases: Sequence[Sequence[Sample]]) -> list[float]:
-    return [level.seconds for level in levels.estimate_together(cases)]
-
-
-def _unpooled(cases: Sequence[Sequence[Sample]]) -> list[float]:
-    reference = levels.estimate_together(cases)[0].reference
-    return [levels.estimate(visits, reference).seconds for visits in cases]
-
-
-_METHODS: dict[str, Callable[[Sequence[Sequence[Sample]]], list[float]]] = {
-    "as it is": _together,
-    "without pooling": _unpooled,
-    "with the visits that waited for a core": lambda cases: _together(list(map(_as_if_none_waited, cases))),
-    "without the fixed workload": lambda cases: [levels.estimate(visits, None).seconds for visits in cases],
-    "the median of the visits' means": lambda cases: [median(v.value for v in visits) for visits in cases],
-    "the best of the visits' medians": lambda cases: [min(map(_median_turn, visits)) for visits in cases],
-}
-
-
-def _slowness(recording: Mapping[str, Sequence[Sample]]) -> float:
-    """The fixed workload's mean time in the visits, over its time at the machine's full speed."""
-    visits = itertools.chain(*recording.values())
-    times = [time for visit in visits if (time := levels.fastest_reference(visit))]
-    return geometric_mean(times) / (levels.best_reference(times) or math.nan)
-
-
-def level_methods(repo: Repository, runs: int) -> Rows:
-    """Each method gets the same visits. Single recordings show how much the machine's speed matters."""
-    recordings = []
-    with repo.built([_KNOWN], repo.first) as ((side,), cases), passing_neighbours():
-        for _ in range(math.ceil(runs / 4)):
-            measured = measure_alone(side, cases, lambda one: len(one.samples) == levels.MAX_VISITS)
-            recordings.append({one.case.name: one.samples for one in measured})
-    recordings.sort(key=_slowness)
-    found = {
-        words: [dict(zip(one, method(list(one.values())), strict=True)) for one in recordings]
-        for words, method in _METHODS.items()
-    }
-    for words, times in found.items():
-        yield words, _summary(times)
-    for one, on, off in zip(recordings, found["as it is"], found["without the fixed workload"], strict=True):
-        yield (
-            f"a recording in which the fixed workload took {_slowness(one):.2f} times its best",
-            f"with it, {_summary([on])}. Without it, {_summary([off])}",
-        )

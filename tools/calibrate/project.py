@@ -9,14 +9,10 @@ import subprocess
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from rlperf._git import git
-from rlperf.builds.opening import open_project
-from rlperf.check.selection import Filter, find_cases
-from rlperf.paired.cases import Case
-from rlperf.paired.sides import Side
 
 ROOT = Path(__file__).parents[2]
 
@@ -95,18 +91,6 @@ class Repository:
         (self.folder / "percent.json").write_text(json.dumps(dict.fromkeys(KINDS, 0) | percent))
         subject = ", ".join(f"{kind} +{size}%" for kind, size in percent.items()) or "Nothing planted"
         return commit_all(self.folder, subject)
-
-    @contextlib.contextmanager
-    def built(
-        self, patterns: Sequence[str], *commits: str, places: Sequence[str] = ("base", "head")
-    ) -> Iterator[tuple[list[Side], list[Case]]]:
-        """A side for each of one or two commits, and the cases that match."""
-        with open_project(str(self.folder / "asv.conf.json")) as project:
-            sides = [
-                project.build(place, commit, place) for place, commit in zip(places, commits, strict=False)
-            ]
-            found = find_cases(sides[0], sides[-1], project.todays_files, Filter(tuple(patterns)), [])
-            yield sides, [case for case in found if isinstance(case, Case)]
 
     def run(self, module: str, *arguments: str, cases: list[str] | None = None) -> str:
         filters = [part for pattern in cases or () for part in ("--bench", pattern)]

@@ -7,6 +7,7 @@ import os
 import statistics
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +15,13 @@ from pathlib import Path
 from rlperf._conditions import Conditions, worst
 from rlperf._heartbeat import Progress
 from rlperf._processes import Worker, WorkerError
-from rlperf.paired.estimates import MIN_PAIRS, Interval
-from rlperf.paired.sides import Location, Side
-from rlperf.paired.stopping import StoppingRule
-from rlperf.paired.suite_files import SuiteFiles
-from rlperf.paired.trials import Trial, gather
+from rlperf.measuring import scheduler, suites
+from rlperf.model.outcomes import Outcome, Task
+from rlperf.model.sides import Location, Side
+from rlperf.model.suite_files import SuiteFiles
 from rlperf.scripts import confinement
+from rlperf.stats.estimates import MIN_PAIRS, Interval, estimate
+from rlperf.stats.stopping import MAX_PAIRS
 from rlperf.survey.calibration import confined
 
 SECONDS = 80  # for all the pairs
@@ -101,39 +103,38 @@ def _compare_kernels(device: str, progress: Progress) -> Iterator[KernelResult]:
 def _side(name: str, scratch: Path) -> Side:
     location = Location(_SUITE, os.environ | {"RLPERF_CALIBRATION_SIDE": name}, {})
     (scratch / name).mkdir()
-    return Side(name, "", sys.executable, scratch / name, locate=lambda _: location)
+    return Side(name, "", sys.executable, scratch / name, lambda _: location)
 
 
-def _result(trial: Trial, work: str) -> PairedResult:
-    device, change = map(ast.literal_eval, trial.case.params)
-    known = device, work, _TRUE_RATIOS[change], len(trial.pairs)
-    if cause := trial.head_error or trial.base_error or trial.unpairable:
+def _result(found: Outcome, work: str, cases: int) -> PairedResult:
+    device, change = map(ast.literal_eval, found.case.params)
+    known = device, work, _TRUE_RATIOS[change], len(found.pairs)
+    if cause := found.error or found.unpairable:
         return PairedResult(*known, str(cause))
-    if len(trial.pairs) < MIN_PAIRS:
+    if len(found.pairs) < MIN_PAIRS:
         return PairedResult(*known, f"the time ran out before it had {MIN_PAIRS} pairs")
-    found = trial.rule.estimate(trial.pairs)
-    pair_sd = statistics.stdev(math.log(new / old) for old, new in trial.pairs)
-    return PairedResult(*known, None, found.ratio, found.interval, pair_sd, trial.state.remark)
+    ratio = estimate(found.pairs, _ERROR_RATE / cases)
+    pair_sd = statistics.stdev(math.log(new / old) for old, new in found.pairs)
+    return PairedResult(*known, None, ratio.ratio, ratio.interval, pair_sd, found.traits.remark)
 
 
 def _pair(devices: list[str], progress: Progress) -> tuple[list[PairedResult], Conditions]:
     with tempfile.TemporaryDirectory(prefix="rlperf-") as scratch:
-        base, head = (_side(name, Path(scratch)) for name in ("base", "head"))
-        suite = head.suite(SuiteFiles(_SUITE))
+        sides = [_side(name, Path(scratch)) for name in ("base", "head")]
+        suite = suites.discover(sides[1], SuiteFiles(_SUITE))
         if cause := next(iter(suite.import_errors.values()), None):
             raise RuntimeError(f"the calibration's benchmarks do not import: {cause}")
-        cases = [case for case in suite.cases.values() if ast.literal_eval(case.params[0]) in devices]
-        rule = StoppingRule(_ERROR_RATE / len(cases), lambda _: False, math.inf)
-        trials = [Trial(case, rule) for case in cases]
-
-        def show(_: str) -> None:
-            progress(f"pairing for {SECONDS} s; {sum(len(trial.pairs) for trial in trials)} pairs so far")
-
-        gather(base, head, trials, show, SECONDS)
+        latest = {c: Outcome(c) for c in suite.cases.values() if ast.literal_eval(c.params[0]) in devices}
+        tasks = [Task(case, lambda so_far: len(so_far.samples) >= MAX_PAIRS) for case in latest]
+        with contextlib.closing(scheduler.run(sides, tasks, time.monotonic() + SECONDS)) as outcomes:
+            for found in outcomes:
+                latest[found.case] = found
+                progress(
+                    f"pairing for {SECONDS} s; {sum(len(one.pairs) for one in latest.values())} pairs so far"
+                )
     summaries = {benchmark["name"]: benchmark["summary"] for benchmark in suite.benchmarks}
-    results = [_result(trial, summaries[trial.case.benchmark]) for trial in trials]
-    conditions = worst(trial.state.conditions for trial in trials)
-    return sorted(results, key=lambda result: result.device), conditions
+    results = [_result(found, summaries[case.benchmark], len(latest)) for case, found in latest.items()]
+    return sorted(results, key=lambda result: result.device), worst(one.conditions for one in latest.values())
 
 
 def calibrate(progress: Progress) -> Calibration:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-import rlperf.paired.startup  # noqa: F401  (a built side runs it too; it asks for performance cores)
+import rlperf.worker.startup  # noqa: F401  (a built side runs it too; it asks for performance cores)
 from rlperf.tracking import Benchmark
 
 _DEVICES = ["cpu", "gpu"]

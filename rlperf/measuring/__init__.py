@@ -1,0 +1,1 @@
+"""Running cases on one side or two: the launcher, the scheduler, and its probes for calls and for scripts."""

@@ -1,0 +1,150 @@
+"""Opening a case of calls in a process of each side."""
+
+import contextlib
+import functools
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rlperf._secrets import expanded, masked
+from rlperf.measuring import suites
+from rlperf.measuring.launcher import SideProcess
+from rlperf.model.cases import Case
+from rlperf.model.errors import AllSkipped, BenchmarkSkipped
+from rlperf.model.outcomes import Sample, Traits, Turn
+from rlperf.model.sides import Side
+from rlperf.outputs.plans import Plan
+from rlperf.outputs.verdicts import Recording
+from rlperf.timing.episodes import EpisodeCounter
+from rlperf.timing.turns import Batch
+
+
+class Runner:
+    """One case in one process."""
+
+    def __init__(self, process: SideProcess, case: Case) -> None:
+        self.process, self.side, self.case = process, process.side, case
+        self.counter = EpisodeCounter()  # it knows how far into an episode the case is
+        self.timeout = suites.timeout(self.side, case)
+        self.steps_env = self.took_seed = False
+        self.episode_limit: int | None = None  # the env's own, in steps
+
+    def call(self, function: str, *arguments: Any) -> Any:
+        return self.process.call(function, self.timeout, *arguments)
+
+    def receive(self) -> Any:
+        return self.process.receive(self.timeout)
+
+    def run(self, sizes: Sequence[int], with_reference: bool = False, core: int | None = None) -> Turn:
+        """A batch of calls for each size. It begins on `core`, if one is given."""
+        rows, *times = self.call("run", sizes, with_reference, core)
+        batches = [Batch(*row) for row in rows]
+        for calls, batch in zip(sizes, batches, strict=True):
+            self.counter.add(calls, batch)
+        return Turn(functools.reduce(Batch.plus, batches), *times)
+
+    def run_once(self) -> Sample:
+        if self.case.timed:
+            batch = self.run([1]).batch
+            return Sample(batch.seconds / max(batch.units, 1))
+        reply = self.call("tracked_value")
+        return Sample(reply["value"], readings=reply["samples"])
+
+
+def record(runners: Sequence[Runner], plans: Sequence[Plan | None]) -> tuple[Recording | None, ...]:
+    """The case's output on each side that has a plan, all at once."""
+    asked = list(zip(runners, plans, strict=True))
+    for runner, plan in asked:
+        if plan:  # it can take twice its most seconds, and must not look like a hang
+            runner.process.send(
+                "record_output", *plan._replace(most_seconds=min(plan.most_seconds, runner.timeout / 4))
+            )
+    return tuple(plan and Recording.of(masked(runner.receive())) for runner, plan in asked)
+
+
+def _set_up(runners: Sequence[Runner], at_once: bool) -> None:
+    """Each is left to finish, since one that is cut short could keep a lock."""
+    skipped: dict[object, BenchmarkSkipped] = {}
+    for runner in runners if at_once else ():
+        runner.process.send("set_up")
+    for runner in runners:
+        try:
+            reply = runner.receive() if at_once else runner.call("set_up")
+            runner.steps_env, runner.episode_limit = reply["steps_env"], reply["episode_limit"]
+        except BenchmarkSkipped as error:
+            skipped[runner.side] = error
+    if skipped:
+        for runner in runners:
+            runner.call("close_case")
+        raise AllSkipped(skipped) if len(skipped) == len(runners) else next(iter(skipped.values()))
+
+
+class Processes:
+    """Those of some sides. They are kept from case to case, for the cases that allow it, until `close`."""
+
+    def __init__(self, sides: Sequence[Side]) -> None:
+        self.sides = sides
+        self._running: dict[
+            tuple[int, suites.Suite], SideProcess
+        ] = {}  # one imports only one copy of the suite
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as stack:
+            while self._running:
+                stack.enter_context(self._running.popitem()[1]).ask_to_exit()  # so that all end at once
+
+    def would_reuse(self, case: Case, traits: Traits) -> bool:
+        return bool(self._running) and case.shares_process and not traits.needs_own_process
+
+    def _load(self, position: int, case: Case, traits: Traits, seed: int) -> Runner:
+        side = self.sides[position]
+        suite, own = suites.runnable(side, case, fell_back=position in traits.fell_back)
+        own = own.with_attributes(case.attributes)
+        cache = own.cache_key and suites.cache_folder(side, suite, own.cache_key, case=own)
+        if (position, suite) not in self._running:
+            self._running[position, suite] = SideProcess(side, suite.location, is_lean=case.timed)
+        runner, params = Runner(self._running[position, suite], own), list(map(expanded, own.params))
+        runner.process.send("load_case", own.benchmark, params, own.timed, cache, own.attributes, seed)
+        return runner
+
+    @contextlib.contextmanager
+    def opened(
+        self, case: Case, traits: Traits, seed: int, *, has_run: bool = False
+    ) -> Iterator[list[Runner]]:
+        """A runner for each side. Unless the case shares processes, it gets new ones, as asv promises.
+
+        The sides import at once. They set up at once only if the case is of rlperf's classes and `has_run`,
+        since a first set-up may fill a cache that both read.
+        """
+        if not self.would_reuse(case, traits):
+            self.close()
+        keeps = False  # a process that has failed or hangs is not asked to tear down
+        try:
+            order = random.sample(range(len(self.sides)), len(self.sides))
+            runners = {position: self._load(position, case, traits, seed) for position in order}
+            for runner in runners.values():
+                runner.receive()
+            _set_up(list(runners.values()), at_once=has_run and case.shares_process)
+            try:
+                yield [runners[position] for position in sorted(runners)]
+            except BenchmarkSkipped:
+                for runner in runners.values():
+                    runner.call("close_case")
+                raise
+            for runner in runners.values():
+                runner.process.check_isolation()
+                runner.took_seed = runner.call("close_case")
+            keeps = not any(one.took_seed for one in runners.values())  # a module may keep its seed
+        except AllSkipped:
+            keeps = True
+            raise
+        finally:
+            if not (keeps and self.would_reuse(case, traits)):
+                self.close()
+
+
+@contextlib.contextmanager
+def opened_apart(side: Side, case: Case) -> Iterator[Runner]:
+    """With seed 0, in a process of its own."""
+    with Processes([side]).opened(case, Traits(needs_own_process=True), 0) as (runner,):
+        yield runner

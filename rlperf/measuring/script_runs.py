@@ -1,0 +1,116 @@
+"""Running a script on a side: alone, or in turns with the other side."""
+
+import contextlib
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+from rlperf.measuring.launcher import check_isolation
+from rlperf.measuring.suites import once_a_side, timeout
+from rlperf.model import errors
+from rlperf.model.cases import Case
+from rlperf.model.sides import Side
+from rlperf.scripts.process import ScriptProcess, take_turns
+from rlperf.scripts.sandbox import Sandbox
+from rlperf.scripts.script import Quantity, Run, Script, ScriptError, ScriptHung
+
+_COLD_FACTOR, _COLD_SECONDS = 3, 0.2  # cold caches and noise rarely slow a first run by more than both
+
+
+def quantity_of(case: Case) -> Quantity:
+    assert case.quantity
+    return case.quantity
+
+
+@contextlib.contextmanager
+def blaming(side: Side) -> Iterator[None]:
+    try:
+        yield
+    except ScriptHung as error:
+        cause, _, output = str(error).partition("; ")
+        advice = "give it arguments that end it sooner, or raise --timeout"
+        raise errors.BenchmarkHung(side, f"{cause}; {advice}; {output}") from None
+    except ScriptError as error:
+        raise errors.BenchmarkFailed(side, str(error)) from None
+
+
+@once_a_side
+def sandbox(side: Side, script: Script) -> Sandbox:
+    if not side.place:
+        raise errors.BenchmarkFailed(side, "a script cannot be measured in an existing environment")
+    return Sandbox(side.place, script)
+
+
+def _result(side: Side, process: ScriptProcess) -> Run:
+    run = process.result()
+    check_isolation(side, process.read)
+    return run
+
+
+@once_a_side
+def _first_run(side: Side, script: Script, *, case: Case) -> Run:
+    with blaming(side), ScriptProcess(sandbox(side, script), timeout(side, case)) as process:
+        process.take_turn()
+        run = _result(side, process)
+        sandbox(side, script).remember(process.read, process.folders)
+    return run
+
+
+def first_run(side: Side, case: Case) -> Run:
+    """It fills the caches, so it is not timed. Raises if the side cannot give the case a value."""
+    run = _first_run(side, quantity_of(case).script, case=case)
+    with blaming(side):
+        quantity_of(case).of(run)
+    return run
+
+
+def run_whole(
+    side: Side,
+    case: Case,
+    deadline: float = math.inf,
+    *,
+    watch: bool = False,
+    sampler: str = "",
+    seed: int = 0,
+) -> Run:
+    """Alone, with real clocks."""
+    script, first = quantity_of(case).script, first_run(side, case)
+    own = sandbox(side, script)
+    with blaming(side), ScriptProcess(own, timeout(side, case), seed, sampler=sampler) as process:
+        process.watches_children = watch
+        process.take_turn(deadline)
+        run = _result(side, process)
+        used: Sequence[object] = own.kept_state(process.read)
+    if run.running < (first.running - _COLD_SECONDS) / _COLD_FACTOR:
+        used = used or script.writable  # it may only look whether its output exists
+    if used:
+        raise errors.NotIsolated(
+            side,
+            f"{side.label} goes on from {used[0]}, which an earlier run wrote; let the script keep "
+            "that under a relative path, or in $TMPDIR",
+        )
+    return run
+
+
+def run_in_turns(
+    lengths: Mapping[Side, float],
+    script: Script,
+    seconds: float,
+    seed: int,
+    variables: Mapping[str, str],
+    deadline: float,
+) -> list[Run]:
+    """Raises Unpairable if a side fails or takes over `seconds`, since each has run alone before."""
+    try:
+        with contextlib.ExitStack() as stack:
+            processes = {
+                side: stack.enter_context(
+                    ScriptProcess(sandbox(side, script), seconds, seed, in_turns=True, variables=variables)
+                )
+                for side in random.sample(list(lengths), len(lengths))
+            }
+            take_turns({process: lengths[side] for side, process in processes.items()}, deadline)
+            return [_result(side, processes[side]) for side in lengths]
+    except ScriptError as error:
+        cause = str(error).strip().rpartition("\n")[2]
+        raise errors.Unpairable(f"it failed beside the other side ({cause})") from None

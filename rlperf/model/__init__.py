@@ -1,0 +1,1 @@
+"""The records that pass between packages: cases, sides, and what measuring them gives."""

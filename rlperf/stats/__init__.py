@@ -1,0 +1,1 @@
+"""Estimates, and when to stop adding to them. These are pure functions; see docs/statistics.md."""
