@@ -102,12 +102,13 @@ def growth(run, watched, times=300):
         gc.collect()
         return np.array([*map(sys.getrefcount, watched), sys.getallocatedblocks(), mx.get_active_memory()])
 
-    for _ in range(50):
-        run()
-    before = counts()
-    for _ in range(times):
-        run()
-    return np.abs(counts() - before).max() / times
+    readings = [counts()]
+    for _ in range(3):
+        for _ in range(times):
+            run()
+        readings.append(counts())
+    # A leak shows in every stretch, and the filling of one of Python's caches does not.
+    return np.abs(np.diff(readings, axis=0)).min(axis=0).max() / times
 
 
 def test_no_reference_is_leaked_or_lost():

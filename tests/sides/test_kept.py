@@ -1,6 +1,7 @@
 """Nothing is built twice, and a kept side is still its own commit. The scripts print what they run."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ def check(repo, *arguments, status=0, **variables):
     """The sides that it built, and its report."""
     output, errors = run("rlperf", "check", "HEAD", *arguments, cwd=repo, status=status, **variables)
     built = [line.split()[1] for line in errors.splitlines() if line.startswith("Building")]
-    return built or [line for line in errors.splitlines() if "Installing" in line], output
+    return built or re.findall(r"Installing (?!requirements).*", errors), output
 
 
 def test_an_edit_builds_nothing_and_a_damaged_checkout_is_made_anew(tmp_path):
