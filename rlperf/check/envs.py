@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Container, Sequence
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from string import Template
@@ -95,22 +96,25 @@ def benchmarks(file: str, target: str, kwargs: dict[str, Any], found: dict[str, 
     return text
 
 
-def write_suite(envs: Sequence[Env], head: Side, folder: Path) -> list[str]:
+def _describe(side: Side, folder: Path, kwargs: dict[str, Any], spelling: str) -> dict[str, Any]:
+    with SideProcess(side, side.locate(SuiteFiles(folder))) as process:
+        return process.call("describe_env", DISCOVERY_SECONDS, spelling, kwargs)
+
+
+def write_suite(envs: Sequence[Env], base: Side, head: Side, folder: Path) -> list[str]:
     """Try each env at head, and put its benchmarks in `folder`. Returns warnings."""
     files, warnings = {"__init__.py": ""}, []
     for env in envs:
-
-        def describe(spelling: str, kwargs: dict[str, Any] = env.kwargs) -> dict[str, Any]:
-            with SideProcess(head, head.locate(SuiteFiles(folder))) as process:
-                return process.call("describe_env", DISCOVERY_SECONDS, spelling, kwargs)
-
-        target, found = env.described(describe, f"at {head.label}")
+        target, found = env.described(partial(_describe, head, folder, env.kwargs), f"at {head.label}")
+        if "no_render" in found and "has no rgb_array" not in found["no_render"]:
+            try:  # if base renders, head has broken that, and the case must be there to fail
+                found["render"] = _describe(base, folder, env.kwargs, target)["render"]
+            except (KeyError, BenchmarkError, WorkerError):
+                warnings.append(
+                    f"{target} does not render at {head.label}, so that is not compared: {found['no_render']}"
+                )
         file = file_name(target if FIRST_FILE in files else "env", files)
         files[file] = benchmarks(file, target, env.kwargs, found)
-        if "no_render" in found and "has no rgb_array" not in found["no_render"]:
-            warnings.append(
-                f"{target} does not render at {head.label}, so that is not compared: {found['no_render']}"
-            )
     folder.mkdir(exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")

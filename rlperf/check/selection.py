@@ -81,10 +81,8 @@ def _traits(case: Case) -> list[tuple[object, int]]:
 
 
 def select(base: Side, head: Side, todays_files: SuiteFiles, subjects: Subjects) -> Selected:
-    chosen, warnings = (
-        subjects.chosen,
-        write_suite(subjects.envs, head, todays_files.folder) if subjects.envs else [],
-    )
+    chosen = subjects.chosen
+    warnings = write_suite(subjects.envs, base, head, todays_files.folder) if subjects.envs else []
     found: dict[str, Case | CaseReport] = {
         case.name: case for case in subjects.scripts if chosen.matches(case.name)
     }

@@ -99,3 +99,32 @@ def test_bisect(tmp_path):
     commits = [commit(tmp_path, {"maze.py": ENV.format(1 + (number >= 2), 1.0)}) for number in range(4)]
     arguments = [commits[0], "--env", "maze.py", "-b", "Step", "--json"]
     assert json.loads(run("rlperf", "bisect", *arguments, cwd=tmp_path, status=1)[0])["commit"] == commits[2]
+
+
+DRAWN = """
+import gymnasium as gym, numpy as np
+
+class Drawn(gym.Env):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0.0, True, False, {}
+
+    def render(self):
+        return np.zeros((4, 4, 3), np.uint8)
+"""
+
+
+def test_a_render_that_head_breaks_fails_the_check(tmp_path):
+    commit(tmp_path, {"drawn.py": DRAWN})
+    (tmp_path / "drawn.py").write_text(DRAWN.replace("np.zeros", "np.no_zeros"))
+    arguments = "check", "HEAD", "--env", "drawn.py", "-b", "Render|Reset", "--threshold", "50%"
+    output, _ = run("rlperf", *arguments, cwd=tmp_path, status=2)
+    assert any(line.startswith("failed") and "drawn.py render" in line for line in output.splitlines())
