@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,10 @@ class Invocation:
     @property
     def machine_dir(self) -> Path:
         return Path(self.conf.results_dir, self.flag("machine") or machines.own_name())
+
+    @functools.cached_property
+    def case_count(self) -> int:
+        return sum(math.prod(map(len, benchmark["params"])) for benchmark in self.benchmarks)
 
     @functools.cached_property
     def repo(self) -> Any:

@@ -17,27 +17,23 @@ from asv.runner import _combine_profile_data, log_benchmark_result
 
 from rlperf._heartbeat import Progress, heartbeat
 from rlperf._text import counted
-from rlperf.builds import invocation, rebuilding, skipping
-from rlperf.builds.environments import describe, unfollowed_lock
+from rlperf.builds import invocation, skipping
+from rlperf.builds.environments import unfollowed_lock
 from rlperf.builds.invocation import Invocation
+from rlperf.builds.points import Points
 from rlperf.builds.recording import Recording
 from rlperf.history.finished import Finished, as_unpaired, measure_unpaired
-from rlperf.history.outputs import Neighbours
-from rlperf.history.pairing import Pairing
+from rlperf.history.pairing import Aim
 from rlperf.history.precision import Settings
 from rlperf.history.records import Failed, conditions_of, is_measured, now
-from rlperf.history.results import Build
 from rlperf.measuring import suites
 from rlperf.measuring.cooling import Cooling
 from rlperf.measuring.runners import opened_apart
 from rlperf.measuring.scheduler import run_once
 from rlperf.model.cases import Case, cases_of
 from rlperf.model.errors import BenchmarkError
-from rlperf.model.sides import Side
-from rlperf.outputs.plans import Plan
 from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE
 from rlperf.scripts import confinement
-from rlperf.sides import libraries
 
 VARIABLE = "RLPERF_PAIRING"
 
@@ -106,7 +102,6 @@ class _Commit:
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self._too_wide: list[str] = []
         self._drawbacks: Counter[str] = Counter()  # the number of cases that were measured under each
-        self._neighbours: dict[str, Side | None] = {}  # by build
         self._settings = {
             name: Settings.of_run().with_attributes(benchmarks[name], log.warning) for name in self._left
         }
@@ -160,43 +155,19 @@ class _Commit:
         return costs
 
     def _measured(self, cases: Sequence[Case], progress: Progress) -> Iterator[Finished]:
-        run, env = self._run, self._env
+        cooling, promotes = Cooling(), setting() == "new-baseline"
         if self._options.get("quick"):
-            return (as_unpaired(run_once(self._head, case), "a quick run") for case in cases)
-        if self._why_unpaired:
-            return measure_unpaired(self._head, cases, self._why_unpaired, progress, Cooling())
-        lineage, line = run.lineages[env.name], run.line_through(self._head.commit)
-        plan = Plan.among(sum(math.prod(map(len, benchmark["params"])) for benchmark in run.benchmarks))
-        return Pairing(
-            self._head,
-            describe(env, self._head.commit, run.installed(self._head)),
-            lineage,
-            run.ledger,
-            self._baseline,
-            log.warning,
-            Neighbours(self._head, run.ledger, lineage, *line, self._neighbour, plan),
-            earlier=self._recording.earlier,
-            settings=lambda case: self._settings[case.benchmark],
-            promote=setting() == "new-baseline",
-            progress=progress,
-        ).measure(cases)
-
-    def _rebuilt(self, build: Build, role: rebuilding.Role, built: dict[str, Side | None]) -> Side | None:
-        run = self._run
-        if build.id not in built:
-            env = rebuilding.rebuilt(run.conf, run.repo, build, run.own_config(build.commit), role)
-            built[build.id] = env and run.side(env, f"the {role.name} {build.commit[:8]}")
-        return built[build.id]
-
-    def _baseline(self, build: Build) -> Side | None:
-        if side := self._rebuilt(build, rebuilding.BASELINE, self._run.baselines):
-            libraries.share(*(Path(self._run.installed(one).site_packages) for one in (side, self._head)))
-        return side
-
-    def _neighbour(self, build: Build) -> Side | None:
-        return self._run.baselines.get(build.id) or self._rebuilt(
-            build, rebuilding.NEIGHBOUR, self._neighbours
-        )
+            yield from (as_unpaired(run_once(self._head, case), "a quick run") for case in cases)
+            return
+        unpaired = [case for case in cases if self._why_unpaired or not case.timed]
+        yield from measure_unpaired(self._head, unpaired, self._why_unpaired or "", progress, cooling)
+        if not self._why_unpaired:
+            aims = {
+                case: Aim(self._settings[case.benchmark], self._recording.earlier(case), promotes)
+                for case in cases
+                if case.timed
+            }
+            yield from Points(self._run, self._env, progress, cooling).measure(aims)
 
     def _add(self, finished: Finished) -> None:
         case, result, name = finished.case, finished.result, finished.case.benchmark

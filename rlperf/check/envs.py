@@ -1,6 +1,7 @@
 """The benchmarks of an env, as `init` writes them and as `--env` runs them."""
 
 import ast
+import contextlib
 import itertools
 import json
 import re
@@ -96,23 +97,29 @@ def benchmarks(file: str, target: str, kwargs: dict[str, Any], found: dict[str, 
     return text
 
 
-def _describe(side: Side, folder: Path, kwargs: dict[str, Any], spelling: str) -> dict[str, Any]:
-    with SideProcess(side, side.locate(SuiteFiles(folder))) as process:
-        return process.call("describe_env", DISCOVERY_SECONDS, spelling, kwargs)
+def _describe(sides: Sequence[Side], folder: Path, kwargs: dict[str, Any], spelling: str) -> dict[str, Any]:
+    """As it is at head. If only base renders, head has broken that, and the case must be there to fail."""
+    with contextlib.ExitStack() as stack:
+        base, head = (stack.enter_context(SideProcess(one, one.locate(SuiteFiles(folder)))) for one in sides)
+        for process in base, head:
+            process.send("describe_env", spelling, kwargs)
+        found = head.receive(DISCOVERY_SECONDS)
+        with contextlib.suppress(KeyError, BenchmarkError):
+            found.setdefault("render", base.receive(DISCOVERY_SECONDS)["render"])
+        return found
 
 
 def write_suite(envs: Sequence[Env], base: Side, head: Side, folder: Path) -> list[str]:
-    """Try each env at head, and put its benchmarks in `folder`. Returns warnings."""
+    """Try each env, and put its benchmarks in `folder`. Returns warnings."""
     files, warnings = {"__init__.py": ""}, []
     for env in envs:
-        target, found = env.described(partial(_describe, head, folder, env.kwargs), f"at {head.label}")
-        if "no_render" in found and "has no rgb_array" not in found["no_render"]:
-            try:  # if base renders, head has broken that, and the case must be there to fail
-                found["render"] = _describe(base, folder, env.kwargs, target)["render"]
-            except (KeyError, BenchmarkError, WorkerError):
-                warnings.append(
-                    f"{target} does not render at {head.label}, so that is not compared: {found['no_render']}"
-                )
+        target, found = env.described(
+            partial(_describe, (base, head), folder, env.kwargs), f"at {head.label}"
+        )
+        if "render_mode" in found and "render" not in found:
+            warnings.append(
+                f"{target} renders on neither side, so that is not compared: {found['no_render']}"
+            )
         file = file_name(target if FIRST_FILE in files else "env", files)
         files[file] = benchmarks(file, target, env.kwargs, found)
     folder.mkdir(exist_ok=True)

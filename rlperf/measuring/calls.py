@@ -31,8 +31,10 @@ def _measured(runners: Sequence[Runner], task: Task, so_far: Outcome, deadline: 
         if any(one and one.error for one in so_far.recordings):  # it may be broken now, so it starts again
             traits = so_far.traits._replace(needs_own_process=True)
             return replace(so_far, traits=traits, recordings=(None,) * len(runners))
-    watch, seconds = not so_far.samples, _least_seconds(so_far)
-    row, traits = turns.measure(runners, task.case, so_far.traits, deadline, watch=watch, seconds=seconds)
+    is_first, seconds = not so_far.samples, _least_seconds(so_far)
+    row, traits = turns.measure(
+        runners, task.case, so_far.traits, deadline, is_first=is_first, seconds=seconds
+    )
     if task.wants_reference:
         row = [row[0]._replace(reference=runners[0].call("reference_seconds", _REFERENCE_CALLS))]
     visits = []

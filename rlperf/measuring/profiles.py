@@ -13,7 +13,7 @@ from rlperf import _harness
 from rlperf._secrets import masked
 from rlperf.measuring import scheduler, script_runs
 from rlperf.measuring.runners import Processes
-from rlperf.measuring.turns import Plan, Turns
+from rlperf.measuring.turns import Pace, Turns
 from rlperf.model.cases import Case
 from rlperf.model.errors import BenchmarkError, Unpairable
 from rlperf.model.outcomes import Task, Traits
@@ -22,7 +22,7 @@ from rlperf.scripts.process import INSIDE
 from rlperf.scripts.script import RUNNING_TIME, START_UP, Quantity, Run
 from rlperf.stats.estimates import Estimate
 
-_PLAN = Plan(0.01, 60, 1.5)
+_PACE = Pace(0.01, 60, 1.5)
 _MOST_FUNCTIONS = 5
 _LONGEST_LINE = 60
 _TIMERS = re.compile(r"/_?rlperf/(timing|targets|tracking|worker)/|/asv_runner/|/timeit\.py|<timeit-src>")
@@ -75,7 +75,7 @@ def _script_shares(run: Run, checkout: Path, kind: str) -> dict[str, float]:
 def _of_calls(base: Side, head: Side, case: Case) -> list[dict[str, float]]:
     traits = Traits(needs_own_process=True)
     with Processes([base, head]).opened(case, traits, 0) as runners:
-        Turns(runners, traits).take(_PLAN, on_warm=lambda: [one.call("start_sampling") for one in runners])
+        Turns(runners, traits).take(_PACE, on_warm=lambda: [one.call("start_sampling") for one in runners])
         return [_shares(runner.call("sampled_stacks")) for runner in runners]
 
 

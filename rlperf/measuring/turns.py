@@ -32,7 +32,9 @@ _STEADY = 1.2  # the most by which an early call of a slow case exceeds the late
 _SMALL_BATCH_SECONDS = 0.00025  # shorter batches would mostly time cold caches
 
 
-class Plan(NamedTuple):
+class Pace(NamedTuple):
+    """How long the turns are, and how many."""
+
     turn_seconds: float
     turns: int
     max_seconds: float  # for each side; slow calls get fewer turns
@@ -41,15 +43,15 @@ class Plan(NamedTuple):
     def seconds(self) -> float:
         return self.turn_seconds * self.turns
 
-    def lasting(self, seconds: float) -> "Plan":
+    def lasting(self, seconds: float) -> "Pace":
         """One that takes at least this long on each side."""
         turns = max(self.turns, round(seconds / self.turn_seconds))
-        return Plan(self.turn_seconds, turns, max(self.max_seconds, seconds))
+        return Pace(self.turn_seconds, turns, max(self.max_seconds, seconds))
 
 
-SHORT_TURNS = Plan(0.001, 25, 0.075)
-LONG_TURNS = Plan(0.03, 6, 0.3)  # for a case with busy background threads
-ALONE = Plan(0.005, 8, 0.04)  # with warm caches
+SHORT_TURNS = Pace(0.001, 25, 0.075)
+LONG_TURNS = Pace(0.03, 6, 0.3)  # for a case with busy background threads
+ALONE = Pace(0.005, 8, 0.04)  # with warm caches
 
 
 def measure(
@@ -58,14 +60,14 @@ def measure(
     traits: Traits,
     deadline: float = math.inf,
     *,
-    watch: bool = False,
+    is_first: bool = False,
     seconds: float = 0,
 ) -> tuple[list[Sample], Traits]:
     """One sample from each runner, and what is then known of the case. The options are `Turns.take`'s."""
     if case.takes_turns:
         turns = Turns(runners, traits, deadline)
         return turns.take(
-            SHORT_TURNS if len(runners) > 1 else ALONE, watch=watch, seconds=seconds
+            SHORT_TURNS if len(runners) > 1 else ALONE, is_first=is_first, seconds=seconds
         ), turns.traits
     start = time.monotonic()
     samples = {runner: runner.run_once() for runner in random.sample(runners, len(runners))}
@@ -92,31 +94,32 @@ class Turns:
         self._seconds_per_call = 0.0  # on the clock, in the last turn
 
     def take(
-        self, plan: Plan, *, watch: bool = False, seconds: float = 0, on_warm: Callable[[], object] = tuple
+        self, pace: Pace, *, is_first: bool = False, seconds: float = 0, on_warm: Callable[[], object] = tuple
     ) -> list[Sample]:
-        """`watch`: first see whether they stay busy while they wait. `seconds`: the least for each side."""
-        is_first = watch  # its first call came with the recording, off these clocks
-        if self.traits.has_busy_threads and plan is SHORT_TURNS:
-            plan = LONG_TURNS
+        """`seconds` is the least for each side. A first sample sees whether they stay busy while they wait.
+
+        It cannot show how long the case takes to warm up, since its first call came with the recording.
+        """
+        if self.traits.has_busy_threads and pace is SHORT_TURNS:
+            pace = LONG_TURNS
         for warm_ups in range(1, _MAX_WARM_UPS + 1):
-            early_calls = self._warm_up(plan)
+            early_calls = self._warm_up(pace)
             is_slow = early_calls[0] > _SLOW_CALL_SECONDS if early_calls else True
-            if watch and plan is SHORT_TURNS and self._any_stays_busy(is_slow):
+            if is_first and warm_ups == 1 and pace is SHORT_TURNS and self._any_stays_busy(is_slow):
                 self._learn(has_busy_threads=True)
                 return self.take(LONG_TURNS, seconds=seconds)
-            watch = False
             on_warm()
             start = time.monotonic()
-            if rounds := self._count(plan.lasting(seconds), may_give_up=warm_ups < _MAX_WARM_UPS):
+            if rounds := self._count(pace.lasting(seconds), may_give_up=warm_ups < _MAX_WARM_UPS):
                 break
         spent, sides = time.monotonic() - start, list(zip(*rounds, strict=True))
         if self.traits.cold_calls is None and not is_first:
             later = statistics.median(turn.wall for turns in rounds for turn in turns) / self._calls
-            least = _SLOW_CALL_SECONDS, plan.max_seconds / 4  # beside these, what is cold by chance is small
+            least = _SLOW_CALL_SECONDS, pace.max_seconds / 4  # beside these, what is cold by chance is small
             warm = [n for n, wall in enumerate(early_calls) if least[n] < wall < _STEADY * later]
             self._learn(cold_calls=min(warm, default=None))
         if self._has_episodes and len(sides) > 1 and not self.traits.endless_after:
-            episode = uniformity.describe([[turn.batch for turn in side] for side in sides], plan.turns)
+            episode = uniformity.describe([[turn.batch for turn in side] for side in sides], pace.turns)
             self._learn(episodes=(*self.traits.episodes, *filter(None, [episode])))
         totals = [(self._has_episodes and c.whole_episodes) or (c.calls, c.total) for c in self._counters]
         return [
@@ -127,7 +130,7 @@ class Turns:
     def _learn(self, **traits: Any) -> None:
         self.traits = self.traits._replace(**traits)
 
-    def _warm_up(self, plan: Plan) -> list[float]:
+    def _warm_up(self, pace: Pace) -> list[float]:
         """Returns the times of its first two calls, as far as it made them."""
         walls = [self._warm_up_round(1)[0] for _ in range(self.traits.cold_calls != 0)]
 
@@ -136,7 +139,7 @@ class Turns:
             return found
 
         if self.traits.cold_calls is None and walls[0] <= _SLOW_CALL_SECONDS:
-            self._calls = warm_up(run, plan.turn_seconds, max(_WARM_UP_SECONDS, plan.turn_seconds))
+            self._calls = warm_up(run, pace.turn_seconds, max(_WARM_UP_SECONDS, pace.turn_seconds))
         return walls[:2]
 
     @property
@@ -183,7 +186,7 @@ class Turns:
         self._calls, self._is_visit = calls, False
         return _wall_and_units(self._round())
 
-    def _count(self, plan: Plan, *, may_give_up: bool) -> list[list[Turn]]:
+    def _count(self, pace: Pace, *, may_give_up: bool) -> list[list[Turn]]:
         """The rounds; none if the calls have become much faster, which shows that they were not yet warm."""
         for counter in self._counters:
             counter.restart()
@@ -194,11 +197,11 @@ class Turns:
             rounds.append(self._round())
             wall, units = _wall_and_units(rounds[-1])
             spent += wall
-            short_in_a_row = short_in_a_row + 1 if units and wall < plan.turn_seconds / 5 else 0
+            short_in_a_row = short_in_a_row + 1 if units and wall < pace.turn_seconds / 5 else 0
             if short_in_a_row == 2 and may_give_up and self._calls < MAX_CALLS:
                 self._learn(cold_calls=None)
                 return []
-            if (len(rounds) >= plan.turns or spent > plan.max_seconds) and self._is_covered(spent):
+            if (len(rounds) >= pace.turns or spent > pace.max_seconds) and self._is_covered(spent):
                 return rounds
 
     def _is_covered(self, spent: float) -> bool:

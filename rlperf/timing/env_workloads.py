@@ -52,7 +52,7 @@ def describe(target: Target) -> dict[str, Any]:
     has_sub_envs = steps.adapter.kind.has_sub_envs
     found = {"has_sub_envs": has_sub_envs, "count_keyword": has_sub_envs and target.count_keyword()}
     try:
-        options = target.render_options()
+        found["render_mode"] = options = target.render_options()
         with closing(target(**options)) as env:
             Render(env).run(1)
         found["render"] = options

@@ -122,9 +122,12 @@ class Drawn(gym.Env):
 """
 
 
-def test_a_render_that_head_breaks_fails_the_check(tmp_path):
+@pytest.mark.parametrize(
+    "edit", [("np.zeros", "np.no_zeros"), (", render_mode=None):", "):\n        render_mode = None")]
+)
+def test_a_render_that_head_breaks_or_drops_fails_the_check(tmp_path, edit):
     commit(tmp_path, {"drawn.py": DRAWN})
-    (tmp_path / "drawn.py").write_text(DRAWN.replace("np.zeros", "np.no_zeros"))
+    (tmp_path / "drawn.py").write_text(DRAWN.replace(*edit).replace('"rgb_array"' * ("=" in edit[0]), ""))
     arguments = "check", "HEAD", "--env", "drawn.py", "-b", "Render|Reset", "--threshold", "50%"
     output, _ = run("rlperf", *arguments, cwd=tmp_path, status=2)
     assert any(line.startswith("failed") and "drawn.py render" in line for line in output.splitlines())

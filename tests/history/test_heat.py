@@ -4,14 +4,10 @@ import pytest
 
 from rlperf import _conditions
 from rlperf._conditions import Conditions
-from rlperf.history import columns
-from rlperf.history.ledger import Ledger
-from rlperf.history.pairing import Pairing
+from rlperf.history import baselines, columns, pairing
 from rlperf.history.records import Paired, Unpaired
-from rlperf.history.results import Build
 from rlperf.measuring import cooling
 from rlperf.measuring.suites import discover
-from rlperf.outputs.plans import Plan
 from tests.support.sides import TODAYS, check, sides
 
 SUITE = """
@@ -28,25 +24,11 @@ def time_it():
 """
 
 
-class NoNeighbours:
-    def plan_for(self, case):
-        return Plan(0)
-
-    def compared(self, case, recording, result, progress):
-        return result
-
-    def with_fingerprint(self, recording, result):
-        return result
-
-    def is_settled(self, case, result):
-        return True
-
-
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     class Machine:
         heat, waits, cools, low_power = tmp_path / "log", 0, True, None
-        ledger = Ledger(tmp_path / "results")
+        points = []
 
         def sleep(self, _):
             self.waits += 1
@@ -57,10 +39,15 @@ def machine(tmp_path, monkeypatch):
             return 100 * self.waits
 
         def run(self, side, commit="a", baseline=None):
-            pairing = Pairing(
-                side, Build(commit, "3", {}), "one", self.ledger, lambda _: baseline, print, NoNeighbours()
+            (case,) = discover(side, TODAYS).cases.values()
+            aims = {
+                case: pairing.Aim(build=commit, baseline=next(iter(baselines.candidates(self.points)), None))
+            }
+            sides, measure = (
+                ([baseline, side], pairing.measure_paired) if baseline else ([side], pairing.measure_alone)
             )
-            (finished,) = pairing.measure(list(discover(side, TODAYS).cases.values()))
+            (finished,) = measure(*sides, aims, print, cooling.Cooling())
+            self.points += [finished.result] * isinstance(finished.result, Paired)
             stored = columns.from_results([finished.result])
             return next(columns.to_results(stored, 1, was_run=True))
 
