@@ -118,6 +118,27 @@ def memory_of(process: "psutil.Process") -> int:
     return process.memory_info().rss
 
 
+def peak_memory(pid: int) -> int:
+    """The most that `memory_of` has been. Raises OSError if the process is gone."""
+    if sys.platform == "darwin":
+        usage = (ctypes.c_uint64 * 37)()  # rusage_info_v4, whose ri_lifetime_max_phys_footprint is the 31st
+        return 0 if ctypes.CDLL(None).proc_pid_rusage(pid, 4, usage) else int(usage[30])
+    found = re.search(rb"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_bytes())
+    return 1024 * int(found[1]) if found else 0
+
+
+def memory_with_children(pid: int) -> int | None:
+    """None if the machine has almost none left, so that a leak is stopped in time."""
+    import psutil
+
+    total, machine = 0, psutil.virtual_memory()
+    with contextlib.suppress(psutil.Error):
+        for process in (own := psutil.Process(pid)), *own.children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                total += memory_of(process)
+    return total if machine.available > machine.total / 20 else None
+
+
 def compiler() -> tuple[list[str], str] | None:
     """The C++ compiler's command and its version text. `CXX` overrides the search."""
     chosen = shlex.split(os.environ.get("CXX", ""))

@@ -18,11 +18,12 @@ from rlperf.history.ledger import Key
 from rlperf.history.pairing import Aim, Unserved
 from rlperf.history.records import Paired
 from rlperf.measuring.cooling import Cooling
-from rlperf.measuring.outputs import compare, record
+from rlperf.measuring.outputs import compare, has_long_run
+from rlperf.measuring.runners import record_apart
 from rlperf.model.cases import Case
 from rlperf.model.errors import BenchmarkError
 from rlperf.model.sides import Side
-from rlperf.outputs.plans import Plan
+from rlperf.outputs.plans import LONG_RUN, Plan
 from rlperf.outputs.verdicts import UNREPEATABLE
 from rlperf.sides import libraries
 
@@ -38,7 +39,7 @@ class Points:
         run.ledger.builds[self._build.id] = self._build
 
     def measure(self, aims: Mapping[Case, Aim]) -> Iterator[Finished]:
-        """An output that has changed needs another commit's build, so it waits until all are timed.
+        """Long runs wait until all are timed, as do changed outputs, which need another commit's build.
 
         After Ctrl-C, it still gives the cases that were timed.
         """
@@ -46,10 +47,12 @@ class Points:
         try:
             for finished in self._timed(aims):
                 case, result = finished.case, finished.result
-                if isinstance(result, Paired):
-                    result = outputs.with_fingerprint(result, finished.recording)
+                if isinstance(result, Paired) and case.may_have_output:
+                    short = finished.recording
+                    is_whole = short and not has_long_run(case, short)
+                    result = outputs.with_fingerprint(result, short) if is_whole else result
                     finished = finished._replace(result=result)
-                    if case.may_have_output and not (finished.recording and self._is_settled(case, result)):
+                    if not (is_whole and self._is_settled(case, result)):
                         waiting.append(finished)
                         continue
                 yield self._noted(finished)
@@ -64,10 +67,9 @@ class Points:
         self._run.ledger.add(self._key(finished.case), self._head.commit, finished.result)
         return finished
 
-    def _plan(self, case: Case) -> Plan:
-        return Plan.among(self._run.case_count)._replace(
-            least_rows=outputs.rows_to_record(self._nearest(case))
-        )
+    def _plan(self, case: Case, plan: Plan | None = None) -> Plan:
+        rows = outputs.rows_to_record(self._nearest(case))
+        return (plan or Plan.among(self._run.case_count))._replace(least_rows=rows)
 
     def _timed(self, aims: Mapping[Case, Aim]) -> Iterator[Finished]:
         """Each case tries its baseline, then what could replace that, and in the end begins a series."""
@@ -120,26 +122,23 @@ class Points:
         assert isinstance(result, Paired)
         self._progress(f"comparing the output of {case.name}")
         try:
-            first = finished.recording or record(head, case, self._plan(case))
+            plan = self._plan(case)
+            first = finished.recording or record_apart([head], case, plan)[0]
+            if has_long_run(case, first):
+                (first,) = record_apart([head], case, plan := self._plan(case, LONG_RUN))
             result = outputs.with_fingerprint(result, first)
             if self._was_unrepeatable(case):  # a second run spares a build
-                again = record(head, case, self._plan(case))
-                result = result._replace(
-                    output=result.output if again.fingerprint.matches(first.fingerprint) else UNREPEATABLE
-                )
+                is_repeated = record_apart([head], case, plan)[0].fingerprint.matches(first.fingerprint)
+                result = result if is_repeated else result._replace(output=UNREPEATABLE)
         except BenchmarkError:
             return result
         earlier, later = (
             one if outputs.needs_comparing(result, one) else None for one in self._nearest(case)
         )
         if side := earlier and self._neighbour(earlier.build):
-            result = outputs.with_comparison(
-                result, side.commit, compare(side, head, case, (None, first)), "head"
-            )
+            result = outputs.with_comparison(result, side.commit, compare(side, head, case, plan), "head")
         if side := later and self._neighbour(later.build):
-            result = outputs.with_comparison(
-                result, side.commit, compare(head, side, case, (first, None)), "base"
-            )
+            result = outputs.with_comparison(result, side.commit, compare(head, side, case, plan), "base")
         return result
 
     def _neighbour(self, build: str) -> Side | None:

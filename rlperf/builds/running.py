@@ -214,7 +214,7 @@ class _Commit:
         for case in self._cases:
             if case.benchmark == name and not case.quantity:
                 path = Path(tempfile.mkdtemp(dir=self._head.temp), "profile")
-                with contextlib.suppress(BenchmarkError), opened_apart(self._head, case) as runner:
+                with contextlib.suppress(BenchmarkError), opened_apart([self._head], case) as (runner,):
                     runner.call("write_cprofile", str(path))
                     profiles.append(path.read_bytes())
         return _combine_profile_data(profiles)

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from rlperf._text import one_line
 from rlperf.check.report import CaseReport, Report
-from rlperf.history.acceptances import KEY, PLACEHOLDER, is_printed
+from rlperf.history.acceptances import KEY, PLACEHOLDER, needs_naming
 
 
 def _escaped(name: str) -> str:
@@ -26,10 +26,10 @@ def _rounded_up(size: float) -> str:
 
 
 def lines_to_paste(report: Report) -> list[str]:
-    """One for each benchmark. It names a printed number, and a case that is its benchmark's only loss."""
+    """One for each benchmark. It names a leak, a printed number, or a benchmark's only loss."""
     by_benchmark, lines = defaultdict(list), []
     for case in report.regressions:
-        by_benchmark[case.name if is_printed(case.name) else case.name.partition("(")[0]].append(case)
+        by_benchmark[case.name if needs_naming(case.name) else case.name.partition("(")[0]].append(case)
     for benchmark, cases in by_benchmark.items():
         pattern = _escaped(f"{benchmark}(") if cases[1:] else f"{_escaped(cases[0].name)}$"
         lines.append(one_line(f"{KEY}: ^{pattern} {_rounded_up(max(map(_size, cases)))}x {PLACEHOLDER}"))

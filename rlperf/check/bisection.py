@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from rlperf._heartbeat import Progress
-from rlperf.check import gate
+from rlperf.check import checking
 from rlperf.check.bisection_report import Bisection
 from rlperf.check.output_search import OutputSearch
 from rlperf.check.search import commits_between
@@ -18,7 +18,7 @@ def bisect(
     project: Project,
     old: str,
     new: str,
-    options: gate.Options,
+    options: checking.Options,
     say: Callable[[str], object],
     progress: Progress,
     flags: Sequence[str] = (),
@@ -50,7 +50,7 @@ def bisect_releases(
     project: Project,
     commit: str,
     dependency: Sequence[str],
-    options: gate.Options,
+    options: checking.Options,
     say: Callable[[str], object],
     progress: Progress,
     *,

@@ -9,6 +9,7 @@ from rlperf.check.verdicts import with_output
 from rlperf.measuring import outputs, suites
 from rlperf.model.cases import Case
 from rlperf.model.errors import BuildFailed
+from rlperf.outputs.plans import SHORT
 from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE, Output
 
 
@@ -29,10 +30,11 @@ class OutputSearch(Search):
         row = CaseReport(case.name, case.unit, "skipped", note="it was not timed")
         if cause := self._why_not_its_own(head, case):
             return with_output(row, Output(note=cause), None)
-        return with_output(row, outputs.compare(base, head, case), suites.replaced_helper(base, case))
+        output = outputs.compare(base, head, case, SHORT, long_run=self._options.long_run)
+        return with_output(row, output, suites.replaced_helper(base, case))
 
     def choose_case(self, result: Bisection) -> bool:
-        found, warnings = self._select(result)
+        found, warnings, _ = self._select(result)
         result.notes += warnings
         rows = {case: self._row(result.old, result.new, case) for case in found if isinstance(case, Case)}
         doubts = [_described(row) for row in rows.values() if _is_in_doubt(row)]

@@ -29,7 +29,11 @@ def amount(value: float | None, unit: str) -> str:
     if kind == "seconds" and not is_rate(unit):
         return seconds_text(value) + slash + work
     figure = f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
-    return bytes_text(value) if unit == "bytes" else f"{figure} {unit}".strip()
+    return (
+        bytes_text(value) + slash + work
+        if kind == "bytes" and not is_rate(unit)
+        else f"{figure} {unit}".strip()
+    )
 
 
 def _ratio(ratio: float) -> str:
@@ -40,14 +44,14 @@ def size(found: "CaseReport | Probe | Bisection") -> tuple[str, str]:
     """The ratio and its interval; or, with a sign, the difference, where there is no ratio."""
     if found.ratio:
         return _ratio(found.ratio), " to ".join(map(_ratio, found.interval or ()))
-    if found.difference is None:
+    if found.difference is None or getattr(found, "is_leak", False):
         return "", ""
     return f"{found.difference:+.4g}", " to ".join(f"{end:+.4g}" for end in found.difference_interval or ())
 
 
 def _note(case: CaseReport, report: Report) -> str:
     notes = ["higher is better"] if case.higher_is_better and case.difference is not None else []
-    if case.difference is not None and not case.ratio:
+    if case.difference is not None and not (case.ratio or case.is_leak):
         notes.append("a value is zero or negative, so the difference stands in place of a ratio")
     if case.accepted:
         notes.append(f"accepted: {case.accepted}")
@@ -77,6 +81,15 @@ def _compared(case: CaseReport) -> str:
     """How much of its output was. A call is only ever one."""
     is_worth_saying = case.output_count and case.output_unit != "call"
     return Output(case.output, case.output_count, case.output_unit).amount if is_worth_saying else ""
+
+
+def _covered(case: CaseReport) -> str:
+    if not (found := case.coverage):
+        return ""
+    played = f"{counted(found.episodes, 'episode')} and {counted(found.steps, 'step')}"
+    terminated = f"{found.terminated:,}" if found.terminated else "no episode"
+    reward = "varied" if found.reward_varied else "never varied"
+    return f"over {played}; {terminated} terminated, and the reward {reward}"
 
 
 def _output_note(case: CaseReport) -> str:
@@ -155,7 +168,7 @@ class Table:
 
     def __init__(self, titles: Sequence[str], has_outputs: bool, room: int | None = None) -> None:
         """Where a row would be wider than `room`, the least telling columns are left out."""
-        widths = [12, 24 * has_outputs, max(map(len, [*titles, "case"])), 13, 13, 6, 14, 5, 6]
+        widths = [12, 25 * has_outputs, max(map(len, [*titles, "case"])), 13, 13, 6, 14, 5, 6]
         self._widths = dict(zip(_HEADERS, widths, strict=True))
         for name in "calls", "pairs", "base", "head":
             if room and sum(width + 2 for width in self._widths.values() if width) - 2 > room:
@@ -176,12 +189,17 @@ class Table:
         )
 
     def rows(self, cases: Sequence[CaseReport]) -> list[str]:
-        """A changed output is told at once, under its row."""
+        """A changed output is told at once, under its row, as is what a long run has covered."""
         lines = []
         for case in cases:
             lines += [self._line(_cells(case))] * (case.verdict != "skipped")
             lines += [indented(f"    {_output_note(case)}")] * (case.output == DIFFERS)
+            lines += [f"    {_covered(case)}"] * bool(case.coverage)
         return lines
+
+    def provisional(self, case: CaseReport) -> list[str]:
+        line = self._line([case.verdict, "(provisional)", *_cells(case)[2:]])
+        return [line, *self.rows([case])[1:]]
 
     def bottom(self, report: Report) -> str:
         """What follows the rows. After many of them, it first repeats those that need a look."""
@@ -217,7 +235,7 @@ def as_markdown(report: Report) -> str:
     headers, rows = _with_headers(report, cases)
     headers.append("note")
     for case, row in zip(cases, rows, strict=True):
-        row.append("; ".join(filter(None, [_note(case, report), _output_note(case)])))
+        row.append("; ".join(filter(None, [_note(case, report), _output_note(case), _covered(case)])))
     first_quiet = sum(not _is_quiet(case) for case in cases)
     changes, rest = rows[:first_quiet], rows[first_quiet:]
     profiles = [

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rlperf._files import document_text
+from rlperf._text import some
+from rlperf.history.acceptances import LEAK
 from rlperf.measuring.profiles import FunctionTime
-from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE
+from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE, Coverage
 from rlperf.outputs.verdicts import VERDICTS as OUTPUTS
 from rlperf.stats.estimates import Estimate
 from rlperf.stats.stopping import is_in_doubt
@@ -51,6 +53,13 @@ class CaseReport:
     output_note: str = ""
     mean_difference: float | None = None  # as `difference`, with no pair left out
     title: str = ""  # its name for people
+    coverage: Coverage | None = None  # of its long run
+    only_in_long_run: bool = False  # did its loss show
+
+    @property
+    def is_leak(self) -> bool:
+        """Such a row is no case of its own."""
+        return self.only_in_long_run and self.name.endswith(LEAK)
 
     @property
     def estimate(self) -> Estimate:
@@ -95,6 +104,9 @@ class Report:
     same_output: bool = False
     selection: str = ""  # a checksum of the names of all shards' cases
     met_deadline: bool = True
+    unreached: list[str] = field(default_factory=list)  # each changed statement that never ran, as file:line
+    unreached_at_base: list[str] = field(default_factory=list)  # the same, for those that head no longer has
+    changed_and_loaded: list[str] = field(default_factory=list)  # the files
 
     def _with(self, *verdicts: str) -> list[CaseReport]:
         return [row for row in self.cases if row.verdict in verdicts]
@@ -111,6 +123,7 @@ class Report:
         differing, unrepeatable = self.with_output(DIFFERS), self.with_output(UNREPEATABLE)
         remarks = [f"the output differs in {_cases(differing)}"] if differing else []
         remarks += [f"the output is unrepeatable in {_cases(unrepeatable)}"] if unrepeatable else []
+        remarks += [never_ran] if (never_ran := self._never_ran()) else []
         if self.same_output and differing and not any(row.broke for row in self.cases):
             status = 1
         elif self.same_output and not status and (gap := self._gap_in_outputs()) is not None:
@@ -118,19 +131,32 @@ class Report:
         link = "; however, " if reason.startswith("no ") else "; also, "
         return Outcome(status, reason + link + ", and ".join(remarks) if remarks else reason)
 
+    def _never_ran(self) -> str:
+        """A shard cannot know, since another may have run those lines."""
+        files = {line.rpartition(":")[0] for line in self.unreached}
+        removed = [
+            f"base's {line}" for line in self.unreached_at_base if line.rpartition(":")[0] not in files
+        ]
+        if not (lines := self.unreached + removed) or len(self.shards) < self.shard_count:
+            return ""
+        advice = " (give a --policy that gets there)" * self.same_output
+        return f"{some(lines, 3)} changed, and never ran{advice}"
+
     def _gap_in_outputs(self) -> str | None:
         """Why it is not known that the output is the same; no text where the last line says it anyway."""
         if failed := [row for row in self.cases if row.output_note and not row.output]:
             return f"the output of {_cases(failed)} could not be compared"
         if len(self.shards) == self.shard_count and not self.with_output(*OUTPUTS):
             return "no case has an output to compare"
-        return "" if self.with_output(UNREPEATABLE) else None
+        return "" if self.with_output(UNREPEATABLE) or self._never_ran() else None
 
     def _outcome_of_speed(self) -> Outcome:
         if any(row.broke for row in self.cases):
             return Outcome(2, "a benchmark fails at head")
         if self.regressions:
-            return Outcome(1, "there is a regression")
+            return Outcome(
+                1, "there is a regression" + " in memory" * all(row.is_leak for row in self.regressions)
+            )
         if self.interrupted:
             return Outcome(2, "interrupted before a verdict")
         undecided = self._undecided_rows
@@ -193,9 +219,8 @@ class Report:
 
     def to_json(self) -> str:
         by_name = dataclasses.replace(self, cases=sorted(self.cases, key=lambda row: row.name))
-        return document_text(
-            "check", VERSION, dataclasses.asdict(by_name) | {"exit_status": self.outcome().status}
-        )
+        fields = dataclasses.asdict(by_name) | {"exit_status": self.outcome().status}
+        return document_text("check", VERSION, fields)
 
 
 def bound_text(loss: float) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from rlperf._git import git
 from rlperf._heartbeat import Progress
-from rlperf.check import gate
+from rlperf.check import checking
 from rlperf.check.bisection_report import Bisection
 from rlperf.check.selection import Selected, select
 from rlperf.dependencies.mlx import is_backend
@@ -40,7 +40,7 @@ class Search(abc.ABC):
     def __init__(
         self,
         project: Project,
-        options: gate.Options,
+        options: checking.Options,
         say: Callable[[str], object],
         progress: Progress,
         short: Callable[[str], str],

@@ -12,6 +12,7 @@ from rlperf.check.envs import Env, write_suite
 from rlperf.check.report import CaseReport
 from rlperf.measuring.suites import discover
 from rlperf.model.cases import Case
+from rlperf.model.changed_lines import Changed
 from rlperf.model.sides import Side
 from rlperf.model.suite_files import SuiteFiles
 from rlperf.scripts import confinement
@@ -55,6 +56,7 @@ class Subjects:
 class Selected(NamedTuple):
     cases: list[Case | CaseReport]  # by name; some have a verdict without being run
     warnings: list[str]
+    changed: Changed = ()  # the statements that the cases should reach
 
 
 def shard_of(cases: Sequence[Case | CaseReport], index: int, count: int) -> list[Case | CaseReport]:

@@ -45,6 +45,18 @@ def load(path: PathLike) -> Report:
     return report
 
 
+def _in_all(reports: list[Report], lines: list[list[str]]) -> list[str]:
+    """The lines that each report has, if it has loaded their file."""
+    return [
+        line
+        for line in dict.fromkeys(line for own in lines for line in own)
+        if all(
+            line in own or line.rpartition(":")[0] not in report.changed_and_loaded
+            for report, own in zip(reports, lines, strict=True)
+        )
+    ]
+
+
 def merge(paths: list[str]) -> Report:
     """One report from all of its shards."""
     if not paths:
@@ -61,7 +73,7 @@ def merge(paths: list[str]) -> Report:
         )
     rows = sorted((row for report in reports for row in report.cases), key=lambda row: row.name)
     is_one_selection = all(other.selection == first.selection for other in others)
-    if len({row.name for row in rows}) != first.total_cases or not is_one_selection:
+    if len({row.name for row in rows if not row.is_leak}) != first.total_cases or not is_one_selection:
         raise ValueError(
             f"the shards do not hold each of the {first.total_cases} cases; run them with the same -b"
         )
@@ -72,6 +84,9 @@ def merge(paths: list[str]) -> Report:
         interrupted=any(report.interrupted for report in reports),
         warnings=sorted({warning for report in reports for warning in report.warnings}),
         cases=rows,
+        unreached=_in_all(reports, [report.unreached for report in reports]),
+        unreached_at_base=_in_all(reports, [report.unreached_at_base for report in reports]),
+        changed_and_loaded=sorted({name for report in reports for name in report.changed_and_loaded}),
         strict=any(report.strict for report in reports),
         met_deadline=all(report.met_deadline for report in reports),
         same_output=any(report.same_output for report in reports),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from rlperf.check import gate
+from rlperf.check import checking
 from rlperf.check.bisection_report import Bisection, Probe
 from rlperf.check.report import CaseReport
 from rlperf.check.search import MOST_NOTES, Search
@@ -20,6 +20,7 @@ from rlperf.stats import stopping
 from rlperf.stats.estimates import MIN_PAIRS, Estimate
 
 _PROBE_SECONDS = 60
+_BY_GIT = "Short pairs cannot follow that; `git bisect run rlperf check OLD` finds its commit."
 _WORTH_NAMING = 0.3  # the least share of the whole change for which a commit is named
 
 
@@ -47,9 +48,11 @@ class SpeedSearch(Search):
         """Follow the case that changed most. Returns whether there is one."""
         selected, options = self._select(result), self._options
         # A large change shows quickly. Telling that the other cases are the same to 2% would take far longer.
-        for threshold in dict.fromkeys([max(gate.Options.threshold, options.threshold), options.threshold]):
+        for threshold in dict.fromkeys(
+            [max(checking.Options.threshold, options.threshold), options.threshold]
+        ):
             options = dataclasses.replace(options, threshold=threshold)
-            report = gate.run(*self._sides(result.old, result.new), selected, options, self._progress)
+            report = checking.run(*self._sides(result.old, result.new), selected, options, self._progress)
             if report.interrupted:
                 raise KeyboardInterrupt
             if changed := [row for row in report.cases if row.verdict in ("slower", "faster")]:
@@ -62,7 +65,9 @@ class SpeedSearch(Search):
             result.notes.append(
                 f"The output of {differing[0].name} differs; --output finds where that began."
             )
-        if changed:
+        if lasting := [row for row in changed if row.only_in_long_run]:
+            result.notes += [f"{_described(row)}. {_BY_GIT}" for row in lasting[:MOST_NOTES]]
+        if changed := [row for row in changed if not row.only_in_long_run]:
             result.case, result.other_cases = changed[0], [row.name for row in changed[1:]]
             self._case = next(c for c in selected.cases if isinstance(c, Case) and c.name == changed[0].name)
             self._whole = result.case.estimate
@@ -75,9 +80,12 @@ class SpeedSearch(Search):
             row for row in report.cases if row.verdict in ("inconclusive", "failed") or row.skipped_at_head
         ]
         measured = any(row.verdict == "same" for row in report.cases)
-        result.status = "unchanged" if measured and not unsure else "undecided"
+        result.status = "unchanged" if measured and not (unsure or lasting) else "undecided"
         # Cases that failed for one cause, as a script's do, get one note.
-        rows = {row.name if row.pairs else row.note: row for row in (unsure if measured else report.cases)}
+        rows = {
+            row.name if row.pairs else row.note: row
+            for row in (unsure if measured or lasting else report.cases)
+        }
         result.notes += list(map(_described, rows.values()))[:MOST_NOTES]
         if any(row.difference_interval for row in unsure):
             result.notes.append("To settle it, raise --budget or --threshold, or choose fewer cases with -b.")

@@ -1,11 +1,16 @@
 """From a case's outcome to its row in the report. This starts no process."""
 
 import dataclasses
+import math
+import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from rlperf._text import seconds_text
+from rlperf._text import bytes_text, seconds_text
 from rlperf.check.report import CaseReport
-from rlperf.history.acceptances import Acceptance
+from rlperf.history.acceptances import LEAK, Acceptance, largest_for
+from rlperf.measuring.long_run import Leak, LongRun
+from rlperf.model.cases import Case
 from rlperf.model.errors import BenchmarkSkipped, NotIsolated, Unsupported
 from rlperf.model.outcomes import Outcome
 from rlperf.outputs.verdicts import CLOSE, IDENTICAL, Output
@@ -38,7 +43,7 @@ class Limits(NamedTuple):
 
     def is_done(self, so_far: Outcome) -> bool:
         """A loss also has to be clearly within the size that is accepted, or clearly beyond it."""
-        if _is_too_short(so_far):
+        if _is_too_short(so_far) or so_far.traits.doubt:
             return True
         (verdict, found), higher = self.judge(so_far), so_far.case.higher_is_better
         _, least, most = found.times_worse(higher)
@@ -114,6 +119,8 @@ def case_report(found: Outcome, limits: Limits, base: AtBase) -> CaseReport:
     )
     if found.has_failed or not found.samples:
         return _without_estimate(found, base, row)
+    if found.traits.doubt:
+        return replace(row, note=found.traits.doubt)
     if _is_too_short(found):
         reason = f"the start-up is too short to compare: under {seconds_text(_SHORT_SECONDS)} on both sides"
         return replace(row, verdict="skipped", pairs=0, note=reason)
@@ -159,4 +166,60 @@ def with_output(row: CaseReport, output: Output, replaced_helper: str | None) ->
         output_count=output.count,
         output_unit=output.unit,
         output_note=output.note,
+        coverage=output.coverage,
+    )
+
+
+def loss_limit(row: CaseReport) -> float:
+    """The ratio beyond which a long run has found a cost that the pairs have missed."""
+    is_settled = row.verdict == "slower" and not row.accepted
+    return math.inf if is_settled else max(row.ratio or 1, 1) * (1 + (row.threshold or 0))
+
+
+def with_long_run(row: CaseReport, run: LongRun | None, limits: Limits, base: AtBase) -> CaseReport:
+    """`run` is None if the check has ended before it did."""
+    replace = dataclasses.replace
+    if not run or run.error:
+        note = run.error if run else "the check ended before its long run did"
+        if run and run.broke:
+            return CaseReport(row.name, row.unit, "failed", broke=True, note=note, title=row.title)
+        unsure = (
+            {}
+            if row.verdict == "slower"
+            else {"verdict": "inconclusive", "interval": None, "difference_interval": None}
+        )
+        return replace(row, note=note, output_note="its output could not be compared", **unsure)
+    if run.pairs:
+        old, ratios = statistics.fmean(old for old, _ in run.pairs), [new / old for old, new in run.pairs]
+        ratio, (low, high) = statistics.geometric_mean(ratios), (min(ratios), max(ratios))
+        found = Estimate(old, old * (ratio - 1), (old * (low - 1), old * (high - 1)), ratio, (low, high))
+        line = limits.acceptance if limits.accepts("slower", found, False) else None
+        row = replace(
+            row,
+            verdict="slower",
+            head=found.head,
+            pairs=len(run.pairs),
+            accepted=line and line.reason,
+            only_in_long_run=True,
+            note=f"a cost is rare or grows with use: these are long runs, and pairs gave {row.ratio:.2f}x",
+            **vars(found),
+        )
+    return with_output(row, run.output, base.replaced_helper)
+
+
+def leak_report(case: Case, leak: Leak, acceptances: Sequence[Acceptance]) -> CaseReport:
+    size, unit = (leak.bytes_per_reset, "reset") if leak.bytes_per_reset else (leak.bytes_per_step, "step")
+    row = CaseReport(
+        case.name + LEAK,
+        f"bytes/{unit}",
+        "slower",
+        head=size,
+        note=f"head keeps {bytes_text(size)} with each {unit}, and still did after {leak.steps:,} steps",
+        difference=size,
+        title=case.title + LEAK,
+        only_in_long_run=True,
+    )
+    line = largest_for(row.name, acceptances)
+    return dataclasses.replace(
+        row, accepted=line.reason if line and line.covers(row.estimate.times_worse(False)[0]) else None
     )

@@ -35,7 +35,9 @@ def _flags(args: argparse.Namespace) -> list[str]:
     repeated = ["bench", "env", "higher", "lower", "data", "writable", "extra", "group"]
     words = [f"--{flag}={value}" for flag in repeated for value in getattr(args, flag)]
     words += [
-        f"--{flag}={value}" for flag in ("config", "budget", "timeout") if (value := getattr(args, flag))
+        f"--{flag}={value}"
+        for flag in ("config", "budget", "timeout", "policy", "episodes")
+        if (value := getattr(args, flag))
     ]
     words += [f"--kwarg={json.dumps(group)}" for group in args.kwarg]
     words += ["--output"] * args.output

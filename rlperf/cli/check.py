@@ -7,6 +7,7 @@ examples:
   rlperf check main...HEAD             a branch against the commit where it left main
   rlperf check HEAD~1 HEAD -b Step --profile
   rlperf check main --same-output      for a change that is meant to alter nothing but the speed
+  rlperf check main --env my_env.py --policy agent.py:act --episodes 200
   rlperf check --dependency mlx 0.31.2 0.32.5 -b matrix
   rlperf check main HEAD --shard 1/2 --json > 1.json; rlperf check --merge 1.json 2.json
 
@@ -29,7 +30,7 @@ from rlperf._git import top_of_tree
 from rlperf.cli import options, scripts
 
 if TYPE_CHECKING:
-    from rlperf.check.gate import Options, Update
+    from rlperf.check.checking import Options, Update
     from rlperf.check.report import Report
     from rlperf.sides.project import Project
 
@@ -74,6 +75,9 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
     add("--config", metavar="FILE", help="default: asv.conf.json")
     add("--env", action="append", default=[], metavar="ID", help=f"{options.TARGET_HELP}; may repeat")
     options.add_kwargs(parser)
+    options.add_policy(parser, "in an env's long run")
+    help = "the fewest episodes of an env's long run (default: 30, if they take under 15 s)"
+    add("--episodes", type=options.whole(1, 10**7), metavar="N", help=help)
     options.add_json(parser)
     scripts.add_measuring(parser)
 
@@ -88,7 +92,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also exit 2 if any case is inconclusive",
     )
-    add("--same-output", action="store_true", help="also exit 1 if a case's output differs")
+    add(
+        "--same-output",
+        action="store_true",
+        help="also exit 1 if a case's output differs, and 2 if a changed line never ran",
+    )
     add("--profile", action="store_true", help="show where a changed case's time went")
     add(
         "--dependency",
@@ -133,11 +141,12 @@ def _first_seed() -> int | None:
 @contextlib.contextmanager
 def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     """The repository and what to measure in it, from the flags that `bisect` shares."""
+    from rlperf.check.checking import Options
     from rlperf.check.envs import FOR_TIMERS, Env
-    from rlperf.check.gate import Options
     from rlperf.check.opening import open_project
     from rlperf.check.selection import Filter, Subjects
     from rlperf.model.cases import script_cases
+    from rlperf.outputs.plans import LONG_RUN, Policy
     from rlperf.scripts import confinement
 
     script = scripts.script(args)
@@ -149,24 +158,31 @@ def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     own = script_cases(script, args.higher, args.lower) if script else []
     subjects = Subjects(Filter(tuple(args.bench)), envs, own, args.timeout)
     start = script.home if script else Path.cwd().resolve().relative_to(top_of_tree()) if envs else None
+    policy = Policy.named(args.policy) if args.policy else None
+    long_run = LONG_RUN.with_episodes(args.episodes)._replace(policy=policy)
     extras = scripts.extras(args)._replace(for_timers=FOR_TIMERS if envs else ())
     with open_project(args.config, start, extras) as project:
-        yield project, Options(subjects, args.threshold, args.budget, first_seed=_first_seed())
+        yield (
+            project,
+            Options(subjects, args.threshold, args.budget, first_seed=_first_seed(), long_run=long_run),
+        )
 
 
 def _shown(updates: Iterator["Update"], bar: options.Bar, args: argparse.Namespace) -> "Report":
     """Print each row as it becomes known, and then the rest of the report."""
     from rlperf.check.rendering import Table
 
-    report, waiting = next(updates)
+    report, waiting, _ = first = next(updates)
     titles = [case.title for case in waiting] + [row.name for row in report.cases]
     stream = sys.stderr if args.json or args.markdown == "-" else sys.stdout
     room = os.get_terminal_size(stream.fileno()).columns if stream.isatty() else None
     table, known = Table(titles, any(case.may_have_output for case in waiting), room), 0
     bar.write(table.top(report), stream)
-    for report, waiting in itertools.chain([(report, waiting)], updates):  # noqa: B020
+    for report, waiting, provisional in itertools.chain([first], updates):
         for line in table.rows(report.cases[known:]):
             bar.write(line, stream)
+        if provisional:
+            bar.for_now(table.provisional(provisional))
         known = len(report.cases)
         bar.count(known, known + len(waiting))
     if stream is sys.stdout:

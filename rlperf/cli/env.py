@@ -70,7 +70,9 @@ def _with_policy(report: "Report") -> list[str] | None:
 def _soaked(report: "Report") -> list[str] | None:
     if not (soak := report.soak):
         return None
-    found = [text for text, seen in (("slows down", soak.slows_down), ("leaks", soak.leaks)) if seen]
+    found = {True: ["slows down"], None: ["drift undecided"], False: []}[soak.slows_down] + [
+        "leaks"
+    ] * soak.leaks
     times = map(seconds_text, (soak.first_seconds, soak.last_seconds))
     return [f"{soak.steps:,}", *times, bytes_text(soak.growth_bytes), ", ".join(found) or "neither seen"]
 

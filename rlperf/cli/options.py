@@ -5,6 +5,7 @@ import ast
 import contextlib
 import json
 import math
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -131,8 +132,8 @@ def add_survey(
     add_json(parser)
 
 
-def add_policy(parser: argparse.ArgumentParser) -> None:
-    help = "a function of (obs) or (obs, info) that acts in place of random actions, off the clock"
+def add_policy(parser: argparse.ArgumentParser, when: str = "off the clock") -> None:
+    help = f"a function of (obs) or (obs, info) that acts in place of random actions, {when}"
     parser.add_argument("--policy", metavar="FILE:NAME", help=help)
 
 
@@ -162,10 +163,20 @@ class Bar:
 
     def __init__(self, bar: Any, set_status: Progress) -> None:
         self._bar, self._set_status, self._left = bar, set_status, ""
+        self._lines_to_erase = 0
 
     def write(self, text: str, stream: TextIO) -> None:
+        if self._lines_to_erase:
+            self._bar.write(f"\x1b[{self._lines_to_erase}A\x1b[J", file=sys.stderr, end="")
+        self._lines_to_erase = 0
         self._bar.write(text, file=stream)
         stream.flush()
+
+    def for_now(self, lines: list[str]) -> None:
+        """On standard error. On a terminal, a single line gives way to what is written next."""
+        self.write("\n".join(lines), sys.stderr)
+        if not self._bar.disable and len(lines) == 1:
+            self._lines_to_erase = 1 + (len(lines[0]) - 1) // (os.get_terminal_size(2).columns or 80)
 
     def say(self, text: str) -> None:
         self.write(one_line(text), sys.stderr)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rlperf._git import git
 
 KEY = "Accept-slowdown"
+LEAK = ": leak"  # after a case's name, for its memory that keeps growing
 PLACEHOLDER = "why it is worth it"  # in the line that a report offers
 # A squash may put a bullet or an indent before the line.
 _START = re.compile(r"[\s*`-]*accept[-_ ]slowdowns?\s*:\s*", re.IGNORECASE)
@@ -17,12 +18,12 @@ _PARTS = re.compile(
 _OTHER_LINE = re.compile(r"\s*($|[*-] |[\w-]+: )")
 _BARE_NUMBER = re.compile(r"\s\d+([.,]\d+)?(\s|$)")  # a size without its x; one in the reason must not count
 _QUOTED = re.compile(r"""(["'`])(.+)\1""")
-_PRINTED = re.compile(r""": printed (.+)$|\.track_(?:higher|lower)\(['"](.+)['"]\)$""")
+_NAMED = re.compile(rf""": printed (.+)$|\.track_(?:higher|lower)\(['"](.+)['"]\)$|: ({LEAK[2:]})$""")
 _REVERT = re.compile(r"This reverts commit ([0-9a-f]{7,})")
 
 
-def is_printed(name: str) -> bool:
-    return bool(_PRINTED.search(name))
+def needs_naming(name: str) -> bool:
+    return bool(_NAMED.search(name))
 
 
 def _plain(text: str) -> str:
@@ -36,9 +37,9 @@ class Acceptance(NamedTuple):
     commit: str
 
     def matches(self, name: str) -> bool:
-        """As -b does. But a line covers a number that a script prints only if it names that number."""
-        if (printed := _PRINTED.search(name)) and not re.search(
-            rf"(?<![^\W_]){re.escape(_plain(printed[1] or printed[2]))}(?![^\W_])", _plain(self.pattern)
+        """As -b does. But a line covers a leak, or a number that a script prints, only if it names that."""
+        if (named := _NAMED.search(name)) and not re.search(
+            rf"(?<![^\W_]){re.escape(_plain(named[named.lastindex or 0]))}(?![^\W_])", _plain(self.pattern)
         ):
             return False
         return self.pattern == name or bool(re.search(self.pattern, name))

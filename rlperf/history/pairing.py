@@ -79,7 +79,7 @@ def _finished(found: Outcome, result: Paired, level: levels.Level | None) -> Fin
             reference=level.reference and rounded(level.reference, 4),
             sensitivity=power if error < _KNOWN_SENSITIVITY else None,
         )
-    return Finished(found.case, result, found.seconds, recording=[None, *found.recordings][-1])
+    return Finished(found.case, result, found.seconds, recording=[None, *found.usual_recordings][-1])
 
 
 def _is_timed(found: Outcome) -> bool:
@@ -110,7 +110,7 @@ def measure_alone(
         return is_late or len(visits) >= levels.MAX_VISITS or levels.is_precise(visits)
 
     measured: list[Outcome] = []
-    tasks = [Task(case, is_done, recordings=[aim.recording]) for case, aim in aims.items()]
+    tasks = [Task(case, is_done, recording=aim.recording) for case, aim in aims.items()]
     try:
         with contextlib.closing(finals([head], tasks, progress, cooling)) as outcomes:
             measured.extend(outcomes)
@@ -139,7 +139,7 @@ def measure_paired(
 ) -> Generator[Finished | Unserved, None, None]:
     """`base` is the baseline of each. After Ctrl-C, it gives those with enough pairs."""
     tasks = [
-        Task(case, aim.settings.rule.is_done, recordings=[None, aim.recording], wants_visit=True)
+        Task(case, aim.settings.rule.is_done, recording=aim.recording, wants_visit=True)
         for case, aim in aims.items()
     ]
     unpairable = {}

@@ -25,12 +25,15 @@ def _least_seconds(so_far: Outcome) -> float:
     return min(max(turns.SHORT_TURNS.seconds * count / MIN_PAIRS, overhead / 4), _LONGEST_SAMPLE)
 
 
+def _is_to_record(task: Task, so_far: Outcome) -> bool:
+    return bool(task.recording) and task.case.may_have_output and not so_far.recordings
+
+
 def _measured(runners: Sequence[Runner], task: Task, so_far: Outcome, deadline: float) -> Outcome:
-    if task.case.may_have_output and any(task.recordings) and not so_far.recordings:
-        so_far = replace(so_far, recordings=record(runners, task.recordings))  # now, while the case is fresh
-        if any(one and one.error for one in so_far.recordings):  # it may be broken now, so it starts again
-            traits = so_far.traits._replace(needs_own_process=True)
-            return replace(so_far, traits=traits, recordings=(None,) * len(runners))
+    if task.recording and _is_to_record(task, so_far):
+        so_far = replace(so_far, recordings=tuple(record(runners, task.recording)))  # while the case is fresh
+        if any(one.error for one in so_far.recordings):  # it may be broken now, so it starts again
+            return replace(so_far, traits=so_far.traits._replace(needs_own_process=True))
     is_first, seconds = not so_far.samples, _least_seconds(so_far)
     row, traits = turns.measure(
         runners, task.case, so_far.traits, deadline, is_first=is_first, seconds=seconds
@@ -56,8 +59,11 @@ class CallProbe:
         """With one more row of samples, with why there can be none, or with a trait for the next try."""
         case, traits, seed = task.case, so_far.traits, so_far.next_seed
         is_reused = self._processes.would_reuse(case, traits)
+        changed = task.changed if _is_to_record(task, so_far) else ()
         try:
-            with self._processes.opened(case, traits, seed, has_run=bool(so_far.samples)) as runners:
+            with self._processes.opened(
+                case, traits, seed, has_run=bool(so_far.samples), changed=changed
+            ) as runners:
                 found = _measured(runners, task, so_far, deadline)
         except errors.AllSkipped as skipped:
             return replace(so_far, errors=tuple(map(skipped.reasons.get, self._sides)))
@@ -65,8 +71,6 @@ class CallProbe:
             return self._after(error, so_far, is_reused)
         if not any(runner.took_seed for runner in runners):
             return found
-        if seed and not so_far.recordings:  # they would not be those of seed 0
-            found = replace(found, recordings=(None,) * len(runners))
         return replace(found, traits=found.traits._replace(takes_seed=True, needs_own_process=True))
 
     def _after(self, error: Exception, so_far: Outcome, is_reused: bool) -> Outcome:

@@ -1,10 +1,11 @@
 """Starting a side's worker process, and calling it."""
 
+import contextlib
 import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +88,13 @@ class SideProcess(Worker):
             f"{self.side.label} has Gymnasium {found}, and rlperf's env timers need {_LOWEST_GYMNASIUM} or "
             f"newer ({error}); a script can be measured with any version",
         )
+
+    @contextlib.contextmanager
+    def reading_anywhere(self) -> Iterator[None]:
+        """For what is the user's own and no commit's, such as a policy and its weights."""
+        size = os.path.getsize(self._log)
+        yield
+        os.truncate(self._log, size)
 
     def check_isolation(self) -> None:
         check_isolation(self.side, os.fsdecode(Path(self._log).read_bytes()).split("\0"))

@@ -3,17 +3,21 @@
 import contextlib
 import functools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from rlperf._machine import memory_with_children
 from rlperf._secrets import expanded, masked
 from rlperf.measuring import suites
 from rlperf.measuring.launcher import SideProcess
 from rlperf.model.cases import Case
+from rlperf.model.changed_lines import Changed
 from rlperf.model.errors import AllSkipped, BenchmarkSkipped
 from rlperf.model.outcomes import Sample, Traits, Turn
 from rlperf.model.sides import Side
+from rlperf.outputs import stretches
 from rlperf.outputs.plans import Plan
+from rlperf.outputs.stretches import Stretch
 from rlperf.outputs.verdicts import Recording
 from rlperf.timing.episodes import EpisodeCounter
 from rlperf.timing.turns import Batch
@@ -50,16 +54,22 @@ class Runner:
         reply = self.call("tracked_value")
         return Sample(reply["value"], readings=reply["samples"])
 
+    def start(self, rows: int, core: int, collects: bool) -> Callable[[], Stretch]:
+        self.process.send("record_stretch", rows, core, collects)
+        return lambda: Stretch(*self.receive())
 
-def record(runners: Sequence[Runner], plans: Sequence[Plan | None]) -> tuple[Recording | None, ...]:
-    """The case's output on each side that has a plan, all at once."""
-    asked = list(zip(runners, plans, strict=True))
-    for runner, plan in asked:
-        if plan:  # it can take twice its most seconds, and must not look like a hang
-            runner.process.send(
-                "record_output", *plan._replace(most_seconds=min(plan.most_seconds, runner.timeout / 4))
-            )
-    return tuple(plan and Recording.of(masked(runner.receive())) for runner, plan in asked)
+    def memory(self) -> int | None:
+        return memory_with_children(self.process.pid)
+
+
+def record(runners: Sequence[Runner], plan: Plan) -> list[Recording]:
+    for runner in runners:
+        with runner.process.reading_anywhere() if plan.policy else contextlib.nullcontext():
+            runner.call("start_recording", *plan)
+    return [
+        Recording.of(played, masked(runner.call("end_recording")))
+        for runner, played in zip(runners, stretches.play(runners, plan), strict=True)
+    ]
 
 
 def _set_up(runners: Sequence[Runner], at_once: bool) -> None:
@@ -96,7 +106,7 @@ class Processes:
     def would_reuse(self, case: Case, traits: Traits) -> bool:
         return bool(self._running) and case.shares_process and not traits.needs_own_process
 
-    def _load(self, position: int, case: Case, traits: Traits, seed: int) -> Runner:
+    def _load(self, position: int, case: Case, traits: Traits, seed: int, changed: Changed) -> Runner:
         side = self.sides[position]
         suite, own = suites.runnable(side, case, fell_back=position in traits.fell_back)
         own = own.with_attributes(case.attributes)
@@ -104,24 +114,34 @@ class Processes:
         if (position, suite) not in self._running:
             self._running[position, suite] = SideProcess(side, suite.location, is_lean=case.timed)
         runner, params = Runner(self._running[position, suite], own), list(map(expanded, own.params))
-        runner.process.send("load_case", own.benchmark, params, own.timed, cache, own.attributes, seed)
+        runner.process.send(
+            "load_case",
+            own.benchmark,
+            params,
+            own.timed,
+            cache,
+            own.attributes,
+            seed,
+            changed[position] if changed else (),
+        )
         return runner
 
     @contextlib.contextmanager
     def opened(
-        self, case: Case, traits: Traits, seed: int, *, has_run: bool = False
+        self, case: Case, traits: Traits, seed: int, *, has_run: bool = False, changed: Changed = ()
     ) -> Iterator[list[Runner]]:
         """A runner for each side. Unless the case shares processes, it gets new ones, as asv promises.
 
         The sides import at once. They set up at once only if the case is of rlperf's classes and `has_run`,
-        since a first set-up may fill a cache that both read.
+        since a first set-up may fill a cache that both read. The `changed` statements are watched until the
+        case has been recorded, so nothing may be timed before that.
         """
         if not self.would_reuse(case, traits):
             self.close()
         keeps = False  # a process that has failed or hangs is not asked to tear down
         try:
             order = random.sample(range(len(self.sides)), len(self.sides))
-            runners = {position: self._load(position, case, traits, seed) for position in order}
+            runners = {position: self._load(position, case, traits, seed, changed) for position in order}
             for runner in runners.values():
                 runner.receive()
             _set_up(list(runners.values()), at_once=has_run and case.shares_process)
@@ -143,8 +163,13 @@ class Processes:
                 self.close()
 
 
-@contextlib.contextmanager
-def opened_apart(side: Side, case: Case) -> Iterator[Runner]:
-    """With seed 0, in a process of its own."""
-    with Processes([side]).opened(case, Traits(needs_own_process=True), 0) as (runner,):
-        yield runner
+def opened_apart(
+    sides: Sequence[Side], case: Case, changed: Changed = ()
+) -> contextlib.AbstractContextManager[list[Runner]]:
+    """With seed 0, in processes of its own."""
+    return Processes(sides).opened(case, Traits(needs_own_process=True), 0, changed=changed)
+
+
+def record_apart(sides: Sequence[Side], case: Case, plan: Plan, changed: Changed = ()) -> list[Recording]:
+    with opened_apart(sides, case, changed) as runners:
+        return record(runners, plan)

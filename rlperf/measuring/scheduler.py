@@ -26,9 +26,14 @@ def _seconds_left(so_far: Outcome) -> float:
     return cost * max(MIN_PAIRS - count, count / 2)
 
 
+def leads(so_far: Outcome) -> bool:
+    """People wait for the env's step, so its first pairs come before any other case's."""
+    return so_far.case.is_env_step and len(so_far.samples) < 2 * MIN_PAIRS
+
+
 def _next_pairs(waiting: Sequence[Outcome]) -> list[list[Outcome]]:
-    """The env's step, which people wait for; then the cases that are nearest to their end."""
-    if leading := [one for one in waiting if one.case.is_env_step and len(one.samples) < 2 * MIN_PAIRS]:
+    """Those that lead; or else the cases that are nearest to their end."""
+    if leading := list(filter(leads, waiting)):
         return [leading]
     nearest = sorted(waiting, key=_seconds_left)[:_ROUND]
     chosen = [one for one in nearest if _seconds_left(one) <= _ALIKE * max(_seconds_left(nearest[0]), 2)]

@@ -49,7 +49,10 @@ def _result(side: Side, process: ScriptProcess) -> Run:
 
 @once_a_side
 def _first_run(side: Side, script: Script, *, case: Case) -> Run:
-    with blaming(side), ScriptProcess(sandbox(side, script), timeout(side, case)) as process:
+    with (
+        blaming(side),
+        ScriptProcess(sandbox(side, script), timeout(side, case), watches_children=True) as process,
+    ):
         process.take_turn()
         run = _result(side, process)
         sandbox(side, script).remember(process.read, process.folders)
@@ -69,15 +72,18 @@ def run_whole(
     case: Case,
     deadline: float = math.inf,
     *,
-    watch: bool = False,
     sampler: str = "",
     seed: int = 0,
 ) -> Run:
     """Alone, with real clocks."""
     script, first = quantity_of(case).script, first_run(side, case)
     own = sandbox(side, script)
-    with blaming(side), ScriptProcess(own, timeout(side, case), seed, sampler=sampler) as process:
-        process.watches_children = watch
+    with (
+        blaming(side),
+        ScriptProcess(
+            own, timeout(side, case), seed, watches_children=first.has_children, sampler=sampler
+        ) as process,
+    ):
         process.take_turn(deadline)
         run = _result(side, process)
         used: Sequence[object] = own.kept_state(process.read)
@@ -94,18 +100,26 @@ def run_whole(
 
 def run_in_turns(
     lengths: Mapping[Side, float],
-    script: Script,
+    case: Case,
     seconds: float,
     seed: int,
     variables: Mapping[str, str],
     deadline: float,
 ) -> list[Run]:
     """Raises Unpairable if a side fails or takes over `seconds`, since each has run alone before."""
+    script, watch = quantity_of(case).script, any(first_run(side, case).has_children for side in lengths)
     try:
         with contextlib.ExitStack() as stack:
             processes = {
                 side: stack.enter_context(
-                    ScriptProcess(sandbox(side, script), seconds, seed, in_turns=True, variables=variables)
+                    ScriptProcess(
+                        sandbox(side, script),
+                        seconds,
+                        seed,
+                        in_turns=True,
+                        watches_children=watch,
+                        variables=variables,
+                    )
                 )
                 for side in random.sample(list(lengths), len(lengths))
             }

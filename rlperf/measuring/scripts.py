@@ -35,10 +35,8 @@ class _Runs:
 
     def _add_whole(self, case: Case) -> None:
         step = 1 if (len(self._whole) + self._first_side) % 2 else -1
-        seed, watch = self._first_seed + len(self._whole), not self._whole and len(self._sides) > 1
-        runs = [
-            script_runs.run_whole(s, case, self.deadline, watch=watch, seed=seed) for s in self._sides[::step]
-        ]
+        seed = self._first_seed + len(self._whole)
+        runs = [script_runs.run_whole(s, case, self.deadline, seed=seed) for s in self._sides[::step]]
         self._whole.append(runs[::step])
 
     def _add_in_turns(self, case: Case) -> None:
@@ -48,9 +46,8 @@ class _Runs:
             dict(zip(self._sides, (1, ratio), strict=True)),
             self._first_seed + len(self._in_turns),
         )
-        script = quantity_of(case).script
         self._in_turns.append(
-            script_runs.run_in_turns(lengths, script, seconds, seed, self._variables, self.deadline)
+            script_runs.run_in_turns(lengths, case, seconds, seed, self._variables, self.deadline)
         )
 
     def _disagree(self, case: Case, test: Callable[[Side, Sequence[Run], Sequence[Run]], bool]) -> bool:
@@ -148,7 +145,9 @@ class ScriptProbe:
             return replace(
                 so_far, errors=tuple(error if error.side is side else None for side in self._sides)
             )
-        traits = so_far.traits._replace(remarks=tuple(remarks))
+        traits = so_far.traits._replace(
+            remarks=tuple(remarks), doubt=soundness.doubt(*rows[-1]) if self._sides[1:] else ""
+        )
         return replace(so_far, samples=samples, visits=tuple(row[0] for row in samples), traits=traits)
 
     def _tried(self, so_far: Outcome) -> Outcome:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rlperf._conditions import Conditions, worst
 from rlperf.model.cases import Case
+from rlperf.model.changed_lines import Changed
 from rlperf.model.errors import BenchmarkError
 from rlperf.outputs.plans import Plan
 from rlperf.outputs.verdicts import Recording
@@ -53,6 +54,7 @@ class Traits(NamedTuple):
     episodes: tuple[Episode, ...] = ()  # the whole ones that pairs have played
     endless_after: int | None = None  # the steps within which it ended no episode
     remarks: tuple[str, ...] = ()  # any others
+    doubt: str = ""  # why head may not be doing the work at all
 
     @property
     def remark(self) -> str:
@@ -70,7 +72,7 @@ class Outcome:
     first_seed: int = 0  # each row of samples takes the next
     samples: tuple[tuple[Sample, ...], ...] = ()  # a row has one from each side
     traits: Traits = Traits()  # noqa: RUF009
-    recordings: tuple[Recording | None, ...] = ()  # of each side's output, with seed 0, once that was tried
+    recordings: tuple[Recording, ...] = ()  # of each side's output, with the first seed
     visits: tuple[Sample, ...] = ()  # of base, with warm caches, for its level
     errors: tuple[BenchmarkError | None, ...] = ()  # each side's, if any could not run it
     unpairable: str | None = None  # why the sides cannot run it side by side
@@ -98,6 +100,12 @@ class Outcome:
         return bool(self.error or self.unpairable)
 
     @property
+    def usual_recordings(self) -> tuple[Recording, ...]:
+        """None unless they were made as in a new process with seed 0, and went well."""
+        has_other_seed = self.first_seed and self.traits.takes_seed
+        return () if has_other_seed or any(one.error for one in self.recordings) else self.recordings
+
+    @property
     def next_seed(self) -> int:
         return self.first_seed + len(self.samples)
 
@@ -115,6 +123,7 @@ class Task(NamedTuple):
     case: Case
     is_done: Callable[[Outcome], bool] = lambda _: True  # a pure function; it is asked once there is a sample
     first_seed: int = 0
-    recordings: Sequence[Plan | None] = ()  # for each side's output, as the case is first set up
+    recording: Plan | None = None  # of its output, as the case is first set up
+    changed: Changed = ()  # the statements to watch until then
     wants_visit: bool = False  # of base, where there are two sides
     wants_reference: bool = False

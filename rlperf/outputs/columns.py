@@ -25,6 +25,18 @@ def as_array(fields: Sequence[Field]) -> np.ndarray:
     return np.frombuffer(data, np.float32 if dtype == "bfloat16" else dtype).reshape(len(fields), *shape)
 
 
+def _dtype(field: Field) -> str:
+    return field.dtype if field.dtype == "bfloat16" else np.dtype(field.dtype).name
+
+
+def _are_comparable(name: str, a: Field, b: Field) -> bool:
+    """Entry by entry. A learner sees the dtype of an observation, and that of an array of rewards."""
+    if a.shape != b.shape or {TEXT, OTHER} & {a.dtype, b.dtype}:
+        return False
+    is_typed = name.startswith(("observation", "next observation")) or (name.startswith("reward") and a.shape)
+    return not is_typed or _dtype(a) == _dtype(b)
+
+
 def _epsilon(dtype: str, values: np.ndarray) -> float:
     """0 where there is no rounding."""
     if values.dtype.kind != "f":
@@ -70,6 +82,8 @@ def _shown(field: Field | None, other: Field | None) -> str:
         start = max(common - _LONGEST_TEXT // 2, 0)
         end = start + _LONGEST_TEXT
         return repr("..." * bool(start) + text[start:end] + "..." * (len(text) > end))
+    if other and other.shape == field.shape and other.dtype not in (TEXT, OTHER, field.dtype):
+        return f"of dtype {_dtype(field)}"
     return f"an array of shape {field.shape}" if field.shape else str(as_array([field])[0])
 
 
@@ -152,7 +166,7 @@ def differing(pairs: Sequence[tuple[Row, Row]], sub_envs: int, is_call: bool) ->
         if olds == news:
             continue
         a, b = olds[0], news[0]
-        if a and b and a.shape == b.shape and not {TEXT, OTHER} & {a.dtype, b.dtype}:
+        if a and b and _are_comparable(name, a, b):
             if not a.data:
                 continue
             column = _numeric(name, rows, [*filter(None, olds)], [*filter(None, news)], sub_envs, is_call)

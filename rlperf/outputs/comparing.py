@@ -1,6 +1,6 @@
 """The verdict on two sides' recordings. It needs NumPy, so it runs in a process of its own."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -59,28 +59,16 @@ def _compare(old: Sequence[Row], new: Sequence[Row], unit: str, *, is_one_side: 
     return Output(CLOSE, count, unit, note)
 
 
-def _without(rows: Sequence[Row], names: Collection[str]) -> list[Row]:
+def _without(rows: Iterable[Row], names: Collection[str]) -> list[Row]:
     return [
         row._replace(fields={n: field for n, field in row.fields.items() if n not in names}) for row in rows
     ]
 
 
-def verdict(base: list[str], head: list[str], unit: str, times: list[str]) -> Output:
-    """Each side has the path of a recording, and of a second one if it may disagree with itself.
-
-    A field in `times` is left out if it does: it looks like a time, and is no result then.
-    """
-    sides = [[list(fields.read(path)) for path in paths] for paths in (base, head)]
-    varying = {
-        name
-        for runs in sides
-        for name in times
-        if runs[0][0].fields.get(name) != runs[-1][0].fields.get(name)
-    }
-    sides = [[_without(rows, varying) for rows in runs] for runs in sides]
-    if not any(runs[0][0].fields for runs in sides) and varying:
-        return Output()
-    found = _compare(sides[0][0], sides[1][0], unit).leaving_out(sorted(varying), "it looks like a time")
+def verdict(base: list[str], head: list[str], unit: str, left_out: list[str]) -> Output:
+    """Each side has the path of a recording, and of a second one if it may disagree with itself."""
+    sides = [[_without(fields.read(path), set(left_out)) for path in paths] for paths in (base, head)]
+    found = _compare(sides[0][0], sides[1][0], unit)
     own = {
         name: _compare(runs[0], runs[1], unit, is_one_side=True)
         for name, runs in zip(("base", "head"), sides, strict=True)

@@ -8,6 +8,8 @@ import dataclasses
 import enum
 import json
 import numbers
+import re
+import struct
 import sys
 import types
 from collections import deque
@@ -15,9 +17,14 @@ from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import IO, Any, NamedTuple
 
 TEXT, OTHER = "text", "other"  # dtypes; the second is for an object that is not compared
-ENDED, ERROR = "the episode's end", "the exception"  # names of fields
+ENDED, ERROR, INFO = "the episode's end", "the exception", "info"  # names of fields
 _MOST_PARTS, _MOST_DEPTH = 200_000, 100
 _TYPECODES = {"bool": "B", "int64": "q", "float64": "d"}
+_NAME_OF_A_TIME = re.compile(
+    r"elapsed|duration|latency|throughput|timestamp|time(?![a-z])|'t'"
+    "|(?<![a-z])(times|timings?|sec(ond)?s?|[mnu]s|[fs]ps|hz|per.s)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 class Field(NamedTuple):
@@ -26,6 +33,7 @@ class Field(NamedTuple):
     data: bytes
 
 
+_FLAGS = Field("bool", (), b"\0"), Field("bool", (), b"\1")
 Fields = dict[str, Field]  # by the way to each, such as observation['position']
 
 
@@ -37,7 +45,17 @@ class Row(NamedTuple):
     fields: Fields
     sub_envs: int = 1
     is_last: bool = True  # of its `episode`
-    covers_episode: bool = True  # by now, as many episodes have ended as there are sub-envs
+    ended: int = 0  # the episodes that did
+    seconds: float = 0  # that the env took
+
+
+def is_named_as_time(name: str) -> bool:
+    return bool(_NAME_OF_A_TIME.search(name))
+
+
+def data_of(start: str, found: Fields) -> bytes:
+    """Of all fields whose name starts so."""
+    return b"".join(field.data for name, field in found.items() if name.startswith(start))
 
 
 def text(value: str) -> Field:
@@ -154,6 +172,13 @@ def flatten(name: str, value: Any, *, opens_objects: bool = True) -> Fields:
 
     `opens_objects`: the public attributes of any object count as its value.
     """
+    kind = type(value)  # these three are most of what an env gives
+    if kind is bool:
+        return {name: _FLAGS[value]}
+    if kind is float:
+        return {name: Field("float64", (), struct.pack("d", value))}
+    if kind.__module__ == "numpy" and getattr(getattr(value, "dtype", None), "kind", "O") in "biuf":
+        return {name: Field(value.dtype.str, value.shape, value.tobytes())}
     return _Walk(opens_objects).fields(name, value)
 
 

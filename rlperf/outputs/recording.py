@@ -1,161 +1,132 @@
-"""Recording the output of a case that has just been set up, inside its side.
-
-The side's workload may come from any release of rlperf, so this reads only what all of them have.
-"""
+"""Turning rows into checksums and totals, inside a side."""
 
 import contextlib
 import functools
-import inspect
-import os
-import re
-import struct
+import gc
+import itertools
+import tempfile
 import time
 import traceback
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
+from zlib import crc32
 
+from ..timing.reference import reference_now
 from . import fields
-from .fields import Field, Row
+from .fields import Row
 from .plans import Plan
+from .stretches import Stretch
 
-_MOST_ROWS = 16_384
-_MOST_BYTES = 64 * 2**20
-# By the workload's class, what its output is counted in.
-_ENV_WORKLOADS = {"Step": "step", "VectorStep": "step", "Render": "step", "Reset": "reset", "Init": "reset"}
-_AROUND_A_CALL = 0.001  # seconds that a call may spend outside its own stopwatch, however short it is
-_CLOCKS = time.time, time.monotonic, time.perf_counter, time.process_time
-_NAME_OF_A_TIME = re.compile(
-    "elapsed|duration|latency|throughput|timestamp|time(?![a-z])"
-    "|(?<![a-z])(times|timings?|sec(ond)?s?|[mnu]s|[fs]ps|hz|per.s)(?![a-z])",
-    re.IGNORECASE,
-)
-
-
-def _call(call: Any, benchmark: Any, times: list[str]) -> Iterator[Row]:
-    """`times` gains the names of the fields that look like a time."""
-    before = [clock() for clock in _CLOCKS]
-    result = call()
-    spans = [(start, clock()) for start, clock in zip(before, _CLOCKS, strict=True)]
-    took = max(end - start for start, end in spans)
-    spans.append((max(min(took / 2, took - _AROUND_A_CALL), 0), took))
-    if inspect.iscoroutine(result):
-        result.close()
-    elif hasattr(benchmark, "compared_output"):
-        result = benchmark.compared_output(result)
-
-    def is_time(name: str, field: Field) -> bool:
-        is_number = field[:2] == ("float64", ())
-        is_read = is_number and any(low < struct.unpack("d", field.data)[0] <= high for low, high in spans)
-        return is_read or bool(_NAME_OF_A_TIME.search(name))
-
-    found = fields.flatten("result", result, opens_objects=False)
-    if any(field.dtype != fields.OTHER for field in found.values()):
-        times += [name for name, field in found.items() if is_time(name, field)]
-        yield Row(0, 0, found)
-
-
-def _env_rows(benchmark: Any, workload: Any, limit: int | None, stack: contextlib.ExitStack) -> Iterator[Row]:
-    """Leaving `stack` puts the env back as the timers expect it."""
-    from ..targets.naming import closing
-    from . import playing
-
-    if workload.unit == "init":
-        yield from playing.resets(stack.enter_context(closing(workload.make_env())))
-    elif workload.unit == "step":
-        mode = getattr(workload, "mode", None)
-        stack.callback(playing.rewind, workload.env, getattr(workload, "adapter", None))
-        masks, autoreset = getattr(benchmark, "masks", None), mode if mode == "DISABLED" else None
-        yield from playing.episodes(workload.env, limit, workload.policy, masks, autoreset)
-    else:
-        owner = getattr(workload, "frames", workload).fn.__self__
-        env = owner.env if hasattr(owner, "seeded_reset") else owner  # an adapter resets a turn-based env
-        stack.callback(playing.rewind, env)
-        yield from (
-            playing.resets(env) if workload.unit == "reset" else playing.episodes(env, None, frames=True)
-        )
+_MOST_BYTES = 64 * 2**20  # of the values that are kept
 
 
 def _described(error: Exception) -> str:
     return traceback.format_exception_only(type(error), error)[-1].strip()
 
 
-def _until_error(rows: Iterator[Row], errors: list[str]) -> Iterator[Row]:
-    """An exception is an output too, unless nothing came before it."""
-    row = None
-    try:
-        for row in rows:
-            yield row
-    except Exception as error:
-        errors.append(_described(error))
-        if row:
-            episode, step = (row.episode + 1, 0) if row.is_last else (row.episode, row.step + 1)
-            yield Row(episode, step, {fields.ERROR: fields.text(type(error).__name__)}, row.sub_envs)
+@functools.lru_cache(256)
+def _layout(*parts: tuple[str, str, tuple[int, ...]]) -> tuple[bytes, list[tuple[int, bool]]]:
+    """Of a row: its own as it is stored; and each field's checksum, with whether that field is stored.
+
+    A time in an env's info is not, since it would give each run another fingerprint.
+    """
+    are_stored = [not (name.startswith(fields.INFO) and fields.is_named_as_time(name)) for name, *_ in parts]
+    checksums = (crc32(repr(part).encode()) for part in parts)
+    return repr([*itertools.compress(parts, are_stored)]).encode(), [*zip(checksums, are_stored, strict=True)]
 
 
-def _consume(rows: Iterator[Row], plan: Plan, keep: Callable[[Row], Any]) -> dict[str, Any]:
-    """It stops only at a checkpoint, whose place depends on the rows alone and not on the clock."""
-    checkpoints: dict[int, int] = {}
-    objects: dict[str, None] = {}
-    checksum, size, steps, number, covered, start = 0, 0, 0, 0, False, 0.0
-    for number, row in enumerate(rows, 1):
-        keep(row)
-        objects |= {name: None for name, field in row.fields.items() if field.dtype == fields.OTHER}
-        layout = repr([(name, field.dtype, field.shape) for name, field in row.fields.items()]).encode()
-        for data in layout, *(field.data for field in row.fields.values()):
-            checksum, size = zlib.crc32(data, checksum), size + len(data)
-        steps += row.sub_envs if row.step else 0
-        if number <= 2:  # the first reset and step may compile
-            start = time.monotonic()
-        is_power_of_two, is_full = not number & (number - 1), size > _MOST_BYTES
-        if is_power_of_two or row.covers_episode != covered or is_full:
-            checkpoints[number], covered, spent = checksum, row.covers_episode, time.monotonic() - start
-            is_enough = (
-                covered and number >= plan.least_rows and (spent > plan.seconds or number >= _MOST_ROWS)
-            )
-            if is_enough or is_full or spent > plan.most_seconds:
-                break
-    return {
-        "checkpoints": [*(checkpoints | {number: checksum}).items()],
-        "count": steps or number,
-        "objects": [*objects],
-    }
+class Recorder:
+    def __init__(
+        self,
+        rows: Iterator[Row],
+        plan: Plan,
+        unit: str = "step",
+        source: str = "",
+        times: Sequence[str] = (),
+        stack: contextlib.ExitStack | None = None,
+    ) -> None:
+        """`times` are the fields whose value has looked like a time. `stack` is closed at the end."""
+        self._rows, self._plan, self._stack = self._until_error(rows), plan, stack or contextlib.ExitStack()
+        self._about = {"unit": unit, "source": source, "times": times}
+        self._error: str | None = None
+        self._totals: dict[str, Any] = Stretch()._asdict() | {"checksums": {}}
+        self._fingerprint, self._checkpoints = 0, dict[int, int]()
+        self._objects: dict[str, None] = {}
+        self._rewards: set[bytes] = set()  # up to two
+        self._file = None
+        if plan.keeps_from is not None:
+            self._file = self._stack.enter_context(tempfile.NamedTemporaryFile(delete=False))  # noqa: SIM115
 
+    def _until_error(self, rows: Iterator[Row]) -> Iterator[Row]:
+        """An exception is an output too, unless nothing came before it."""
+        row = None
+        try:
+            for row in rows:
+                yield row
+        except Exception as error:
+            self._error = _described(error)
+            if row:
+                episode, step = (row.episode + 1, 0) if row.is_last else (row.episode, row.step + 1)
+                yield Row(episode, step, {fields.ERROR: fields.text(type(error).__name__)}, row.sub_envs)
 
-def _source(benchmark: Any, workload: Any, call: Any) -> str:
-    """Where the output comes from; nowhere if this is empty."""
-    if getattr(benchmark, "compared_output", True) is None:
-        return ""
-    if type(workload).__name__ not in _ENV_WORKLOADS:
-        return "" if not call else "compared_output" if hasattr(benchmark, "compared_output") else "call"
-    metadata = getattr(getattr(workload, "env", None), "metadata", None) or {}
-    # The copies that an earlier release makes of some kinds of env drop their rewards.
-    return "" if metadata.get("draws_actions") and not metadata.get("keeps_rewards") else "env"
+    def _add_checksums(self, row: Row, number: int) -> None:
+        layout, parts = _layout(*[(name, field[0], field[1]) for name, field in row.fields.items()])
+        checksums, fingerprint = self._totals["checksums"], crc32(layout, self._fingerprint)
+        for (name, (dtype, _, data)), (start, is_stored) in zip(row.fields.items(), parts, strict=True):
+            checksums[name] = crc32(data, checksums.get(name, 0) + start + number)
+            if is_stored:
+                fingerprint = crc32(data, fingerprint)
+            if dtype == fields.OTHER:
+                self._objects[name] = None
+        self._fingerprint = fingerprint
 
+    def _add(self, row: Row) -> None:
+        totals, had_episode = self._totals, self._totals["episodes"] >= row.sub_envs
+        number = totals["rows"] = totals["rows"] + 1
+        totals["seed"], totals["sub_envs"] = row.episode, row.sub_envs
+        totals["steps"] += row.sub_envs if row.step else 0
+        totals["episodes"] += row.ended
+        totals["seconds"] += row.seconds
+        if not row.fields:
+            return
+        self._add_checksums(row, number)
+        if row.ended:
+            flags = fields.data_of("terminated", row.fields)
+            totals["terminated"] += min(len(flags) - flags.count(0), row.ended)
+        if row.step and len(self._rewards) < 2 and (reward := fields.data_of("reward", row.fields)):
+            self._rewards.add(reward)
+        # A checkpoint's place depends on the rows alone, and not on the clock.
+        if not number & (number - 1) or had_episode != (totals["episodes"] >= row.sub_envs):
+            self._checkpoints[number] = self._fingerprint
+        if self._file and row.episode >= (self._plan.keeps_from or 0) and not totals["is_over"]:
+            fields.write(self._file, row)
+            totals["is_over"] = self._file.tell() > _MOST_BYTES
 
-def record(
-    benchmark: Any,
-    workload: Any,
-    call: Callable[[], Any] | None,
-    limit: int | None,
-    *settings: Any,
-) -> dict[str, Any]:
-    """Checksums of the output of an env's `workload`, or else of `call`. `settings` make a `Plan`."""
-    plan = Plan(*settings)
-    times: list[str] = []
-    errors: list[str] = []
-    stack, source = contextlib.ExitStack(), _source(benchmark, workload, call)
-    rows: Iterator[Row] = iter(())
-    if source:
-        rows = (
-            _env_rows(benchmark, workload, limit, stack) if source == "env" else _call(call, benchmark, times)
-        )
-    with open(plan.path or os.devnull, "wb") as file:
-        keep = functools.partial(fields.write, file) if plan.path else id
-        found = _consume(_until_error(rows, errors), plan, keep)
-    try:
-        stack.close()
-    except Exception as error:
-        errors.append(_described(error))
-    unit = _ENV_WORKLOADS.get(type(workload).__name__, "call")
-    return found | {"source": source, "unit": unit, "times": times, "error": errors[0] if errors else None}
+    def advance(self, count: int, collects: bool = False) -> Stretch:
+        totals, end = self._totals, self._totals["rows"] + count
+        start, before = time.monotonic(), totals["seconds"]
+        for row in itertools.islice(self._rows, count):
+            self._add(row)
+            if totals["rows"] <= 2:
+                start, before = time.monotonic(), totals["seconds"]
+        totals["spent"] += max(time.monotonic() - start, totals["seconds"] - before)
+        if totals["rows"] < end or self._error:
+            totals["is_over"], self._checkpoints[totals["rows"]] = True, self._fingerprint
+        totals["reference"] = 0 if self._plan.has_output else reference_now()
+        if collects:
+            gc.collect()
+        return Stretch(**totals)._replace(checksums=dict(totals["checksums"]))
+
+    def close(self) -> dict[str, Any]:
+        """The fields of a `Recording`, but for its stretches."""
+        try:
+            self._stack.close()
+        except Exception as error:
+            self._error = self._error or _described(error)
+        return self._about | {
+            "checkpoints": [*self._checkpoints.items()],
+            "objects": [*self._objects],
+            "reward_varied": len(self._rewards) > 1,
+            "error": self._error,
+            "path": self._file and self._file.name,
+        }

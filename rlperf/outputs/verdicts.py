@@ -1,9 +1,22 @@
 """What the parent process knows of an output: its checksums, and a verdict on two. It needs no NumPy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from .stretches import Stretch
+
 IDENTICAL, CLOSE, DIFFERS, UNREPEATABLE = VERDICTS = ("identical", "close", "differs", "unrepeatable")
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What a long run has played."""
+
+    episodes: int
+    steps: int
+    terminated: int  # of the episodes
+    reward_varied: bool
 
 
 class Output(NamedTuple):
@@ -14,6 +27,7 @@ class Output(NamedTuple):
     unit: str = ""  # "step", "reset" or "call"
     note: str = ""
     unrepeatable_sides: Sequence[str] = ()  # "base", "head" or both
+    coverage: Coverage | None = None
 
     @property
     def amount(self) -> str:
@@ -54,15 +68,30 @@ class Fingerprint(NamedTuple):
 class Recording(NamedTuple):
     """What a side gives back of an output."""
 
+    stretches: Sequence[Stretch]
     fingerprint: Fingerprint
-    count: int  # type: ignore[assignment]  # of `unit`; 0 if the case has no output
     unit: str
-    source: str  # "env", "call", "compared_output" or none
+    source: str  # the class of an env's workload; "call", "compared_output", or none
     objects: list[str]  # the fields that hold an object which is not compared
-    times: list[str]  # the fields that look like a time
+    times: list[str]  # the fields whose value looks like a time
+    reward_varied: bool
     error: str | None  # what ended it
+    path: str | None  # of the values themselves, if they were kept
+    reached: Mapping[str, Sequence[int]] = {}  # of the changed statements that were watched, by file
 
     @classmethod
-    def of(cls, reply: dict[str, Any]) -> "Recording":
-        fingerprint = Fingerprint(tuple(map(tuple, reply.pop("checkpoints"))))
-        return cls(fingerprint, **reply)
+    def of(cls, stretches: Sequence[Stretch], reply: dict[str, Any]) -> "Recording":
+        return cls(stretches, Fingerprint(tuple(map(tuple, reply.pop("checkpoints")))), **reply)
+
+    @property
+    def total(self) -> Stretch:
+        return self.stretches[-1]
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        """Of `unit`; 0 if the case has no output."""
+        return self.total.steps or self.total.rows
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage(self.total.episodes, self.total.steps, self.total.terminated, self.reward_varied)

@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rlperf import _harness
+from rlperf._machine import peak_memory
 from rlperf._processes import Guard
 from rlperf._secrets import masked
 from rlperf.scripts import advice, confinement
@@ -51,6 +52,7 @@ class ScriptProcess:
         seed: int = 0,
         *,
         in_turns: bool = False,
+        watches_children: bool = False,
         sampler: str = "",
         variables: Mapping[str, str] | None = None,
     ) -> None:
@@ -60,9 +62,10 @@ class ScriptProcess:
         self.start_up = self.running = 0.0  # its seconds so far, as it last said
         self.has_ended = False
         self.read: list[str] = []  # the files that it opened, once it has ended
-        self.watches_children = False  # also those that it never waits for; that costs a little
+        self.watches_children = watches_children  # also those that it never waits for; that costs a little
         self._children: dict[int, float] = {}
-        self._waited = 0.0
+        self._peak_of_children = 0
+        self._waited = self._next_watch = 0.0
 
     def __enter__(self) -> "ScriptProcess":
         with contextlib.ExitStack() as stack:
@@ -130,12 +133,16 @@ class ScriptProcess:
         return masked((self._files / "output").read_text(encoding="utf-8", errors="replace"))
 
     def _watch_children(self) -> None:
+        """A child's memory counts from its second sighting, since a fresh fork has its parent's."""
         import psutil
 
+        self._next_watch, peaks = time.monotonic() + _POLL_SECONDS / 2, 0
         with contextlib.suppress(psutil.Error):
             for child in psutil.Process(self._process.pid).children(recursive=True):
-                with contextlib.suppress(psutil.Error):
+                with contextlib.suppress(psutil.Error, OSError):
+                    peaks += peak_memory(child.pid) if child.pid in self._children else 0
                     self._children[child.pid] = sum(child.cpu_times()[:2])
+        self._peak_of_children = max(self._peak_of_children, peaks)
 
     def _wait(self, deadline: float = math.inf) -> None:
         """Until it ends, or its turn does."""
@@ -147,14 +154,14 @@ class ScriptProcess:
                 raise ScriptHung(f"hung: it had not ended after {self._timeout:g} s", self._text())
             if os.fstat(self._output.fileno()).st_size > _MAX_OUTPUT_BYTES:
                 raise ScriptError(f"it printed more than {_MAX_OUTPUT_BYTES >> 20} MiB", self._text()[-9999:])
-            if select.select(pipes, [], [], _POLL_SECONDS if pipes else _POLL_SECONDS / 20)[0]:
+            if self.watches_children and time.monotonic() > self._next_watch:
+                self._watch_children()
+            if select.select(pipes, [], [], _POLL_SECONDS / (2 if pipes else 20))[0]:
                 if said := os.read(self._from_script, 64):
                     self.start_up, self.running = map(float, said.split())
                     self._waited += time.monotonic() - start
                     return
                 pipes = []  # it is ending
-            elif self.watches_children:
-                self._watch_children()
         self.has_ended = True
         self._kill.close()
 
@@ -188,7 +195,11 @@ class ScriptProcess:
         if not report.exists():
             raise ScriptError("it put another program in its own place; name that program's script", output)
         run = Run(**ast.literal_eval(report.read_text()), output=output[-_KEPT_OUTPUT:])
-        return run._replace(children=max(run.children, sum(self._children.values())))
+        return run._replace(
+            children=max(run.children, sum(self._children.values())),
+            peak_memory=run.peak_memory + self._peak_of_children,
+            has_children=bool(self._children or run.children),
+        )
 
 
 def take_turns(lengths: Mapping[ScriptProcess, float], deadline: float = math.inf) -> None:

@@ -57,7 +57,7 @@ class Run(NamedTuple):
 
     running: float
     start_up: float
-    peak_memory: int  # of its main process, in bytes
+    peak_memory: int  # in bytes, with that of its children
     asleep: float  # the time in which it neither computed nor waited for a core
     background: float  # the CPU time that its threads used while it waited for turns
     children: float  # the CPU time of the processes that it started
@@ -65,6 +65,7 @@ class Run(NamedTuple):
     imported: list[str]  # the top-level modules that it loaded other than as a part of another import
     stacks: list[Any]  # the sampler's, if it was profiled
     output: str
+    has_children: bool = False
 
     @property
     def seconds(self) -> float:

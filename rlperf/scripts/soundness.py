@@ -1,9 +1,11 @@
-"""Whether turns measure a script truly. docs/scripts.md explains each test."""
+"""Whether a script's runs measure it truly. docs/scripts.md explains each test."""
 
 import math
+import re
 from collections.abc import Sequence
 from statistics import median
 
+from rlperf._text import seconds_text
 from rlperf.scripts.script import Quantity, Run
 
 _WORK_BESIDE = 0.03  # of the running time: the most CPU time that other threads or processes may use
@@ -11,7 +13,23 @@ _LOST_SLEEP = 0.05  # of a whole run's time
 _DISTORTION = 1.25  # a clock that counts the other side's turns gives about 2
 _ROOM = 0.8  # the share of the free memory that both sides together may take
 
+_TOO_QUICK = 0.01  # of base's running time
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\):.*\n(?:[ \t].*\n)*(.*)")
+
 Runs = Sequence[Run]  # of one side
+
+
+def doubt(old: Run, new: Run) -> str:
+    """Why head may not be doing the work, although it exits 0."""
+    known = {error.partition(":")[0] for error in _TRACEBACK.findall(old.output)}
+    if errors := [error for error in _TRACEBACK.findall(new.output) if error.partition(":")[0] not in known]:
+        return f"it logs a traceback only at head, which ends in: {errors[0].strip()[:300]}"
+    if new.running < _TOO_QUICK * old.running:
+        return (
+            f"it ends in {seconds_text(new.running)} at head and in {seconds_text(old.running)} at base, "
+            "so it may no longer do its work"
+        )
+    return ""
 
 
 def objection(runs: Runs) -> str | None:

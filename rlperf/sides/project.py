@@ -11,6 +11,7 @@ from typing import NamedTuple
 from rlperf._git import git, is_shallow, succeeds
 from rlperf._secrets import masked
 from rlperf.dependencies.installing import InstallError
+from rlperf.model.changed_lines import Changed, changed
 from rlperf.model.errors import BuildFailed
 from rlperf.model.sides import Side
 from rlperf.sides import isolation, kept, libraries
@@ -150,6 +151,16 @@ class Project(abc.ABC):
             for name in sorted({*old, *new})
             if old.get(name) != new.get(name)
         ]
+
+    def changed_statements(self) -> Changed:
+        """Those of the Python files that differ between the two places."""
+        places = [self._places[place] for place in PLACES]
+        old, new = (self.source(wanted.commit) for wanted, *_ in places)
+        found = []
+        for name in (name for name in old.differing(new) if name.endswith(".py")):
+            paths = (Path(built.checkout, name) for _, built, _ in places)
+            found.append(changed(name, *(path.read_bytes() if path.is_file() else b"" for path in paths)))
+        return [[both[side] for both in found if both[side].statements] for side in (0, 1)]
 
     def package_changes(self) -> list[str]:
         """A line on how the two sides' packages differ, if they do."""

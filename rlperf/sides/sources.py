@@ -116,6 +116,10 @@ class Source:
                 shutil.copy(self._root / name, path / name, follow_symlinks=False)
         self._take_edits(path)  # the user may have gone on editing
 
+    def differing(self, other: "Source") -> list[str]:
+        """The files that are not the same in both."""
+        return sorted({name for name, _ in self._files.items() ^ other._files.items()})
+
     def unknown_files(self, names: Sequence[str]) -> list[str]:
         """Those of a checkout's files that are not its own, nor a submodule's."""
         submodules = tuple(f"{name}/" for name, entry in self._files.items() if " commit " in entry)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import gc
-import inspect
 import os
 import sys
 import time
@@ -19,9 +18,10 @@ from rlperf.survey import soak as soaking
 from rlperf.survey.runner import Settings
 from rlperf.targets import Target, TargetError
 from rlperf.targets.kinds import Kind, kind_of, layers
-from rlperf.targets.naming import closing, load
+from rlperf.targets.naming import closing
+from rlperf.targets.policies import load_policy
 from rlperf.timing.comparison import Comparison, judge
-from rlperf.timing.env_workloads import Policy, copies, stepping
+from rlperf.timing.env_workloads import copies, stepping
 from rlperf.timing.provenance import mlx_device
 from rlperf.timing.sampling import sample, sample_episodes, sample_in_turns
 from rlperf.timing.stepping import Stepping
@@ -66,29 +66,12 @@ def libraries(target: Target, settings: Settings) -> Fields:
     return {"uses_mlx": uses_mlx, "has_other": has_other, "has_gpu": mx.is_available(mx.gpu)}
 
 
-def _policy(text: str) -> Policy:
-    found = load(text, "policy")
-    policy = found() if inspect.isclass(found) else found
-    if hasattr(policy, "predict"):  # Stable-Baselines3's models, which also return a state
-        return lambda obs, _: policy.predict(obs)[0]
-    if not callable(policy):
-        raise TargetError(f"{text} is a {type(policy).__name__}, not a function of (obs) or (obs, info)")
-    try:
-        parameters = inspect.signature(getattr(policy, "forward", policy)).parameters.values()
-    except ValueError:  # a native function
-        return lambda obs, _: policy(obs)
-    needed = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
-    if len(needed) == 2 or "info" in [p.name for p in parameters][1:2]:
-        return policy
-    return lambda obs, _: policy(obs)
-
-
 @contextlib.contextmanager
 def _playing(env: Any, settings: Settings, *, lengths: bool = False) -> Iterator[Stepping]:
     with closing(env):
         if getattr(env, "render_mode", None) == "human":
             raise TargetError("render mode 'human' slows each step to the screen's frame rate; leave it out")
-        policy = _policy(settings.policy) if settings.policy else None
+        policy = load_policy(settings.policy) if settings.policy else None
         yield stepping(env, settings.seed, policy, settings.masks, settings.autoreset, lengths=lengths)
 
 
@@ -107,9 +90,11 @@ def _description(steps: Stepping) -> Fields:
 def step(target: Target, settings: Settings, patience: float) -> Fields:
     with _playing(target(), settings, lengths=True) as steps:
         sizes: list[int] = []
-        timed, _ = sample_episodes(steps, settings.duration, patience, lambda: sizes.append(soaking.memory()))
+        timed, _ = sample_episodes(
+            steps, settings.duration, patience, lambda: sizes.append(soaking.memory() or 0)
+        )
         facts = _description(steps)
-        facts["warnings"] += soaking.signs_of_wear(timed, soaking.memory() - sizes[0])
+        facts["warnings"] += soaking.signs_of_wear(timed, (soaking.memory() or 0) - sizes[0])
         return {
             "measurement": dataclasses.asdict(timed),
             "episode_length": steps.episode_length,
@@ -134,7 +119,9 @@ def render(target: Target, settings: Settings) -> Fields:
 
 def soak(target: Target, settings: Settings, seconds: float) -> Fields:
     with _playing(target(), settings) as steps:
-        return dataclasses.asdict(soaking.soak(steps, seconds))
+        return dataclasses.asdict(
+            soaking.soak(steps.env, seconds, steps.policy, settings.masks, settings.autoreset)
+        )
 
 
 def profile(target: Target, settings: Settings) -> Fields:

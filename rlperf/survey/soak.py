@@ -1,25 +1,21 @@
 """Does an env slow down, or leak, as it runs?"""
 
-import contextlib
-import gc
-import time
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import linear_regression, median
+from typing import Any
 
-import psutil
-
-from rlperf import _machine
+from rlperf._machine import memory_with_children
 from rlperf._text import bytes_text, seconds_text
+from rlperf.outputs import playing, stretches, wear
+from rlperf.outputs.plans import Plan
+from rlperf.outputs.recording import Recorder
+from rlperf.outputs.stretches import Stretch
+from rlperf.targets import TargetError
 from rlperf.timing.measurement import Measurement
-from rlperf.timing.reference import reference_work
-from rlperf.timing.sampling import BatchTimer
 from rlperf.timing.statistics import block_means
-from rlperf.timing.workloads import Batch, Call, Workload
 
-_WINDOWS = 12
-_SLOWER = 1.2  # the last third over the first
-_LEAK_BYTES = 2**18  # in each half of the run; allocators grow in steps of about this size
 _NOTABLE_BYTES = 2**22
 
 
@@ -27,27 +23,27 @@ _NOTABLE_BYTES = 2**22
 class Soak:
     seconds: float
     steps: int
-    first_seconds: float  # per step, in the first and the last twelfth
+    first_seconds: float  # per step, in the first and the last third
     last_seconds: float
-    slows_down: bool
+    slows_down: bool | None  # None if it is undecided
     growth_bytes: int  # with child processes; resident, or on a Mac the whole footprint
-    bytes_per_step: float
+    bytes_per_step: float  # that it leaks
     leaks: bool
     warnings: list[str]
 
 
-def memory() -> int:
-    own, total = psutil.Process(), 0
-    for process in (own, *own.children(recursive=True)):
-        with contextlib.suppress(psutil.Error):
-            total += _machine.memory_of(process)
-    return total
+def memory() -> int | None:
+    return memory_with_children(os.getpid())
 
 
-def _rises(values: list[float], factor: float) -> bool:
-    third = len(values) // 3
-    first, last = values[:third], values[-third:]
-    return median(last) > factor * median(first) and sorted(last)[1] > sorted(first)[-2]
+class _Here(Recorder):
+    """A player in this process."""
+
+    def start(self, rows: int, core: int, collects: bool) -> Callable[[], Stretch]:
+        return lambda: self.advance(rows, collects)
+
+    def memory(self) -> int | None:
+        return memory()
 
 
 def signs_of_wear(timed: Measurement, growth: int) -> list[str]:
@@ -61,40 +57,19 @@ def signs_of_wear(timed: Measurement, growth: int) -> list[str]:
     return [f"{sign}; --soak 30s tells whether it slows down or leaks" for sign in signs]
 
 
-def soak(steps: Workload, seconds: float) -> Soak:
-    """A fixed piece of work takes turns with the env, so that a machine which slows is not blamed on it."""
-    window = seconds / _WINDOWS
-    timer = BatchTimer(steps, min(window / 10, 0.02), min(window / 2, 0.5))
-    reference, start = Call(reference_work), time.perf_counter()
-    times: list[float] = []
-    relative, counts, sizes, warnings = [], [0], [memory()], []
-    short_of_memory = False
-    while len(times) < _WINDOWS and not short_of_memory:
-        total, usual, end = Batch(0.0, 0), [], time.perf_counter() + window
-        while not total.units or (time.perf_counter() < end and not short_of_memory):
-            batch = steps.run(timer.calls)
-            total = total.plus(batch)
-            usual.append(reference.run(1).seconds)
-            if batch.seconds > 0.04:
-                timer.calls = max(timer.calls // 2, 1)
-            machine = psutil.virtual_memory()
-            short_of_memory = machine.available < machine.total / 20
-        gc.collect()
-        times.append(total.seconds / total.units)
-        relative.append(times[-1] / (sum(usual) / len(usual) or 1))
-        counts.append(counts[-1] + total.units)
-        sizes.append(memory())
-    if short_of_memory:
+def soak(env: Any, seconds: float, *how: Any) -> Soak:
+    """A long run with one side. `how` has the policy, the masks and the autoreset mode."""
+    plan = Plan(seconds, 0, seconds, has_output=False, watches_memory=True)
+    (run,) = stretches.play([player := _Here(playing.episodes(env, *how, has_output=False), plan)], plan)
+    if error := player.close()["error"]:
+        raise TargetError(f"{error}, after {run[-1].steps:,} steps of the soak")
+    (first, last, slows), leak = wear.drift(run), wear.leak(run)
+    sizes = [one.memory for one in run if one.memory is not None] or [0]
+    growth, warnings = sizes[-1] - sizes[0], []
+    if run[-1].is_over:
         warnings.append("the soak ended early, since the machine had almost no memory left")
-    slows = len(times) >= 6 and _rises(times, _SLOWER) and _rises(relative, _SLOWER)
-    middle = len(sizes) // 2
-    leaks = min(sizes[middle] - sizes[0], sizes[-1] - sizes[middle]) >= _LEAK_BYTES
-    per_step, growth = linear_regression(counts, sizes).slope, sizes[-1] - sizes[0]
     if slows:
-        warnings.append(
-            f"it slows down: a step drifts from {seconds_text(times[0])} to {seconds_text(times[-1])}"
-        )
-    if leaks:
-        warnings.append(f"it leaks about {bytes_text(per_step)} a step: memory grew by {bytes_text(growth)}")
-    elapsed = time.perf_counter() - start
-    return Soak(elapsed, counts[-1], times[0], times[-1], slows, growth, per_step, leaks, warnings)
+        warnings.append(f"it slows down: a step drifts from {seconds_text(first)} to {seconds_text(last)}")
+    if leak:
+        warnings.append(f"it leaks about {bytes_text(leak)} a step: memory grew by {bytes_text(growth)}")
+    return Soak(run[-1].spent, run[-1].steps, first, last, slows, growth, leak, bool(leak), warnings)

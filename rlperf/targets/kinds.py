@@ -43,6 +43,13 @@ def sub_env_count(env: Any) -> int | None:
     return None
 
 
+def time_limit(env: Any) -> int | None:
+    """The most steps of an episode, if it declares that."""
+    spec = getattr(env, "spec", None) or getattr(next(iter(getattr(env, "envs", ())), None), "spec", None)
+    limit = getattr(spec, "max_episode_steps", None) or getattr(env, "max_episode_steps", None)
+    return limit if isinstance(limit, int) else None
+
+
 def kind_of(env: Any) -> Kind:
     if not is_env(env):
         raise TypeError(f"expected an env, got {env!r}; make one with gymnasium.make")

@@ -168,11 +168,11 @@ def _search_in(folder: str, prefer_installed: bool) -> Path:
     return root
 
 
-def load(text: str, default_name: str) -> Any:
+def load(text: str, default_name: str, prefer_installed: bool = False) -> Any:
     """What `file.py:name` or `module:name` names."""
     text = text.strip()
     source, _, name = text.rpartition(":") if ":" in text else (text, "", default_name)
-    module = _import(source, _search_in(".", False), False)
+    module = _import(source, _search_in(".", prefer_installed), prefer_installed)
     if not hasattr(module, name):
         raise TargetError(f"{source} has no {name!r}; name it as in {source}:NAME")
     return getattr(module, name)

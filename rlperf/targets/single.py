@@ -26,8 +26,8 @@ class Adapter:
         self.mask_source: str | None = None  # also where masks are not used
         self.flag_per_agent = False
         self.convert: Any = None  # for an env that takes only its own kind of array
-        self._mask_method = self._find_mask_method()
-        if self._mask_method:
+        self.mask_method = self._find_mask_method()
+        if self.mask_method:
             self.mask_source = f"{masks.METHOD}()"
 
     @property
@@ -86,7 +86,7 @@ class Adapter:
     def _current_mask(self) -> Any:
         if not self.use_masks:
             return None
-        return self._mask_method() if self._mask_method else self._mask
+        return self.mask_method() if self.mask_method else self._mask
 
 
 class _MultiAgent(Adapter):

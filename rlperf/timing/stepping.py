@@ -11,10 +11,11 @@ from ..targets.adapters import adapt
 from ..targets.kinds import Kind, kind_of
 from ..targets.masks import UnfitMask
 from ..targets.naming import TargetError
+from ..targets.policies import Policy
 from . import lazy
 from .workloads import Batch, Workload
 
-Policy = Callable[[Any, dict[str, Any]], Any]
+__all__ = ["Policy", "Step", "Stepping", "timed"]
 
 
 def timed(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, float]:

@@ -84,7 +84,7 @@ class ScriptBenchmark:
 
 
 class ColdStartBenchmark:
-    """A new process that imports an env, makes it and closes it."""
+    """A new process that imports an env, makes it, and takes its first reset and steps."""
 
     version: ClassVar[str]
     env: ClassVar[str]  # named as for `rlperf env`
@@ -93,7 +93,7 @@ class ColdStartBenchmark:
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "env"):
-            command = ["-m", "rlperf.targets.cold_start", cls.env, repr(cls.kwargs)]
+            command = ["-m", "rlperf.timing.cold_start", cls.env, repr(cls.kwargs)]
             summary = (cls.__doc__ or "").strip().split("\n")[0]
             _declare(
                 cls,

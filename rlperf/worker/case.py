@@ -16,8 +16,10 @@ import sys
 import time
 from typing import Any
 
+from ..timing.reference import reference_now
 from . import runner
-from .machine import move_to_core, reference_now
+from .lines import Watch
+from .machine import move_to_core
 from .seeds import naming_the_seed, seed_was_read, seeded_benchmark
 from .suite import load_cache
 
@@ -31,19 +33,20 @@ class _State:
         self.case, self.is_timed, self.padding = case, is_timed, padding
         self.work: Any = None  # takes a number of calls; gives seconds, units, and episodes that ended
         self.workload: Any = None  # if it is one of rlperf's classes
-        self.episode_limit: int | None = None
+        self.watch = Watch([])
+        self.recorder: Any = None
         self.sampler: Any = None
 
 
 state = _State()
 
 
-def _arguments(case: Any) -> Any:
+def arguments_of(case: Any) -> Any:
     return case._build_params() if hasattr(case, "set_cache") else case._current_params
 
 
 def _asv_work(case: Any) -> Any:
-    timer = case._get_timer(*_arguments(case))
+    timer = case._get_timer(*arguments_of(case))
     # asv repeats the set-up before each call, and suites rely on it. A raw call needs a process of its own.
     if case._setups or type(case).__name__ == "TimerawBenchmark":
         return lambda calls: (sum(timer.timeit(1) for _ in range(calls)), calls, 0)
@@ -63,9 +66,17 @@ def _heap_padding(seed: int) -> list[bytes]:
 
 @naming_the_seed
 def load_case(
-    name: str, params: list[str], timed: bool, cache: str | None, attributes: dict[str, Any], seed: int
+    name: str,
+    params: list[str],
+    timed: bool,
+    cache: str | None,
+    attributes: dict[str, Any],
+    seed: int,
+    changed: list[Any],
 ) -> None:
+    """The statements of the `changed` files are watched until the case's output has been recorded."""
     global state
+    watch = Watch(changed)
     os.chdir(cache or _HOME)
     runner._aux.set_cpu_affinity_from_params(attributes)
     padding = _heap_padding(seed) if timed else []  # for the arrays that its module makes
@@ -80,6 +91,7 @@ def load_case(
         load_cache(case)
     padding += _heap_padding(seed) if timed else []
     state = _State(case, timed, padding)
+    state.watch = watch
 
 
 @naming_the_seed
@@ -94,23 +106,12 @@ def set_up() -> dict[str, Any]:
     if timed:
         state.work = _asv_work(case) if workload is None else workload.run
     env = getattr(workload, "env", None) if getattr(workload, "unit", None) == "step" else None
-    spec = getattr(env, "spec", None) or getattr(next(iter(getattr(env, "envs", ())), None), "spec", None)
-    limit = getattr(spec, "max_episode_steps", None) or getattr(env, "max_episode_steps", None)
-    state.workload, state.episode_limit = workload, limit if isinstance(limit, int) else None
-    return {"steps_env": env is not None, "episode_limit": state.episode_limit}
+    state.workload = workload
+    if env is None:
+        return {"steps_env": False, "episode_limit": None}
+    from ..targets.kinds import time_limit
 
-
-def record_output(*plan: Any) -> Any:
-    from ..outputs.recording import record
-
-    case, workload = state.case, state.workload
-
-    def call_as_asv_does() -> Any:
-        case.redo_setup()
-        return case.func(*_arguments(case))
-
-    call = call_as_asv_does if type(case).__name__ == "TimeBenchmark" else getattr(workload, "fn", None)
-    return record(getattr(case.func, "__self__", None), workload, call, state.episode_limit, *plan)
+    return {"steps_env": True, "episode_limit": time_limit(env)}
 
 
 def _may_skip(function: Any) -> Any:
@@ -160,6 +161,7 @@ def tracked_value() -> dict[str, Any]:
 def close_case() -> bool:
     """Returns whether the case took the seed."""
     global state
+    state.watch.stop()
     case, state = state.case, _State()
     if case:
         case.do_teardown()

@@ -1,23 +1,10 @@
 """The functions that a side's worker process serves."""
 
-from .case import close_case, load_case, record_output, run, set_up, tracked_value
-from .machine import background_share, reference_seconds
-from .profiles import sampled_stacks, start_sampling, write_cprofile
-from .suite import describe_env, discover, make_cache
+# ruff: noqa: F401
 
-__all__ = [
-    "background_share",
-    "close_case",
-    "describe_env",
-    "discover",
-    "load_case",
-    "make_cache",
-    "record_output",
-    "reference_seconds",
-    "run",
-    "sampled_stacks",
-    "set_up",
-    "start_sampling",
-    "tracked_value",
-    "write_cprofile",
-]
+from ..timing.reference import reference_seconds
+from .case import close_case, load_case, run, set_up, tracked_value
+from .machine import background_share
+from .profiles import sampled_stacks, start_sampling, write_cprofile
+from .recording import end_recording, record_stretch, reset_env, start_recording
+from .suite import describe_env, discover, make_cache

@@ -1,4 +1,4 @@
-"""What a worker can tell about the machine: its speed right now, and work that goes on between turns."""
+"""A worker's place on the machine: its core, and its work that goes on between turns."""
 
 from __future__ import annotations
 
@@ -7,20 +7,6 @@ import sys
 import threading
 import time
 from typing import Any
-
-from ..timing.reference import reference_work
-
-
-def reference_seconds(calls: int) -> float:
-    """The time of one call of the fixed workload."""
-    start = time.perf_counter()
-    for _ in range(calls):
-        reference_work()
-    return (time.perf_counter() - start) / calls
-
-
-def reference_now() -> float:
-    return min(reference_seconds(1), reference_seconds(1))  # the first may find cold caches
 
 
 def _pause(seconds: float, now: Any = time.monotonic) -> float:

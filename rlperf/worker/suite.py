@@ -16,6 +16,7 @@ from typing import Any
 from . import runner
 from .runner import ALIASES, SUITE, discovery
 
+_COLD_START = f"{__name__.partition('.')[0]}.timing.cold_start"
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"| at 0x[0-9a-fA-F]+|, |.""", re.DOTALL)
 
 
@@ -64,7 +65,7 @@ def _import_errors(name: str) -> dict[str, str]:
 
 def _described(benchmark: Any) -> dict[str, Any]:
     plain = (str, int, float, list, dict, bool)
-    found = {
+    found: dict[str, Any] = {
         key: value for key, value in vars(benchmark).items() if isinstance(value, plain) and key[0] != "_"
     }
     declared = runner.base._get_first_attr(benchmark._attr_sources, "higher_is_better", None)
@@ -80,6 +81,10 @@ def _described(benchmark: Any) -> dict[str, Any]:
     if isinstance(env, str) and isinstance(kwargs, dict):  # as `init` writes them
         name = re.sub(r".*:(?=[A-Z]|.*-v\d+$)", "", env)  # an id or a class is known without its module
         found["rlperf_env"] = " ".join([name, *(f"{key}={value!r}" for key, value in kwargs.items())])
+    if (script := found.get("rlperf_script", {})).get("kind") == "total time":
+        # The running rlperf says what a cold start does, so a part of its version is rlperf's too.
+        found["rlperf_script"] = script | {"command": ["-m", _COLD_START, *script["command"][2:]]}
+        found["version"] += ", with first steps"
     return json.loads(json.dumps(found, skipkeys=True, default=repr))
 
 

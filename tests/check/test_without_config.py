@@ -66,6 +66,20 @@ def test_the_cases_in_other_processes_run_on_the_rlperf_that_a_side_borrows(tmp_
     ]
 
 
+def test_the_cold_start_goes_through_the_first_steps(tmp_path):
+    commit(tmp_path, {"maze.py": ENV.format(1, 1.0)})
+    write(
+        tmp_path,
+        {
+            "maze.py": ENV.format(1, 1.0).replace(
+                "return 0, REWARD", "1 / (self.steps - 2)\n        return 0, REWARD"
+            )
+        },
+    )
+    output, _ = run("rlperf", "check", "main", "--env", "maze.py", "-b", "Cold", cwd=tmp_path, status=2)
+    assert "failed" in output and "ZeroDivisionError" in output
+
+
 def test_what_is_known_is_printed_before_two_ctrl_cs(tmp_path):
     commit(tmp_path, {"maze.py": ENV.format(1, 1.0)})
     write(tmp_path, {"maze.py": ENV.format(1, -1.0)})

@@ -10,7 +10,7 @@ import pytest
 from rlperf import _machine
 from rlperf.cli import options
 from rlperf.survey import soak
-from rlperf.timing.env_workloads import Step
+from rlperf.timing import reference
 from tests.support.made_up import measurement
 from tests.support.repos import ROOT, run, write
 from tests.support.toy_envs import Counting
@@ -118,18 +118,22 @@ def test_a_variation_needs_two_whole_values(text):
         options.variation(text)
 
 
-@pytest.mark.parametrize(("wear", "machine"), [(1e-7, 0), (0, 0), (0, 0.5)])
-def test_a_soak_names_drift_and_leak_and_spares_a_slowing_machine(clock, monkeypatch, wear, machine):
+@pytest.mark.parametrize(
+    ("wear", "machine", "slows"), [(1e-6, 0, True), (1e-6, 0.5, True), (0, 0, False), (0, 0.5, None)]
+)
+def test_a_soak_names_drift_and_leak_and_does_not_blame_a_slowing_machine(
+    clock, monkeypatch, wear, machine, slows
+):
     class Wearing(Counting):
         def step(self, action):
-            clock.advance((1e-3 + wear * 10 * len(self.actions)) * (1 + machine * time.perf_counter()))
+            clock.advance((1e-3 + wear * len(self.actions)) * (1 + machine * time.perf_counter()))
             return super().step(action)
 
     env = Wearing()
-    monkeypatch.setattr(soak, "reference_work", lambda: clock.advance(1e-4 * (1 + machine * clock.now)))
+    monkeypatch.setattr(reference, "reference_work", lambda: clock.advance(1e-4 * (1 + machine * clock.now)))
     monkeypatch.setattr(soak, "memory", lambda: 1600 * len(env.actions) * bool(wear))
-    found = soak.soak(Step(env), 5)
-    assert (found.slows_down, found.leaks, len(found.warnings)) == (bool(wear), bool(wear), 2 * bool(wear))
+    found = soak.soak(env, 5)
+    assert (found.slows_down, found.leaks, len(found.warnings)) == (slows, bool(wear), 2 * bool(wear))
     assert found.bytes_per_step == pytest.approx(1600 * bool(wear))
 
 

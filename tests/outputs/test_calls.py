@@ -88,20 +88,20 @@ def timed(value, key="took"):
 
 @pytest.mark.parametrize("key", ["took", "elapsed_ms"])
 def test_a_time_is_no_result(key):
-    assert compare(timed(1, key), timed(1, key), None, runs=2).verdict == "identical"
+    assert compare(timed(1, key), timed(1, key), None).verdict == "identical"
     assert (
-        compare(timed(1, key), timed(2, key), None, runs=2).note
-        == "result['value'] is 1 at base and 2 at head; result['at'] was not compared, since it looks like a "
-        "time (and 1 more)"
+        compare(timed(1, key), timed(2, key), None).note
+        == "result['value'] is 1 at base and 2 at head; result['at'] was not compared, since it changes from "
+        "run to run, as a time does (and 1 more)"
     )
 
 
 def test_what_is_left_when_times_are_taken_out():
-    assert compare(time.perf_counter, time.perf_counter, None, runs=2).verdict is None
-    assert compare(lambda: {"time": 1.5}, lambda: {"time": 2.5}, None, runs=2).verdict == "differs"
+    assert compare(time.perf_counter, time.perf_counter, None).verdict is None
+    assert compare(lambda: {"time": 1.5}, lambda: {"time": 2.5}, None).verdict == "differs"
     noisy = [lambda: {"episodes": 10, "success_rate": 0.9 + np.random.default_rng().random() / 100}] * 2
-    assert compare(*noisy, None, runs=2).verdict == "unrepeatable"
-    assert compare(lambda: os.urandom(16), lambda: b"", None, runs=2).verdict == "unrepeatable"
+    assert compare(*noisy, None).verdict == "unrepeatable"
+    assert compare(lambda: os.urandom(16), lambda: b"", None).verdict == "unrepeatable"
 
 
 def test_a_value_that_holds_itself_or_is_endless():

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -12,10 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlperf.kernels import make_vec
-from rlperf.outputs import recording
+from rlperf.outputs.plans import Plan
+from rlperf.outputs.verdicts import Coverage
 from rlperf.timing.env_workloads import Init, Render, Reset, copies, stepping
 from tests.support.odd_envs import Batched, Masked, Team, Undeclared
-from tests.support.outputs import compare
+from tests.support.outputs import compare, record
 from tests.support.toy_envs import MODES
 
 
@@ -83,7 +85,7 @@ def ending(t, result):
     ],
 )
 def test_one_change_is_found_at_its_step(edit, said):
-    found = compare(Lorenz, lambda: Lorenz(edit), rows=300)
+    found = compare(Lorenz, lambda: Lorenz(edit), rows=512)
     assert found.verdict == "differs" and said in found.note
 
 
@@ -98,17 +100,17 @@ def test_a_removed_check_shows_in_the_lengths_and_returns():
     assert "200 steps and a return of 200 at head" in found.note
 
 
-def test_info_and_the_types_of_equal_values_are_no_difference():
+def test_a_new_key_of_info_and_the_types_of_equal_rewards_are_no_difference():
     def edit(_, result):
         result[1:] = np.float64(result[1]), np.False_, int(result[3]), {"new": 1}
 
-    assert compare(Lorenz, lambda: Lorenz(edit), rows=400) == ("identical", 509, "step", "", ())
+    assert compare(Lorenz, lambda: Lorenz(edit), rows=512)[:4] == ("identical", 509, "step", "")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_reordered_arithmetic_is_close_although_chaos_parts_the_sides(dtype):
     make = functools.partial(Lorenz, dtype=dtype, length=1500, dt=0.04)
-    found = compare(make, lambda: make(reordered=True), rows=8000)
+    found = compare(make, lambda: make(reordered=True), rows=8192)
     assert found.verdict == "close" and 500 < found.count < 7000
 
 
@@ -126,7 +128,7 @@ def test_a_real_change_does_not_hide_behind_rounding(dtype, place, step, amount)
 
 def test_a_change_after_chaos_has_parted_the_sides_shows_in_the_returns():
     make = functools.partial(Lorenz, dtype=np.float32, length=700, dt=0.04)
-    found = compare(make, lambda: make(adding(5000, "reward", [700]), True), rows=8000)
+    found = compare(make, lambda: make(adding(5000, "reward", [700]), True), rows=8192)
     assert found.verdict == "differs"
 
 
@@ -137,8 +139,8 @@ def test_a_late_change_of_one_reward_shows_over_the_seeds():
             self.state = 4 * x - 4 * x**2 + 1 - 1 if self.reordered else 4 * x * (1 - x)
             return self.state, self.state[0] + (self.t == self.edit), False, self.t == 160, {}
 
-    assert compare(Logistic, lambda: Logistic(None, True), rows=8000).verdict == "close"
-    found = compare(Logistic, lambda: Logistic(150, True), rows=8000)
+    assert compare(Logistic, lambda: Logistic(None, True), rows=8192).verdict == "close"
+    found = compare(Logistic, lambda: Logistic(150, True), rows=8192)
     assert found.verdict == "differs" and "but at step 150, the reward averages" in found.note
 
 
@@ -163,7 +165,7 @@ def test_a_small_change_of_a_constant_is_not_rounding():
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCarContinuous-v0"])
 def test_two_forms_of_one_env_do_not_differ(name, uncompiled):
     fused, portable = (functools.partial(make_vec, name, 64, form=form) for form in ("fused", "portable"))
-    assert compare(fused, portable, rows=200).verdict in ("close", "identical")
+    assert compare(fused, portable, rows=256).verdict in ("close", "identical")
 
 
 def test_observations_that_are_objects_or_mostly_huge():
@@ -177,14 +179,14 @@ def test_observations_that_are_objects_or_mostly_huge():
         )
 
     for dress in Seen, np.float32:
-        assert "at step 9 of seed 0" in compare(wrapped(1, dress), wrapped(2, dress), rows=10).note
+        assert "at step 9 of seed 0" in compare(wrapped(1, dress), wrapped(2, dress), rows=256).note
 
 
 def test_an_env_that_ignores_its_seed_is_unrepeatable():
     def noisy(_, result):
         result[1] += np.random.default_rng().random()
 
-    found = compare(Lorenz, lambda: Lorenz(noisy), runs=2, rows=10)
+    found = compare(Lorenz, lambda: Lorenz(noisy), rows=256)
     assert (found.verdict, found.unrepeatable_sides) == ("unrepeatable", ["head"])
     assert found.note.startswith("head disagrees with itself: at step 1 of seed 0, reward is")
 
@@ -194,8 +196,8 @@ def test_one_sub_env_of_a_vector_env(mode):
     def make(edit=None):
         return gym.vector.SyncVectorEnv([Lorenz, lambda: Lorenz(edit), Lorenz], autoreset_mode=mode)
 
-    assert compare(make, make, rows=300)[:2] == ("identical", 3 * 510)
-    found = compare(make, lambda: make(adding(1, "observation", [160])), rows=300)
+    assert compare(make, make, rows=512)[:2] == ("identical", 3 * 510)
+    found = compare(make, lambda: make(adding(1, "observation", [160])), rows=512)
     assert "at step 160 of seed 0, observation[1, 2] is" in found.note
 
 
@@ -237,7 +239,7 @@ def rock_paper_scissors(cycles=5):
     ],
 )
 def test_every_kind_of_env(old, new, field):
-    same, other = (compare(old, head, rows=100) for head in (old, new))
+    same, other = (compare(old, head, rows=128) for head in (old, new))
     assert same.verdict == "identical" and same.count > 50
     assert other.verdict == "differs" and f", {field}" in other.note
 
@@ -251,18 +253,106 @@ def test_frames_count_for_a_render_case_and_first_observations_for_a_reset():
         def reset(self, **options):
             return super().reset(**options)[0] + 1, {}
 
-    assert compare(Lorenz, Redrawn, rows=10).verdict == "identical"
+    assert compare(Lorenz, Redrawn, rows=256).verdict == "identical"
     assert (
         "at step 151 of seed 0, frame[0, 0, 0] is 4 at base and 5"
-        in compare(Lorenz, Redrawn, Render, rows=10).note
+        in compare(Lorenz, Redrawn, Render, rows=256).note
     )
-    assert compare(Lorenz, lambda: Lorenz(ending), Reset) == ("identical", 64, "reset", "", ())
+    assert compare(Lorenz, lambda: Lorenz(ending), Reset)[:4] == ("identical", 64, "reset", "")
     assert compare(Lorenz, Moved, Reset).note.startswith("at the reset of seed 0, observation[0] is")
     assert compare(lambda: Lorenz, lambda: Moved, Init).verdict == "differs"
 
 
 def test_the_timer_starts_as_if_nothing_had_been_recorded():
     played, fresh = stepping(Lorenz()), stepping(Lorenz())
-    recording.record(None, played, None, None, 0, 300, None)
+    record([(played, None)], Plan(0, least_rows=300))
     assert played.run(250).episodes == fresh.run(250).episodes == 1
     assert np.array_equal(played.env.state, fresh.env.state)
+
+
+class Board(Lorenz):
+    """Each keyword is one way to change what a learner sees."""
+
+    action_space = spaces.Discrete(4672)
+
+    def __init__(self, copies=1, kind=np.float32, high=1, legal=1, lives=3, key="lives", clock=None):
+        self.observation_space = spaces.Dict(board=spaces.Box(0, high, (2,), kind))
+        self.buffers, self.legal, self.lives, self.key, self.clock = copies, legal, lives, key, clock
+        self.boards = [np.zeros(2, kind) for _ in range(copies)]
+
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return self.observe(), {}
+
+    def observe(self):
+        board = self.boards[self.t % self.buffers]
+        board[:] = self.t
+        return {"board": board.copy() if self.buffers == 1 and self.clock != "shared" else board}
+
+    def action_masks(self):
+        return np.arange(4672) != 4000 * self.legal
+
+    def step(self, action):
+        self.t += 1
+        info = {self.key: self.lives, "wall": self.clock and callable(self.clock) and self.clock()}
+        return self.observe(), 0.0, self.t == 9, False, info
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"clock": "shared"}, "an earlier observation is 'intact' at base and 'overwritten' at head"),
+        ({"copies": 4}, "an earlier observation is 'intact' at base and 'overwritten' at head"),
+        ({"kind": np.float64}, "observation_space['board'].dtype is 'float32' at base and 'float64' at head"),
+        ({"high": 2}, "observation_space['board'].high[0] is 1.0 at base and 2.0 at head"),
+        ({"legal": 0}, "action mask[0] is True at base and False at head"),
+        ({"lives": 2}, "info['lives'] is 3 at base and 2 at head"),
+        ({"key": "health"}, "info['lives'] is 3 at base and absent at head"),
+    ],
+)
+def test_all_that_a_learner_sees_is_compared(change, said):
+    found = compare(Board, lambda: Board(**change), rows=32)
+    assert found.verdict == "differs" and said in found.note
+
+
+def test_an_observation_of_another_dtype_differs_although_its_space_does_not():
+    found = compare(
+        Lorenz, lambda: Lorenz(lambda _, result: result.__setitem__(0, result[0].astype("g"))), rows=8
+    )
+    assert "observation is of dtype float64 at base and of dtype " in found.note
+
+
+def test_the_time_limit_differs_although_no_episode_reaches_it():
+    old, new = (functools.partial(gym.make, "CartPole-v1", max_episode_steps=n) for n in (500, 200))
+    assert "the time limit is 500 at base and 200 at head" in compare(old, new, rows=8).note
+
+
+def test_a_final_observation_in_info_is_compared():
+    def make(edit=None):
+        return gym.vector.SyncVectorEnv([lambda: Lorenz(edit)] * 2, autoreset_mode="SameStep")
+
+    assert "info['final_obs'][0, 2] is" in compare(make, lambda: make(adding(1, "observation", [200]))).note
+
+
+def test_a_time_in_info_is_no_difference_and_hides_none():
+    def timed(lives=3):
+        return Board(clock=time.time_ns, lives=lives)
+
+    found = compare(timed, timed, rows=32)
+    assert found.verdict == "identical" and found.note.startswith("info['wall'] was not compared")
+    assert compare(timed, lambda: timed(2), rows=32).verdict == "differs"
+    assert compare(lambda: Board(clock=int), timed, rows=32).verdict == "unrepeatable"
+
+
+def test_held_actions_reach_what_changing_ones_do_not():
+    class Corridor(Lorenz):
+        def step(self, action):
+            self.state, self.t = (self.state[:1] // 1 + 1) * (action == 1), self.t + 1
+            return 0, self.edit * (self.state[0] > 40), False, self.t == 100, {}
+
+    assert compare(lambda: Corridor(1), lambda: Corridor(2), rows=2048).verdict == "differs"
+
+
+def test_a_goal_that_no_episode_reaches_shows_in_the_coverage():
+    found = compare(*[functools.partial(gym.make, "MountainCar-v0")] * 2, rows=603)
+    assert found.coverage == Coverage(episodes=3, steps=600, terminated=0, reward_varied=False)

@@ -68,7 +68,7 @@ def test_from_a_wheel_to_a_dashboard(tmp_path):
 
     write(repo, {"src/mazes/maze.py": MAZE_ENV.replace("return 0, 0.0", "return 1 / 0, 0.0")})
     report = json.loads(
-        installed("rlperf", "check", "HEAD", "-b", "Step|Reset", "--budget", "5", "--json", status=2)
+        installed("rlperf", "check", "HEAD", "-b", "Step|Reset", "--threshold", "50%", "--json", status=2)
     )
     reset, step = report["cases"]
     assert reset["pairs"] > 0 and reset["unit"] == "seconds/reset"

@@ -49,6 +49,24 @@ def test_every_case_of_a_slower_script(tmp_path):
     assert git(tmp_path, "status", "--porcelain", "--ignored") == "M src/model.py"
 
 
+@pytest.mark.parametrize(
+    ("ending", "said"),
+    [
+        (
+            "try: main(1)\nexcept TypeError: logging.exception('oh')",
+            "a traceback only at head, which ends in: TypeError",
+        ),
+        ("", "so it may no longer do its work"),
+    ],
+)
+def test_a_script_that_skips_its_work_and_exits_0_gets_no_verdict(tmp_path, ending, said):
+    train = "import logging, time\ndef main():\n    time.sleep(0.5)\n"
+    commit(tmp_path, {"train.py": train + "main()"})
+    write(tmp_path, {"train.py": train + ending})
+    output = failure(tmp_path, "-b", "running", "--script", "train.py")
+    assert said in output and "faster" not in output
+
+
 def test_a_module_and_a_script_that_no_commit_has(tmp_path):
     commit(tmp_path, {"model.py": "RATE = 1000", "pack/train.py": TRAIN})
     commit(tmp_path, {"model.py": "RATE = 2000"})

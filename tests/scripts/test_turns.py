@@ -12,7 +12,7 @@ from rlperf.model.cases import script_case
 from rlperf.model.outcomes import Task
 from rlperf.scripts import soundness
 from rlperf.scripts.process import take_turns
-from rlperf.scripts.script import PRINTED, RUNNING_TIME, Quantity, Run, Script
+from rlperf.scripts.script import PEAK_MEMORY, PRINTED, RUNNING_TIME, Quantity, Run, Script
 from rlperf.sides.project import Wanted
 from tests.support.repos import commit, write
 
@@ -196,3 +196,11 @@ def test_a_slower_side_gets_no_more_turns_in_a_row_while_it_starts_up():
 
     take_turns({Process(1): 1, Process(3): 3})
     assert order[:10] == [1, 3] * 5 and 1 in order[-4:]
+
+
+def test_the_peak_memory_counts_a_worker(sides):
+    worker = "import time; x = b'x' * 2**27; time.sleep(0.5)"
+    code = f"import subprocess, sys\nsubprocess.run([sys.executable, '-c', {worker!r}])"
+    write(sides[0].place.tree, {"parent.py": code})
+    case = script_case("parent.py", Quantity(Script(("parent.py",)), PEAK_MEMORY))
+    assert 2**27 < scheduler.finish(sides[:1], Task(case)).alone[0].value < 2**28

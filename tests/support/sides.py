@@ -4,7 +4,7 @@ import dataclasses
 import os
 import sys
 
-from rlperf.check import gate
+from rlperf.check import checking
 from rlperf.check.selection import Filter, Subjects, select
 from rlperf.model.sides import Location, Side
 from rlperf.model.suite_files import SuiteFiles
@@ -27,10 +27,12 @@ def sides(folder, suite, base_path=ROOT):
 
 def updates(pair, pattern, progress=print, **options):
     subjects = Subjects(Filter((pattern,)))
-    return gate.updates(*pair, select(*pair, TODAYS, subjects), gate.Options(subjects, **options), progress)
+    return checking.updates(
+        *pair, select(*pair, TODAYS, subjects), checking.Options(subjects, **options), progress
+    )
 
 
 def check(pair, pattern, **options):
-    *_, (report, _) = updates(pair, pattern, lambda _: None, **options)
+    *_, (report, *_) = updates(pair, pattern, lambda _: None, **options)
     report = dataclasses.replace(report, cases=sorted(report.cases, key=lambda row: row.name))
     return report, {row.name.partition("(")[2].strip("')") or row.name: row for row in report.cases}
