@@ -1,6 +1,7 @@
 """Saying what a long job is doing, where there is no terminal to draw a progress bar on."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Iterator
 
@@ -30,3 +31,14 @@ def heartbeat(say: Callable[[str], object]) -> Iterator[Progress]:
 
 def silent(_: str) -> None:
     """For a caller that shows no progress."""
+
+
+@contextlib.contextmanager
+def saying_later(seconds: float, text: str) -> Iterator[None]:
+    """On standard error, if the work takes that long."""
+    timer = threading.Timer(seconds, print, [f"{text}."], {"file": sys.stderr})
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -23,11 +23,11 @@ from packaging.utils import canonicalize_name
 from rlperf._git import git
 from rlperf._secrets import masked
 from rlperf.builds import environments, installing, patches, pristine
+from rlperf.dependencies import declared
 from rlperf.dependencies.mlx import is_backend
 from rlperf.model.errors import BuildFailed
-from rlperf.sides import kept
 from rlperf.sides.kept import Built
-from rlperf.sides.project import Pin, Project, Wanted
+from rlperf.sides.project import Pin, Project, Start, Wanted
 from rlperf.sides.sources import Source
 from rlperf.sides.workspace import clone_of
 
@@ -35,6 +35,7 @@ from rlperf.sides.workspace import clone_of
 def _load_config(path: str | None) -> Any:
     try:
         conf = Config.load(path)
+        environments.check_numbers(conf)
         patches.install("building")
         for plugin in conf.plugins:
             plugin_manager.import_plugin(plugin)
@@ -42,7 +43,7 @@ def _load_config(path: str | None) -> Any:
     except util.UserError as error:
         hint = (
             ""
-            if path
+            if path or os.path.exists("asv.conf.json")
             else " Name an --env or a --script, run beside asv.conf.json, or make one with `rlperf init`."
         )
         raise ValueError(f"{error}{hint}") from None
@@ -70,7 +71,7 @@ def _find_repository(conf: Any, mirror: Path, warnings: list[str]) -> Path:
     try:
         with mock.patch.dict(os.environ, GIT_TERMINAL_PROMPT="0"):
             if not mirror.exists():
-                git(".", "clone", "--mirror", "--", conf.repo, str(mirror))
+                git(".", "clone", "--quiet", "--mirror", "--", conf.repo, str(mirror))
             if fork := clone_of(mirror, "."):
                 return fork
             git(mirror, "fetch", "--prune", "origin")
@@ -112,14 +113,22 @@ def _commands(conf: Any) -> list[str]:
 
 
 def _may_use_files(command: str) -> bool:
-    """Whether it may read any file of the checkout. What rlperf's own command does is known."""
-    is_elsewhere = "in-dir={env_dir}" in command and not re.search("{build_|{wheel_file}|project", command)
+    """Whether it may read any file of the checkout. rlperf's own command shows what it reads."""
+    is_elsewhere = "in-dir={env_dir}" in command and not re.search(
+        "{build_|{wheel_file}|{commit}|project", command
+    )
     return installing.OWN_DEPENDENCIES not in command and not is_elsewhere
 
 
 class AsvProject(Project):
     def __init__(
-        self, config: str | None, folder: Path, scratch: Path, flags: list[str], suite: Path | None
+        self,
+        config: str | None,
+        folder: Path,
+        scratch: Path,
+        flags: list[str],
+        suite: Path | None,
+        start: Start,
     ) -> None:
         """`flags` choose optional dependencies. `suite` stands in for the config's benchmarks."""
         log.enable(False)
@@ -130,7 +139,9 @@ class AsvProject(Project):
         warnings: list[str] = []
         mirror = folder / f"mirror-{hashlib.sha1(os.fsencode(self._conf.repo)).hexdigest()[:8]}"
         root = _find_repository(self._conf, mirror, warnings)
-        super().__init__(root, folder, environments.workspace(self._conf, root, scratch, suite), warnings)
+        super().__init__(
+            root, folder, environments.workspace(self._conf, root, scratch, suite), warnings, start
+        )
         self._own_pins = False
 
     def will_compare(self, base: str, head: str | None) -> None:
@@ -158,6 +169,14 @@ class AsvProject(Project):
                 f"{self._config_path.name} says what is installed, so --extra and --group cannot"
             )
         return conf
+
+    def _installed_from(self, source: Source) -> list[Path]:
+        own = [command for command in _commands(self._conf) if installing.OWN_DEPENDENCIES in command]
+        folders = [
+            next((w.partition("=")[2] for w in shlex.split(one) if w.startswith("--folder=")), ".")
+            for one in own
+        ]
+        return [file for folder in folders for file in declared.find(source.read, Path(folder)).files]
 
     def _recipe(self, source: Source, wanted: Wanted) -> object:
         """With the files that the commands name beside the config. A folder there may hold anything."""
@@ -200,8 +219,6 @@ class AsvProject(Project):
         installed = environments.check_pins(env, self._config_path.name)
         if not has_pin and (warning := environments.unfollowed_lock(env, installed)):
             warnings.append(f"at {{label}}, {warning}")
-        needs_build = any(map(_may_use_files, _commands(conf)))
-        needs_build = needs_build or kept.made_from_files(installed, Path(env._build_root), source)
         return environments.as_built(env, source.commit, installed)._replace(
-            warnings=warnings, needs_build=needs_build
+            warnings=warnings, may_use_any=any(map(_may_use_files, _commands(conf)))
         )

@@ -13,7 +13,7 @@ from rlperf._processes import interrupt_on_termination
 from rlperf._scratch import scratch_folder
 from rlperf._secrets import masked
 from rlperf.builds import invocation, machines, running, skipping
-from rlperf.builds.environments import name_blas
+from rlperf.builds.environments import check_numbers, name_blas
 from rlperf.builds.rebuilding import BaselineNotFetched
 from rlperf.history.precision import Settings
 from rlperf.model.errors import BuildFailed
@@ -52,6 +52,7 @@ def log_masked(original: Any, logger: Any, routine: Any, message: Any, *more: An
 
 
 def _prepare(name: str, conf: Any, args: Any, stack: contextlib.ExitStack) -> None:
+    check_numbers(conf)
     name_blas(conf)
     if getattr(args, "quick", False):
         log.info("--quick only shows that the benchmarks run: its results are not stored")

@@ -32,6 +32,15 @@ def matrix_section(conf: Any, section: str) -> dict[str, Any]:
     return conf.matrix.setdefault(section, {})
 
 
+def check_numbers(conf: Any) -> None:
+    """asv takes any value, and fails on it later."""
+    for key in "install_timeout", "default_benchmark_timeout", "build_cache_size", "hash_length":
+        if not isinstance(value := getattr(conf, key, 0), int | float | None):
+            raise util.UserError(
+                f'in the config, "{key}" must be a number without quotes, and not {value!r}.'
+            )
+
+
 def name_blas(conf: Any) -> None:
     """Make the BLAS part of the environment's name, and so of each series."""
     try:

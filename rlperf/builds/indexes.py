@@ -1,13 +1,13 @@
 """Where an environment's `install_command` looks for packages, so that a baseline gets its own from there."""
 
-import argparse
 import os
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from asv import util
+
+from rlperf.dependencies.requirements import index_options
 
 
 class Index(NamedTuple):
@@ -29,47 +29,36 @@ class Index(NamedTuple):
         return True
 
 
-def _options(words: Sequence[str], folder: Path) -> Iterator[str]:
-    """Those of pip's arguments that name an index, here or in a requirements file."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--no-index", action="store_true")
-    for flags in ("--index-url", "-i"), ("--find-links", "-f"), ("--requirement", "-r"):
-        parser.add_argument(*flags, action="append", default=[])
-    for flag in "--extra-index-url", "--trusted-host":
-        parser.add_argument(flag, action="append", default=[])
-    found = vars(parser.parse_known_args(words)[0])
-    yield from ["--no-index"] if found.pop("no_index") else []
-    files = [folder / name for name in found.pop("requirement")]
-    for key, values in found.items():
-        for value in values:
-            is_path = key == "find_links" and (folder / value).exists()
-            yield f"--{key.replace('_', '-')}={folder / value if is_path else value}"
-    for file in filter(Path.is_file, files):
-        for line in os.path.expandvars(file.read_text(encoding="utf-8-sig", errors="replace")).splitlines():
-            if line.lstrip().startswith("-"):
-                yield from _options(shlex.split(line, comments=True), file.parent)
-
-
-def _named(env: Any) -> Iterator[Index]:
+def _of_commands(env: Any) -> Iterator[Index | None]:
+    """None for a command that is not pip's, and so may install from anywhere."""
+    if env._install_command is None:  # asv's own
+        yield Index()
+        return
     env._set_build_dirs(env._build_root, env._cache._get_cache_dir(env.installed_commit_hash)[0])
     for words, variables, _, folder in env._interpolate_commands(env._install_command):
         if "install" in words and any("pip" in word for word in words[: words.index("install")]):
             folder = folder or env._build_root
-            options = tuple(_options(words[words.index("install") :], Path(folder)))
+            options = tuple(index_options(words[words.index("install") :], Path(folder)))
             settings = tuple((name, value) for name, value in variables.items() if name.startswith("PIP_"))
-            if options or settings:
-                yield Index(options, settings, folder)
+            yield Index(options, settings, folder) if options or settings else Index()
+        else:
+            yield None
 
 
-def install(env: Any, requirements: dict[str, str]) -> None:
+def install(env: Any, requirements: dict[str, str], of_matrix: Container[str]) -> None:
     """Install each, by its package's name, from the first index that the commands name and that has it.
 
-    So a private name is never looked up on the default index, where it could be a stranger's.
+    The default index serves only what surely came from it, since a private name could be a stranger's there.
     """
-    named, groups = list(dict.fromkeys(_named(env))), dict[Index, list[str]]()
+    indexes, groups = list(dict.fromkeys(_of_commands(env))), dict[Index, list[str]]()
     for name, requirement in requirements.items():
-        groups.setdefault(next((index for index in named if index.has(env, name)), Index()), []).append(
-            requirement
+        index = next(
+            (index for index in indexes if index and index != Index() and index.has(env, name)), None
         )
+        if not (index or name in of_matrix or " @ " in requirement or indexes == [Index()]):
+            raise util.UserError(
+                f"its install_command does not give {requirement}, and no other index is asked"
+            )
+        groups.setdefault(index or Index(), []).append(requirement)
     for index, group in groups.items():
         index.pip(env, ["install", "--no-deps", "--force-reinstall"], *group)

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -25,6 +26,7 @@ class Role(NamedTuple):
     without_it: str
 
 
+_FOR_BUILDS = "pip", "setuptools", "wheel"  # a build may need newer ones than the environment has
 BASELINE = Role("baseline", None, "Trying another measured commit as the baseline.")
 NEIGHBOUR = Role("neighbour", 4, "Only the checksums of its outputs are compared.")
 
@@ -52,10 +54,24 @@ def _differences(env: Any, build: Build) -> tuple[dict[str, str], list[str]]:
     return wanted, [name for name in found.packages if name not in build.packages]
 
 
-def _match_record(env: Any, build: Build) -> None:
+def _install_as_recorded(conf: Any, repo: Any, env: Any, build: Build) -> None:
+    """Its own commands run under the recorded versions, so each package comes from where it came before."""
+    pristine.restore(env)
+    of_matrix = environments.installed_in(env).versions
+    versions = {
+        name: one for name, one in build.packages.items() if name not in (*build.sources, *_FOR_BUILDS)
+    }
+    with tempfile.NamedTemporaryFile("w", suffix=".txt") as pins:
+        print(*(f"{name}=={version}" for name, version in versions.items()), sep="\n", file=pins, flush=True)
+        try:
+            with mock.patch.dict(os.environ, PIP_CONSTRAINT=pins.name, UV_CONSTRAINT=pins.name):
+                env.install_project(conf, repo, build.commit)
+        except util.ProcessError:  # they may read today's pins, beside the config
+            pristine.restore(env)
+            env.install_project(conf, repo, build.commit)
     wanted, extra = _differences(env, build)
     if wanted:
-        indexes.install(env, wanted)
+        indexes.install(env, wanted, of_matrix)
     if extra:
         env.run(["-m", "pip", "uninstall", "--yes", "--", *extra])
     if (wanted or extra) and any(left := _differences(env, build)):
@@ -96,9 +112,7 @@ def rebuilt(conf: Any, repo: Any, build: Build, own_config: dict[str, Any] | Non
         ):
             log.info(f"Building the {role.name} {build.commit[:8]}")
             with log.indent():
-                pristine.restore(env)
-                env.install_project(conf, repo, build.commit)
-                _match_record(env, build)
+                _install_as_recorded(conf, repo, env, build)
     except NoSuchNameError:
         cause = "this clone does not have the commit"
     except (BuildFailed, util.UserError, util.ProcessError, EnvironmentUnavailable) as error:

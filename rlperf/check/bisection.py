@@ -10,7 +10,7 @@ from rlperf.check.bisection_report import Bisection
 from rlperf.check.output_search import OutputSearch
 from rlperf.check.search import commits_between
 from rlperf.check.speed_search import SpeedSearch
-from rlperf.dependencies.index import releases
+from rlperf.dependencies.tools import releases
 from rlperf.sides.project import Pin, Project, Wanted
 
 

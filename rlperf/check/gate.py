@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rlperf._git import is_shallow
 from rlperf._heartbeat import Progress
 from rlperf.check.checking import Options, Update, updates
-from rlperf.check.selection import select
+from rlperf.check.selection import about_imports, select_in
 from rlperf.history import acceptances
 from rlperf.model.sides import Side
 from rlperf.sides.project import Pin, Project, Wanted
@@ -32,13 +32,16 @@ def check(
 ) -> Iterator[Update]:
     """As `updates`, with the commits' acceptances, and with what the builds have shown."""
     progress("finding the benchmarks")
-    selected = select(*sides, project.workspace.todays_files, options.subjects)
+    selected = select_in(project, *sides, options.subjects)
     selected = selected._replace(changed=project.changed_statements())
     found = acceptances.between(project.root, *project.compared)
     options = dataclasses.replace(options, acceptances=found.acceptances)
     known = [*dict.fromkeys(project.warnings), *project.package_changes(), *found.warnings]
     for report, waiting, provisional in updates(*sides, selected, options, progress):
         warnings = [*known, *report.warnings]
+        warnings += (
+            [] if waiting else about_imports(project, [*warnings, *(row.note for row in report.cases)])
+        )
         if not waiting and report.regressions and is_shallow(project.root):
             warnings.append(
                 f"this clone is shallow, so an {acceptances.KEY} line may have gone unseen; put it in the "

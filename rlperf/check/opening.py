@@ -12,8 +12,8 @@ from rlperf._git import top_of_tree
 from rlperf._scratch import scratch_folder
 from rlperf.dependencies.installing import Extras
 from rlperf.sides.locks import alone_in, remove_unused
-from rlperf.sides.plain_project import PlainProject
-from rlperf.sides.project import Project
+from rlperf.sides.plain_project import PlainProject, SameProject
+from rlperf.sides.project import Project, Start
 from rlperf.sides.workspace import Workspace
 
 _MOST_REPOSITORIES = 10  # whose sides the cache keeps
@@ -38,22 +38,28 @@ def _folders(clone: Path) -> Iterator[tuple[Path, Path]]:
 
 
 @contextlib.contextmanager
-def open_plain_project(start: Path, extras: Extras = _NO_EXTRAS) -> Iterator[Project]:
-    """A commit's declaration is looked for from the subfolder `start` upwards."""
+def open_plain_project(
+    start: Start, extras: Extras = _NO_EXTRAS, *, is_same: bool = False
+) -> Iterator[Project]:
     root = top_of_tree()
     with _folders(root) as (folder, scratch):
-        yield PlainProject(root, folder, Workspace(scratch / _MADE_SUITE, root, scratch), start, extras)
+        workspace = Workspace(scratch / _MADE_SUITE, root, scratch)
+        yield (
+            SameProject(root, folder, workspace)
+            if is_same
+            else PlainProject(root, folder, workspace, start, extras)
+        )
 
 
 @contextlib.contextmanager
 def open_project(
-    config: str | None, start: Path | None = None, extras: Extras = _NO_EXTRAS
+    config: str | None, start: Start | None = None, extras: Extras = _NO_EXTRAS, *, is_same: bool = False
 ) -> Iterator[Project]:
-    """`start` is the folder of the script or the env that the command names. Only those need no config."""
+    """`start` is that of the script or the env that the command names. Only those need no config."""
     if config and not Path(config).is_file():
         raise ValueError(f"there is no file {config}")
     if start and not config and not any(map(os.path.exists, ("asv.conf.json", "asv.conf.jsonc"))):
-        with open_plain_project(start, extras) as project:
+        with open_plain_project(start, extras, is_same=is_same) as project:
             yield project
         return
     from rlperf.builds.asv_project import AsvProject
@@ -64,5 +70,7 @@ def open_project(
         _folders(Path.cwd()) as (folder, scratch),
     ):
         with contextlib.redirect_stdout(sys.stderr):
-            project = AsvProject(config, folder, scratch, extras.flags, start and scratch / _MADE_SUITE)
-        yield project
+            project = AsvProject(
+                config, folder, scratch, extras.flags, start and scratch / _MADE_SUITE, start or Start()
+            )
+        yield SameProject(project.root, folder, project.workspace) if is_same else project

@@ -8,7 +8,7 @@ from rlperf._git import git
 from rlperf._heartbeat import Progress
 from rlperf.check import checking
 from rlperf.check.bisection_report import Bisection
-from rlperf.check.selection import Selected, select
+from rlperf.check.selection import Selected, select_in
 from rlperf.dependencies.mlx import is_backend
 from rlperf.measuring import suites
 from rlperf.measuring.scheduler import run_once
@@ -56,7 +56,7 @@ class Search(abc.ABC):
 
     def _select(self, result: Bisection) -> Selected:
         base, head = self._sides(result.old, result.new)
-        selected = select(base, head, self._project.workspace.todays_files, self._options.subjects)
+        selected = select_in(self._project, base, head, self._options.subjects)
         return selected._replace(warnings=[*dict.fromkeys(self._project.warnings), *selected.warnings])
 
     @abc.abstractmethod

@@ -16,6 +16,7 @@ from rlperf.model.changed_lines import Changed
 from rlperf.model.sides import Side
 from rlperf.model.suite_files import SuiteFiles
 from rlperf.scripts import confinement
+from rlperf.sides.project import Project
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,20 @@ def select(base: Side, head: Side, todays_files: SuiteFiles, subjects: Subjects)
     return Selected(
         [one.with_attributes(attributes) if isinstance(one, Case) else one for one in cases], warnings
     )
+
+
+def about_imports(project: Project, failures: Sequence[str]) -> list[str]:
+    """Advice, if a side lacks a module that the user may well have."""
+    lacks = any(re.search("ModuleNotFoundError|needs the module|is not installed", text) for text in failures)
+    return [f"a side lacks a module; {project.way_out}"] if lacks and project.way_out else []
+
+
+def select_in(project: Project, base: Side, head: Side, subjects: Subjects) -> Selected:
+    try:
+        return select(base, head, project.workspace.todays_files, subjects)
+    except ValueError as error:
+        error.args = ("; ".join([str(error), *about_imports(project, [str(error)])]),)
+        raise
 
 
 def _in_suite(

@@ -10,6 +10,7 @@ from rlperf.check import checking
 from rlperf.check.bisection_report import Bisection, Probe
 from rlperf.check.report import CaseReport
 from rlperf.check.search import MOST_NOTES, Search
+from rlperf.check.selection import about_imports
 from rlperf.measuring import scheduler
 from rlperf.measuring.profiles import largest_changes
 from rlperf.model.cases import Case
@@ -57,7 +58,7 @@ class SpeedSearch(Search):
                 raise KeyboardInterrupt
             if changed := [row for row in report.cases if row.verdict in ("slower", "faster")]:
                 break
-        result.notes += report.warnings
+        result.notes += [*report.warnings, *about_imports(self._project, [row.note for row in report.cases])]
         changed.sort(
             key=lambda row: -(abs(math.log(row.ratio)) if row.ratio else math.log1p(abs(row.losses[0])))
         )

@@ -36,7 +36,7 @@ def _flags(args: argparse.Namespace) -> list[str]:
     words = [f"--{flag}={value}" for flag in repeated for value in getattr(args, flag)]
     words += [
         f"--{flag}={value}"
-        for flag in ("config", "budget", "timeout", "policy", "episodes")
+        for flag in ("config", "python", "budget", "timeout", "policy", "episodes")
         if (value := getattr(args, flag))
     ]
     words += [f"--kwarg={json.dumps(group)}" for group in args.kwarg]

@@ -8,6 +8,7 @@ examples:
   rlperf check HEAD~1 HEAD -b Step --profile
   rlperf check main --same-output      for a change that is meant to alter nothing but the speed
   rlperf check main --env my_env.py --policy agent.py:act --episodes 200
+  rlperf check main --python same --script train.py      on the packages that you have
   rlperf check --dependency mlx 0.31.2 0.32.5 -b matrix
   rlperf check main HEAD --shard 1/2 --json > 1.json; rlperf check --merge 1.json 2.json
 
@@ -73,6 +74,8 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
         help="when a case counts as hung (default: its own timeout; 5 min for a script)",
     )
     add("--config", metavar="FILE", help="default: asv.conf.json")
+    help = "give both sides the packages of your active environment, and install nothing"
+    add("--python", choices=["same"], help=help)
     add("--env", action="append", default=[], metavar="ID", help=f"{options.TARGET_HELP}; may repeat")
     options.add_kwargs(parser)
     options.add_policy(parser, "in an env's long run")
@@ -148,6 +151,7 @@ def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     from rlperf.model.cases import script_cases
     from rlperf.outputs.plans import LONG_RUN, Policy
     from rlperf.scripts import confinement
+    from rlperf.sides.project import Start
 
     script = scripts.script(args)
     if args.kwarg and not args.env:
@@ -157,11 +161,19 @@ def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     envs = [Env.named(top_of_tree(), text, options.kwargs(args)) for text in args.env]
     own = script_cases(script, args.higher, args.lower) if script else []
     subjects = Subjects(Filter(tuple(args.bench)), envs, own, args.timeout)
-    start = script.home if script else Path.cwd().resolve().relative_to(top_of_tree()) if envs else None
+    start = (
+        Start(script.home, script.path)
+        if script
+        else Start(Path.cwd().resolve().relative_to(top_of_tree()))
+        if envs
+        else None
+    )
+    if args.python and (args.extra or args.group or args.dependency):
+        raise ValueError("--python same installs nothing, so it takes no --extra, --group or --dependency")
     policy = Policy.named(args.policy) if args.policy else None
     long_run = LONG_RUN.with_episodes(args.episodes)._replace(policy=policy)
     extras = scripts.extras(args)._replace(for_timers=FOR_TIMERS if envs else ())
-    with open_project(args.config, start, extras) as project:
+    with open_project(args.config, start, extras, is_same=bool(args.python)) as project:
         yield (
             project,
             Options(subjects, args.threshold, args.budget, first_seed=_first_seed(), long_run=long_run),

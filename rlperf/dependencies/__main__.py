@@ -23,8 +23,8 @@ def main() -> int:
         found = declared.find(declared.in_folder(checkout), args.folder)
         installing.install(python, checkout, found, installing.Extras(tuple(args.extra), tuple(args.group)))
         if args.override:
-            installing.add(python, checkout / found.folder, args.override)
-        installing.add_without_changes(python, checkout / found.folder, args.more)
+            installing.add_version(python, checkout, found, args.override)
+        installing.add_without_changes(python, checkout, found, args.more)
     except ValueError as error:
         print(error, file=sys.stderr)
         return 2

@@ -1,15 +1,18 @@
 """Which file of a commit says what it needs."""
 
+import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
-LOCK, PYPROJECT = "uv.lock", "pyproject.toml"
+LOCK, PYPROJECT, PYTHON_VERSION = "uv.lock", "pyproject.toml", ".python-version"
 _REQUIREMENTS = ("requirements.txt", "requirements/requirements.txt", "requirements/base.txt")
-_NOT_READ = ("poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml", "environment.yml", ".python-version")
+_LOCKS = (LOCK, "poetry.lock", "pdm.lock", "pylock.toml")
+_OTHERS = ("Pipfile", "Pipfile.lock", "environment.yml", "environment.yaml", PYTHON_VERSION)
+_BLOCK = re.compile(r"^# /// script$(.*?)^# ///$", re.MULTILINE | re.DOTALL)
 
 Reader = Callable[[Path], str | None]  # a file's text by its path from the top, or None if there is none
 
@@ -32,6 +35,9 @@ class Declaration(NamedTuple):
     files: list[Path]  # the lock; or else pyproject.toml or setup.py, and a requirements file
     package: Path | None  # the nearest folder that can be installed
     requires_python: str | None
+    uses_uv: bool = False  # or else pip
+    names_python: bool = False  # in a way that is left to uv: by a file, or by a workspace's members
+    script: Path | None = None  # if that has a block of its own, which then is all that counts
 
     @property
     def is_locked(self) -> bool:
@@ -43,48 +49,67 @@ def _of_folder(read: Reader, folder: Path) -> Declaration:
         return [folder / name for name in names if read(folder / name) is not None][:1]
 
     settings = toml(read, folder / PYPROJECT)
-    project = settings.get("project", {})
+    project, tool = settings.get("project", {}), settings.get("tool", {})
     lists_them = (
         any(project.get(key) for key in ("dependencies", "optional-dependencies"))
         or "dependencies" in project.get("dynamic", ())
-        or settings.get("tool", {}).get("poetry", {}).get("dependencies")
+        or tool.get("poetry", {}).get("dependencies")
         or "dependency-groups" in settings
     )
-    own = [folder / PYPROJECT] if lists_them else [] if project else first("setup.py")
-    package = folder if "build-system" in settings or first("setup.py") else None
-    return Declaration(
-        folder, first(LOCK) or own + first(*_REQUIREMENTS), package, project.get("requires-python")
+    is_refused = False in (tool.get("poetry", {}).get("package-mode"), tool.get("uv", {}).get("package"))
+    package = folder if ("build-system" in settings or first("setup.py")) and not is_refused else None
+    own = (
+        [folder / PYPROJECT]
+        if lists_them
+        else first("setup.py", "setup.cfg")
+        if package and not project
+        else []
     )
+    python = (toml(read, folder / LOCK) or project).get("requires-python")
+    files = first(LOCK) or own + first(*_REQUIREMENTS)
+    is_open_workspace = "workspace" in tool.get("uv", ()) and not first(LOCK)
+    return Declaration(folder, files, package, python, bool(first(LOCK) or "uv" in tool), is_open_workspace)
 
 
-def find(read: Reader, start: Path = Path()) -> Declaration:
-    """From `start` upwards: the nearest lock, or else the nearest folder that lists dependencies."""
-    found = [_of_folder(read, folder) for folder in (start, *start.parents)]
-    nearest = min(found, key=lambda one: (not one.is_locked, not one.files))
-    package = next((one.package for one in found if one.package), None)
-    return (nearest if nearest.files else found[-1])._replace(package=package)
+def block_of(read: Reader, script: Path | None) -> str | None:
+    """The script's own list of dependencies, as TOML."""
+    found = _BLOCK.search(read(script) or "") if script else None
+    return found and re.sub(r"^# ?", "", found[1], flags=re.MULTILINE)
 
 
-def unused_changes(old: Reader, new: Reader, start: Path) -> list[Path]:
-    """Files about dependencies that differ between two commits, and that neither is installed from."""
-    used = {file for read in (old, new) for file in find(read, start).files}
-    # A new lock has taken in the changes to its project.
-    used |= {file.with_name(PYPROJECT) for file in used if file.name == LOCK and old(file) != new(file)}
-    names = (LOCK, PYPROJECT, *_REQUIREMENTS, *_NOT_READ)
-    files = [folder / name for folder in (start, *start.parents) for name in names]
+def find(read: Reader, start: Path = Path(), script: Path | None = None) -> Declaration:
+    """The script's own block; or from `start` upwards, the nearest lock, or else folder that lists any."""
+    if script and (block := block_of(read, script)) is not None:
+        python = toml(lambda _: block, script).get("requires-python")
+        nearest = Declaration(script.parent, [script], None, python, uses_uv=True, script=script)
+    else:
+        found = [_of_folder(read, folder) for folder in (start, *start.parents)]
+        nearest = min(found, key=lambda one: (not one.is_locked, not one.files))
+        package = next((one.package for one in found if one.package), None)
+        nearest = (nearest if nearest.files else found[-1])._replace(package=package)
+    has_file = any(read(folder / PYTHON_VERSION) for folder in (nearest.folder, *nearest.folder.parents))
+    return nearest._replace(names_python=nearest.names_python or has_file)
+
+
+def changed_files(old: Reader, new: Reader, start: Path, scripts: Iterable[Path]) -> list[Path]:
+    """Those that may say what a command in `start` needs, and say something else in two commits."""
 
     def says(read: Reader, file: Path) -> object:
         if file.name == PYPROJECT:
             return toml(read, file).get("project", {}).get("dependencies") or None
-        return (read(file) or "").split()
+        text = block_of(read, file) if file.suffix == ".py" else read(file)
+        return re.sub(r"(?<!\S)#.*", "", text or "").split()
 
-    return [file for file in files if file not in used and says(old, file) != says(new, file)]
+    names = (PYPROJECT, *_LOCKS, *_REQUIREMENTS, *_OTHERS)
+    files = [*scripts, *(folder / name for folder in (start, *start.parents) for name in names)]
+    return [file for file in files if says(old, file) != says(new, file)]
 
 
-def locked_versions(read: Reader) -> dict[str, set[str]]:
-    """A lock may hold several versions of a package, for different systems."""
+def locked_versions(read: Reader, file: Path = Path(LOCK)) -> dict[str, set[str]]:
+    """Empty if the file is no lock. A lock may hold several versions of a package, for different systems."""
     versions: dict[str, set[str]] = {}
-    for package in toml(read, Path(LOCK)).get("package", ()):
-        if "registry" in package.get("source", ()):
+    lock = toml(read, file) if file.name in _LOCKS else {}
+    for package in lock.get("package", lock.get("packages", ())):
+        if "version" in package and not {"editable", "virtual"} & {*package.get("source", ())}:
             versions.setdefault(canonicalize_name(package["name"]), set()).add(package["version"])
     return versions

@@ -1,20 +1,25 @@
-"""Installing what a checkout declares into an environment, with uv."""
+"""Installing what a checkout declares into an environment, with the tool that its user would run."""
 
+import json
+import platform
 import re
-import subprocess
-from collections.abc import Sequence
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from rlperf._secrets import masked
-from rlperf.dependencies import index
-from rlperf.dependencies.declared import PYPROJECT, Declaration
+from rlperf.dependencies import declared, tools
+from rlperf.dependencies.declared import Declaration
+from rlperf.dependencies.requirements import index_options
+from rlperf.dependencies.tools import InstallError, pip, uv
 
-
-class InstallError(ValueError):
-    pass
+LOWEST_PYTHON = (3, 10)  # in a side; virtualenv makes no environment for an older one
 
 
 class Extras(NamedTuple):
@@ -29,69 +34,67 @@ class Extras(NamedTuple):
         return [*(f"--extra={name}" for name in self.names), *(f"--group={name}" for name in self.groups)]
 
 
-def uv(*arguments: str | Path, folder: Path, given: str = "", **variables: str) -> str:
-    from uv import find_uv_bin
-
-    command = [find_uv_bin(), "--quiet", "--color=never", *map(str, arguments)]
-    # With links to uv's cache, a write into one side's package would reach the other side's, and the user's.
-    variables = index.uv_variables() | variables | {"UV_LINK_MODE": "copy"}
-    variables.pop("VIRTUAL_ENV", None)
-    done = subprocess.run(command, cwd=folder, env=variables, input=given, capture_output=True, text=True)
-    if done.returncode:
-        cause = re.sub(r"[\s×├│╰─▶]+", " ", masked(done.stderr))  # noqa: RUF001
-        raise InstallError(cause.strip().removeprefix("error: ")[-1500:])
-    return done.stdout
-
-
-def add(python: Path, folder: Path, *arguments: str | Path, given: str = "") -> None:
-    """`uv pip install`. It keeps every installed version that it can."""
-    uv("pip", "install", f"--python={python}", *index.uv_options(), *arguments, folder=folder, given=given)
+def make_environment(
+    environment: Path, checkout: Path, found: Declaration, python: str | None = None
+) -> None:
+    """With that Python; or the one that the commit names; or rlperf's own, if the commit allows it."""
+    folder, command = checkout / found.folder, ["venv", "--allow-existing", str(environment)]
+    allowed = SpecifierSet(found.requires_python or "") & f">={'.'.join(map(str, LOWEST_PYTHON))}"
+    if found.script and not python and (found.names_python or platform.python_version() not in allowed):
+        python = uv("python", "find", "--script", checkout / found.script, folder=folder).strip()
+    elif found.names_python and not python:
+        uv(*command, *["--no-project"] * (not found.uses_uv), folder=folder)
+        return
+    python = python or (sys.executable if platform.python_version() in allowed else str(allowed))
+    uv(*command, "--no-project", "--no-config", f"--python={python}", folder=environment)
 
 
-def _exported(folder: Path, extras: Extras) -> str:
-    return uv("export", "--frozen", "--all-packages", *extras.flags, folder=folder)
+def _pip_install(python: Path, folder: Path, *arguments: str) -> None:
+    said = pip(f"--python={python}", "install", "--no-user", "--no-compile", *arguments, folder=folder).stderr
+    if absent := re.search(r"\S+ \S+ does not provide the extra .*", said):
+        raise InstallError(absent[0])
 
 
-def _install_lock(python: Path, folder: Path, extras: Extras) -> None:
-    """From pip's index if that has the same files, and else from the addresses in the lock."""
-    try:
-        if index.has_own_index():
-            return add(python, folder, "--no-deps", "--requirement=-", given=_exported(folder, extras))
-    except InstallError:
-        pass
-    flags = ["--frozen", "--inexact", "--all-packages", f"--python={python}", *index.uv_options()]
-    uv("sync", *flags, *extras.flags, folder=folder, UV_PROJECT_ENVIRONMENT=str(python.parents[1]))
+def add(python: Path, checkout: Path, found: Declaration, *arguments: str) -> None:
+    """It keeps every installed version that it can."""
+    if found.uses_uv:
+        uv("pip", "install", f"--python={python}", *arguments, folder=checkout / found.folder, installs=True)
+    else:
+        _pip_install(python, checkout / found.folder, *arguments)
 
 
-def _sources(checkout: Path, declared: Declaration, extras: Extras) -> list[str]:
-    """The files that list the dependencies of a project without a lock, and the flags that choose."""
-    if extras.names and not any(file.name in (PYPROJECT, "setup.py") for file in declared.files):
-        raise InstallError("--extra needs optional dependencies in a pyproject.toml or a setup.py")
-    return [*(str(checkout / file) for file in declared.files), *extras.flags]
+def add_version(python: Path, checkout: Path, found: Declaration, requirement: str) -> None:
+    """From where the commit's own packages come."""
+    files = [f"--requirement={checkout / file}" for file in found.files if file.suffix == ".txt"]
+    add(python, checkout, found, *index_options(files, checkout / found.folder), requirement)
+    name, _, version = requirement.partition("==")
+    if not SpecifierSet(f"=={version}").contains(
+        own := _versions(python).get(canonicalize_name(name), "0"), True
+    ):
+        raise InstallError(f"{requirement} was asked for, but the project's own settings gave {name} {own}")
 
 
-def install(python: Path, checkout: Path, declared: Declaration, extras: Extras) -> None:
-    """A project that is a package is installed as an editable one, so that it runs from the checkout."""
-    folder = checkout / declared.folder
-    if declared.is_locked:
-        return _install_lock(python, folder, extras)
-    arguments = [
-        word if word in extras.flags else f"--requirement={word}"
-        for word in _sources(checkout, declared, extras)
-    ]
-    arguments += [f"--editable={checkout / declared.package}"] if declared.package else []
-    if arguments:
-        add(python, folder, *arguments)
+def _versions(python: Path) -> dict[str, str]:
+    """Of the packages that came from an index."""
+    found = metadata.distributions(path=[*map(str, python.parents[1].glob("lib/*/site-packages"))])
+    return {canonicalize_name(one.name): one.version for one in found if not one.read_text("direct_url.json")}
 
 
-def add_without_changes(python: Path, folder: Path, packages: Sequence[str]) -> None:
+def add_without_changes(python: Path, checkout: Path, found: Declaration, packages: Sequence[str]) -> None:
     """Those that are missing, in versions that suit all that is installed."""
-    pins = uv("pip", "freeze", "--exclude-editable", f"--python={python}", folder=folder).splitlines()
-    present = {canonicalize_name(re.split("[= ]", line)[0]) for line in pins}
-    if missing := [name for name in packages if name not in present]:
-        exact = "\n".join(line for line in pins if "==" in line)
+    site = python.parents[1].glob("lib/*/site-packages")
+    present = {canonicalize_name(one.name) for one in metadata.distributions(path=[*map(str, site)])}
+    if not (missing := [name for name in packages if name not in present]):
+        return
+    with tempfile.NamedTemporaryFile("w", suffix=".txt") as pins:
+        print(
+            *(f"{name}=={version}" for name, version in _versions(python).items()),
+            sep="\n",
+            file=pins,
+            flush=True,
+        )
         try:
-            add(python, folder, "--constraint=-", *missing, given=exact)
+            add(python, checkout, found, f"--constraint={pins.name}", *missing)
         except InstallError as error:
             cause = (
                 f"rlperf's timers need {', '.join(missing)}, but the commit's own versions do not allow that"
@@ -99,13 +102,106 @@ def add_without_changes(python: Path, folder: Path, packages: Sequence[str]) -> 
             raise InstallError(f"{cause}: {error}") from None
 
 
-def brought(checkout: Path, declared: Declaration, extras: Extras) -> set[str]:
+def _exported(folder: Path, extras: Extras) -> str:
+    return uv("export", "--frozen", "--all-packages", *extras.flags, folder=folder)
+
+
+def _install_lock(python: Path, checkout: Path, found: Declaration, extras: Extras) -> None:
+    """From the addresses in the lock; or, if those cannot be reached, the same files from pip's own index."""
+    folder, flags = checkout / found.folder, ["--frozen", "--inexact", "--all-packages", f"--python={python}"]
+    try:
+        uv(
+            "sync",
+            *flags,
+            *extras.flags,
+            folder=folder,
+            installs=True,
+            UV_PROJECT_ENVIRONMENT=str(python.parents[1]),
+        )
+    except InstallError:
+        if not tools.has_own_index():
+            raise
+        with tempfile.NamedTemporaryFile("w", suffix=".txt") as pins:
+            print(_exported(folder, extras), file=pins, flush=True)
+            add(python, checkout, found, "--no-deps", f"--requirement={pins.name}")
+
+
+def _listed(file: Path, extras: Sequence[str]) -> Iterator[str]:
+    """The requirements in the pyproject.toml of a project that is no package, and so has no build to ask."""
+    settings = declared.toml(declared.in_folder(file.parent), Path(file.name))
+    project = settings.get("project", {})
+    if "poetry" in settings.get("tool", {}) and "dependencies" not in project:
+        from poetry.core.factory import Factory
+
+        own = Factory().create_poetry(file.parent).package.requires
+        yield from (
+            one.to_pep_508(False) for one in own if not one.is_optional() or {*extras} & {*one.in_extras}
+        )
+        return
+    yield from project.get("dependencies", ())
+    wanted = list(extras)
+    for name in wanted:
+        if name not in project.get("optional-dependencies", ()):
+            raise InstallError(f"{file.name} has no extra {name}")
+        for one in map(Requirement, project["optional-dependencies"][name]):
+            if canonicalize_name(one.name) == canonicalize_name(project.get("name", "")):
+                wanted += one.extras.difference(wanted)
+            else:
+                yield str(one)
+
+
+def _arguments(checkout: Path, found: Declaration, extras: Extras) -> list[str]:
+    """For `pip install`, or uv's. A package is editable, so that it runs from the checkout."""
+    own = next((file for file in found.files if file.suffix != ".txt"), None)
+    if extras.names and not own:
+        raise InstallError("--extra needs optional dependencies in a pyproject.toml or a setup.py")
+    words = [f"--requirement={checkout / file}" for file in found.files if found.uses_uv or file != own]
+    chosen = ""
+    if found.uses_uv:
+        words += extras.flags
+    elif own and own.parent == found.package:
+        chosen = f"[{','.join(extras.names)}]" * bool(extras.names)
+    elif own:
+        words += _listed(checkout / own, extras.names)
+    words += [f"--group={name}" for name in extras.groups if not found.uses_uv]
+    return [*words, f"--editable={checkout / found.package}{chosen}"] if found.package else words
+
+
+def install(python: Path, checkout: Path, found: Declaration, extras: Extras) -> None:
+    if found.script:
+        if extras.flags:
+            raise InstallError(f"{found.script} lists its own dependencies, so it has no --extra or --group")
+        command = "sync", "--script", checkout / found.script, "--active", f"--python={python}"
+        uv(*command, folder=checkout / found.folder, installs=True, VIRTUAL_ENV=str(python.parents[1]))
+    elif found.is_locked:
+        _install_lock(python, checkout, found, extras)
+    elif arguments := _arguments(checkout, found, extras):
+        try:
+            add(python, checkout, found, *arguments)
+        except InstallError as error:
+            if "build_editable" not in str(error):
+                raise
+            add(python, checkout, found, *(word.removeprefix("--editable=") for word in arguments))
+
+
+def brought(checkout: Path, found: Declaration, extras: Extras) -> set[str]:
     """The names of all packages that installing the declaration would bring."""
-    folder = checkout / declared.folder
-    if declared.is_locked:
+    folder = checkout / found.folder
+    if not found.uses_uv:
+        if not (arguments := _arguments(checkout, found, extras)):
+            return set()
+        flags = "--dry-run", "--ignore-installed", "--ignore-requires-python", "--quiet", "--report=-"
+        report = json.loads(pip("install", *flags, *arguments, folder=folder).stdout)
+        return {canonicalize_name(one["metadata"]["name"]) for one in report["install"]}
+    if found.is_locked:
         listing = _exported(folder, extras)
     else:
         listing = uv(
-            "pip", "compile", *index.uv_options(), *_sources(checkout, declared, extras), folder=folder
+            "pip",
+            "compile",
+            *map(checkout.joinpath, found.files),
+            *extras.flags,
+            folder=folder,
+            installs=True,
         )
     return set(map(canonicalize_name, re.findall(r"^([A-Za-z0-9][\w.-]*)(?:==| @)", listing, re.MULTILINE)))

@@ -13,7 +13,7 @@ from rlperf.model.cases import script_case
 from rlperf.model.errors import BenchmarkError
 from rlperf.scripts import confinement
 from rlperf.scripts.script import PRINTED, RUNNING_TIME, Quantity, Script, ScriptError
-from rlperf.sides.project import Wanted
+from rlperf.sides.project import Start, Wanted
 
 # By top-level module, the packages from an index that hold it.
 _OWNERS = """
@@ -26,7 +26,7 @@ print(json.dumps({top: list(filter(published, names)) for top, names in m.packag
 def imported_packages(script: Script, numbers: Sequence[str], extras: Extras) -> dict[str, str]:
     """The versions of those that it imports. Raises if it fails, or does not print each of `numbers`."""
     confinement.require()
-    with open_plain_project(script.home, extras) as project:
+    with open_plain_project(Start(script.home, script.path), extras) as project:
         project.resolve("HEAD")
         side = project.build("head", Wanted(None, "the working tree"))
         try:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rlperf import _reads
 from rlperf._files import cache_dir, mirror
 from rlperf._scratch import remove_with
 from rlperf._secrets import expanded
@@ -106,6 +107,7 @@ class Sandbox:
             links = {path: path for path in (*named, *self._writable)}
             home.furnish(folders.home, links | ({place.tree: place.checkout} if place.tree else {}))
             mirror(self._copy, place.checkout)
+            _reads.forget(place.checkout, self.ignored.copied)
             try:
                 yield folders
             finally:
@@ -162,12 +164,26 @@ class Sandbox:
     def _names(self, read: Sequence[str]) -> set[str]:
         return {os.path.relpath(os.path.realpath(path), self.place.checkout.resolve()) for path in read}
 
+    def _is_unchanged(self, name: str) -> bool:
+        own = self.place.checkout / name
+        return own.is_file() and own.stat().st_mtime_ns == (self._copy / name).stat().st_mtime_ns
+
     def absent(self, read: Sequence[str], folders: Folders) -> list[str]:
         return home.absent_but_named(folders.home, self._code(read))
 
     def remember(self, read: Sequence[str], folders: Folders) -> None:
         """What the first run read."""
-        self.read_copies = sorted(self._names(read) & self.ignored.copied)
+        copies = {
+            name
+            for name in self.ignored.copied
+            if (self._copy / name).is_file() and not (self._copy / name).is_symlink()
+        }
+        natively = {
+            name
+            for name in _reads.since_forgotten(self.place.checkout, copies) or ()
+            if self._is_unchanged(name)
+        }
+        self.read_copies = sorted((self._names(read) | natively) & self.ignored.copied)
         self.takes_seed |= any(SEED_VARIABLE in text for text in self._code(read))
         # One that it has made for itself holds its output.
         self._absent = [name for name in self.absent(read, folders) if not (folders.home / name).exists()]

@@ -46,6 +46,12 @@ class Script:
         return self.file or self.command[1]
 
     @property
+    def path(self) -> Path | None:
+        """From the top of the repository, if it is a file there."""
+        found = Path(os.path.normpath(Path(self.folder, self.file))) if self.file else None
+        return None if not found or found.is_absolute() or ".." in found.parts else found
+
+    @property
     def home(self) -> Path:
         """The folder of the repository that holds it, or else the one in which it runs."""
         found = Path(os.path.normpath(Path(self.folder, self.file or self.name.replace(".", "/")))).parent

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from rlperf.dependencies.installing import LOWEST_PYTHON
 from rlperf.model.errors import BuildFailed
-
-LOWEST_PYTHON = (3, 10)  # in a side; virtualenv makes no environment for an older one
 
 _DESCRIBE = """
 import importlib.metadata as m, json, platform, sysconfig
@@ -40,7 +39,8 @@ def require_python(version: str) -> None:
     if (found := re.search(r"(\d+)\.(\d+)", version)) and tuple(map(int, found.groups())) < LOWEST_PYTHON:
         raise BuildFailed(
             f"the benchmarks' environment has Python {version}, and rlperf needs "
-            f'{".".join(map(str, LOWEST_PYTHON))} or newer there; change "pythons" in the config'
+            f'{".".join(map(str, LOWEST_PYTHON))} or newer there; change "pythons" in the config, '
+            "or .python-version"
         )
 
 

@@ -14,6 +14,7 @@ from rlperf.model.errors import BuildFailed
 from rlperf.sides.installed import Installed
 
 _CODE = (".py", ".pyc", ".so", ".dylib")
+_LFS_POINTER = b"version https://git-lfs."
 
 
 def _is_equal(one: Path, other: Path) -> bool:
@@ -55,10 +56,16 @@ def add_start_up(site: Path) -> None:
     (site / "zz_rlperf_side.pth").write_text(f"import _rlperf_side\n{_harness.folder()}\n")
 
 
-def prepare_environment(installed: Installed, checkout: Path, working_tree: Path | None) -> None:
-    """After an install: check what it holds of the project, and point an editable one at the checkout."""
+def prepare_environment(
+    installed: Installed, checkout: Path, working_tree: Path | None, *, borrows: bool = False
+) -> None:
+    """After an install: check what it holds of the project, and point an editable one at the checkout.
+
+    One that `borrows` the user's packages has the checkout before those, so they may hold the project.
+    """
     site = Path(installed.site_packages)
-    _check_installed_code(installed, checkout, working_tree)
+    if not borrows:
+        _check_installed_code(installed, checkout, working_tree)
     if not working_tree:
         return
 
@@ -81,6 +88,10 @@ def is_environment(folder: Path) -> bool:
     )
 
 
+def is_lfs_pointer(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(_LFS_POINTER)
+
+
 class Boundary:
     """Tells which of the files that a side has read belong to the working tree, or to another side."""
 
@@ -95,6 +106,8 @@ class Boundary:
 
     def _find_cause(self, name: str) -> str | None:
         path, tree = Path(name).resolve(), self._working_tree
+        if path.is_relative_to(self._checkout) and is_lfs_pointer(path):
+            return f"read {path.relative_to(self._checkout)}, which is a Git LFS pointer and not its content"
         if any(map(path.is_relative_to, self._own)):
             return None
         if path.is_relative_to(self._cache) or any(

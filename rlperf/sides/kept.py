@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlperf._files import write_atomically
+from rlperf._reads import files_in
 from rlperf.sides.installed import Installed
-from rlperf.sides.sources import Source
 
 
 class Built(NamedTuple):
@@ -23,15 +23,24 @@ class Built(NamedTuple):
     variables: Mapping[str, str]  # its own, for the processes that run in it
     packages: Mapping[str, str] = {}  # their versions, without the project's own
     warnings: Sequence[str] = ()
-    needs_build: bool = (
-        True  # what is installed was made from the commit's files, and does not just point to them
-    )
+    read: Sequence[str] | None = None  # the commit's files that its build read; None if that is not known
+    may_use_any: bool = False  # of those files, whatever it read
     borrowed: Mapping[
         str, int
     ] = {}  # the folders of packages that it uses, with the time that each last changed
+    is_lent: bool = False  # any compiled files in it are the working tree's
     recipe: str = ""  # a hash of all that it was built from, but for the project's other files
     resolved_by: str = ""  # the command in which its packages were chosen
     files: Mapping[str, Sequence[int]] = {}  # those of the checkout, with each one's size, date and mode
+    entries: Mapping[str, str] = {}  # the commit's files, as git lists them
+
+    def serves(self, entries: Mapping[str, str]) -> bool:
+        """Whether building a commit of these files would give the same."""
+        changed = {name for name, _ in self.entries.items() ^ entries.items()}
+        if self.read is None or self.may_use_any:
+            return not changed
+        # A build that read nothing did not list the files either.
+        return changed.isdisjoint(self.read) and not (self.read and entries.keys() != self.entries.keys())
 
     def is_current(self) -> bool:
         with contextlib.suppress(OSError):
@@ -40,33 +49,13 @@ class Built(NamedTuple):
         return False
 
 
-def _files(folder: str, prefix: str = "") -> Iterator[tuple[str, list[int]]]:
-    for entry in os.scandir(folder):
-        if entry.name in (".git", "__pycache__"):
-            continue
-        if entry.is_dir(follow_symlinks=False):
-            yield prefix + entry.name, []
-            yield from _files(entry.path, f"{prefix}{entry.name}/")
-        else:
-            found = entry.stat(follow_symlinks=False)
-            yield prefix + entry.name, [found.st_size, found.st_mtime_ns, found.st_mode]
-
-
-def made_from_files(installed: Installed, checkout: Path, source: Source) -> bool:
-    """Whether installing the checkout copied or made anything, or ran a setup.py, which may read any file."""
-    own = [name for name, url in installed.sources.items() if url.startswith(checkout.as_uri())]
-    names = [name for name, about in _files(str(checkout)) if about]
-    made = [name for name in source.unknown_files(names) if ".egg-info/" not in name]
-    records = (Path(installed.site_packages).glob(f"{name.replace('-', '_')}-*/RECORD") for name in own)
-    copied = [
-        line
-        for found in records
-        for record in found
-        for line in record.read_text().splitlines()
-        if not any(part in line for part in (".dist-info/", "editable", ".pth,", "../"))
-    ]
-    has_setup = any(Path(name).name == "setup.py" for name in names)
-    return bool(made or copied or set(own) - set(installed.editable) or (own and has_setup))
+def _files(folder: str) -> Iterator[tuple[str, list[int]]]:
+    for name, entry in files_in(folder):
+        found = entry.stat(follow_symlinks=False)
+        yield (
+            name,
+            [] if entry.is_dir(follow_symlinks=False) else [found.st_size, found.st_mtime_ns, found.st_mode],
+        )
 
 
 def load(path: Path) -> Built | None:

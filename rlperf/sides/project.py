@@ -9,17 +9,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlperf._git import git, is_shallow, succeeds
+from rlperf._heartbeat import saying_later
 from rlperf._secrets import masked
-from rlperf.dependencies.installing import InstallError
+from rlperf.dependencies import declared
+from rlperf.dependencies.tools import InstallError
 from rlperf.model.changed_lines import Changed, changed
 from rlperf.model.errors import BuildFailed
 from rlperf.model.sides import Side
-from rlperf.sides import isolation, kept, libraries
+from rlperf.sides import doubts, isolation, kept, libraries
 from rlperf.sides.kept import Built
 from rlperf.sides.sources import Source, digest
 from rlperf.sides.workspace import Workspace
 
 PLACES = "base", "head"
+_PATIENCE_SECONDS = 20
 _BUILD_VARIABLE = re.compile(r"(PIP|UV|CMAKE|CARGO|MACOSX)_.*|CC|CXX|.*FLAGS")
 
 
@@ -43,10 +46,22 @@ class Wanted(NamedTuple):
     pin: Pin | None = None
 
 
+class Start(NamedTuple):
+    """Where a commit's declaration is looked for. Paths are from the top of the repository."""
+
+    folder: Path = Path()  # and each one above it
+    script: Path | None = None
+
+
 class Project(abc.ABC):
     """It has two places to build in, "base" and "head"."""
 
-    def __init__(self, root: Path, folder: Path, workspace: Workspace, warnings: list[str]) -> None:
+    way_out = "--python same installs nothing, and gives both sides the packages of your active environment"
+
+    def __init__(
+        self, root: Path, folder: Path, workspace: Workspace, warnings: list[str], start: Start
+    ) -> None:
+        self.start = start
         self.root, self.workspace, self.warnings, self._folder = root, workspace, warnings, folder
         self._command = secrets.token_hex(8)
         self._with_edits = workspace.has_edits
@@ -79,18 +94,40 @@ class Project(abc.ABC):
         built = None if anew else kept.load(record)
         if built and not (built.recipe == self._whole_recipe(source, wanted) and self._can_keep(built)):
             built = None
-        if built and built.commit == source.commit and kept.restore(built):
+        is_intact = built and kept.restore(built)
+        if built and is_intact and built.commit == source.commit:
             return built
         record.unlink(missing_ok=True)  # until it is true again
-        if built and not built.needs_build:
-            source.checkout(built.checkout)
-            return kept.save(record, built._replace(commit=source.commit))
-        new = self._install(self._folder / place, source, wanted, built)
-        isolation.prepare_environment(new.installed, Path(new.checkout), self.workspace.tree)
+        if built and built.serves(source.entries) and (is_intact or built.read == []):
+            made = {name for name, about in built.files.items() if about} - built.entries.keys()
+            source.checkout(built.checkout, keeps=made)
+            return kept.save(record, built._replace(commit=source.commit, entries=source.entries))
+        with saying_later(_PATIENCE_SECONDS, f"This is a long build; {self.way_out}"):
+            new = self._install(self._folder / place, source, wanted, built)
+        checkout = Path(new.checkout)
         new = new._replace(
-            recipe=self._whole_recipe(source, wanted), resolved_by=new.resolved_by or self._command
+            read=source.read_in(checkout),
+            may_use_any=new.may_use_any or source.was_changed_in(checkout),
+            entries=source.entries,
+            recipe=self._whole_recipe(source, wanted),
+            resolved_by=new.resolved_by or self._command,
+        )
+        isolation.prepare_environment(
+            new.installed, checkout, self.workspace.tree, borrows=bool(new.borrowed)
         )
         return kept.save(record, new)
+
+    def _explained(self, place: str, error: Exception) -> str:
+        """With the working tree's paths in place of the side's own."""
+        text = re.sub(
+            rf"{re.escape(str(self._folder / place))}(/[^/\s]+)?/project\b", str(self.root), str(error)
+        )
+        if str(self._folder) in text and re.search(
+            r"not found|not exist|No such file|not a valid editable", text
+        ):
+            text = text.replace(f"{self._folder / place}/", f"{self.root}/../")
+            text += " (a side has only the repository's files, so no relative path may lead outside it)"
+        return "; ".join(filter(None, [text.rstrip("."), self.way_out]))
 
     def build(self, place: str, wanted: Wanted, *, anew: bool = False) -> Side:
         """It replaces the side that was in `place` before."""
@@ -99,7 +136,7 @@ class Project(abc.ABC):
             try:
                 built = self._built(place, wanted, anew)
             except (BuildFailed, InstallError) as error:
-                raise BuildFailed(masked(f"{wanted.label}: {error}")) from None
+                raise BuildFailed(masked(f"{wanted.label}: {self._explained(place, error)}")) from None
             self.warnings += [text.replace("{label}", wanted.label) for text in built.warnings]
             # Head may not fall back, or a benchmark that it has broken would pass.
             options = {"with_edits": self._with_edits, "may_fall_back": place == "base"}
@@ -116,8 +153,29 @@ class Project(abc.ABC):
         if old.resolved_by != new.resolved_by and {name for name, _ in differing} - own:
             for place, (wanted, built, _) in list(self._places.items()):
                 self.build(place, wanted, anew=built.resolved_by != self._command)
+        if doubt := self._doubt():
+            raise BuildFailed(f"there is no verdict, since {doubt}")
         libraries.share(*(Path(self._places[place][1].installed.site_packages) for place in PLACES))
         return self._places["base"][2], self._places["head"][2]
+
+    def _installed_from(self, source: Source) -> list[Path] | None:
+        """The files that rlperf itself installs a side from. None if it follows no declaration."""
+        return []
+
+    def _doubt(self) -> str | None:
+        sources = old, new = [self.source(self._places[place][0].commit) for place in PLACES]
+        builds, used = (
+            [self._places[place][1] for place in PLACES],
+            [self._installed_from(one) for one in sources],
+        )
+        if stale := doubts.stale_build(self.workspace.tree, old.differing(new), builds):
+            return stale
+        if None in used:
+            return None
+        files = declared.changed_files(
+            old.read, new.read, self.start.folder, filter(None, [self.start.script])
+        )
+        return doubts.unfollowed(files, sources, builds, [file for own in used for file in own or ()])
 
     def _is_own(self, url: str) -> bool:
         return url.startswith(self._folder.as_uri())
@@ -165,6 +223,8 @@ class Project(abc.ABC):
     def package_changes(self) -> list[str]:
         """A line on how the two sides' packages differ, if they do."""
         changed = [f"{name} {old or 'none'} to {new or 'none'}" for name, old, new in self.changed_packages()]
+        pythons = [self._places[place][1].installed.python_version for place in PLACES]
+        changed += [f"Python {' to '.join(pythons)}"] * (len(set(pythons)) > 1)
         return [f"the packages differ: {', '.join(changed)}"] if changed else []
 
     def will_compare(self, base: str, head: str | None) -> None:

@@ -4,15 +4,17 @@ import functools
 import hashlib
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from rlperf import _reads
 from rlperf._git import git, listed, succeeds
 from rlperf._text import bytes_text
 from rlperf.dependencies import declared
 
 MAX_EDIT_BYTES = 2**30
+_LINK = "120000"  # git's mode for one
 _DECLARATIONS = ("setup.py", ".cfg", ".toml", ".lock", ".txt", ".in", ".python-version", ".gitmodules")
 
 
@@ -44,7 +46,7 @@ def _entry(path: Path) -> str | None:
     if not (path.is_symlink() or path.is_file()):
         return None
     data = os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes()
-    mode = "120000" if path.is_symlink() else "100755" if path.stat().st_mode & 0o100 else "100644"
+    mode = _LINK if path.is_symlink() else "100755" if path.stat().st_mode & 0o100 else "100644"
     return f"{mode} blob " + hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
 
 
@@ -73,35 +75,41 @@ class Source:
 
     def _take_edits(self, top: Path) -> None:
         entries = {**self._committed, **{name: _entry(top / name) for name in self.edits}}
-        self._files = {name: entry for name, entry in entries.items() if entry}
-        self.commit = self._parent if self._files == self._committed else digest(self._parent, self._files)
+        self.entries = {name: entry for name, entry in entries.items() if entry}
+        self.commit = self._parent if self.entries == self._committed else digest(self._parent, self.entries)
 
     def _read(self, name: Path) -> str | None:
         """A file's text, or None if there is none."""
-        if str(name) not in self._files:
+        if str(name) not in self.entries:
             return None
         if str(name) in self.edits:
             return declared.in_folder(self._root)(name)
-        return git(self._root, "cat-file", "blob", f"{self._parent}:{name}").lstrip("\ufeff")
+        return (
+            git(self._root, "cat-file", "blob", f"{self._parent}:{name}").lstrip("\ufeff").replace("\r", "")
+        )
 
     @property
     def declarations(self) -> str:
         """A hash of all that may say what is installed: such files, submodules, and the packages' names."""
-        files = sorted(self._files.items())
+        files = sorted(self.entries.items())
         contents = [
             (name, entry) for name, entry in files if name.endswith(_DECLARATIONS) or " commit " in entry
         ]
         return digest(contents, [name for name, _ in files if name.endswith("/__init__.py")])
 
-    def checkout(self, path: Path | str, _commit: str = "") -> None:
+    def checkout(self, path: Path | str, _commit: str = "", keeps: Collection[str] = ()) -> None:
+        """Of the files that are there and are not its own, it `keeps` those. Its own then count as unread."""
         path, local = Path(path), ["-c", "protocol.file.allow=always"]
-        has_submodules = ".gitmodules" in self._files or (path / ".gitmodules").exists()
+        has_submodules = ".gitmodules" in self.entries or (path / ".gitmodules").exists()
         switch = ["checkout", "--force", "--detach", self._parent]
         if has_submodules or not ((path / ".git").is_dir() and succeeds(path, *switch)):
             shutil.rmtree(path, ignore_errors=True)
             git(".", "clone", "--quiet", "--shared", "--no-checkout", "--", str(self._root), str(path))
             git(path, *switch)
-        git(path, "clean", "-ffdx")
+        if not keeps:
+            git(path, "clean", "-ffdx")
+        for name in set(listed(path, "ls-files", "--others")).difference(keeps) if keeps else ():
+            (shutil.rmtree if (path / name / ".git").exists() else os.unlink)(path / name)
         if has_submodules:
             git(path, *local, "submodule", "update", "--init", "--recursive")
         for name in self.edits:
@@ -115,15 +123,30 @@ class Source:
                 (path / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(self._root / name, path / name, follow_symlinks=False)
         self._take_edits(path)  # the user may have gone on editing
+        for name in (name for name, entry in self.entries.items() if entry.startswith(_LINK)):
+            if (
+                not (target := (self._root / name).parent / (path / name).readlink())
+                .resolve()
+                .is_relative_to(self._root)
+            ):
+                (path / name).unlink()
+                (path / name).symlink_to(target.resolve())  # a relative path would lead elsewhere from here
+        _reads.forget(path, self.entries)
 
     def differing(self, other: "Source") -> list[str]:
         """The files that are not the same in both."""
-        return sorted({name for name, _ in self._files.items() ^ other._files.items()})
+        return sorted({name for name, _ in self.entries.items() ^ other.entries.items()})
 
-    def unknown_files(self, names: Sequence[str]) -> list[str]:
-        """Those of a checkout's files that are not its own, nor a submodule's."""
-        submodules = tuple(f"{name}/" for name, entry in self._files.items() if " commit " in entry)
-        return [name for name in names if name not in self._files and not name.startswith(submodules)]
+    def read_in(self, path: Path) -> list[str] | None:
+        """Of its files, those that were read since the checkout. None if that is not known."""
+        has_submodules = any(" commit " in entry for entry in self.entries.values())
+        return None if has_submodules else _reads.since_forgotten(path, self.entries)
+
+    def was_changed_in(self, path: Path) -> bool:
+        """Whether a build has rewritten or removed any of its files there."""
+        links = {name for name, entry in self.entries.items() if entry.startswith(_LINK)}
+        names = {*listed(path, "diff", "--name-only", "HEAD"), *self.edits} - links
+        return any(_entry(path / name) != self.entries.get(name) for name in names)
 
     def get_decorated_hash(self, *_: Any) -> str:
         return self.commit[:8] if self.commit == self._parent else "the working tree"

@@ -23,6 +23,7 @@ _TURN_SECONDS = 0.003
 _IDLE_SECONDS = 0.012  # long enough for the system to account for a running thread
 _LONGEST_SPIN = 0.5
 _TURN_PER_WAIT = 3  # for a side that waits for its threads to stop spinning, so that it mostly runs
+_SMALLEST_HEAP = 8 * 2**20  # in which PyTorch keeps tensors on a Mac's GPU; Metal holds less without any
 _SPINS = bool(os.environ.pop("RLPERF_SIDE_SPINS", ""))
 _REPORT, _SAMPLER, *_PIPES = os.environ.pop("RLPERF_SIDE_SCRIPT").split("\n")
 _PID, _MAIN_THREAD = os.getpid(), _thread.get_ident()
@@ -156,9 +157,8 @@ def _run_module(
 def _torch_used_gpu() -> bool:
     try:
         torch = sys.modules["torch"]
-        return bool(
-            torch.cuda.is_initialized() or (torch.mps.is_available() and torch.mps.driver_allocated_memory())
-        )
+        on_metal = torch.mps.is_available() and torch.mps.driver_allocated_memory() >= _SMALLEST_HEAP
+        return bool(on_metal or torch.cuda.is_initialized())
     except (KeyError, AttributeError):
         return False
 

@@ -8,7 +8,7 @@ import types
 import pytest
 
 from rlperf.builds import environments
-from rlperf.sides.installed import LOWEST_PYTHON
+from rlperf.dependencies.installing import LOWEST_PYTHON
 from tests.support.repos import ROOT
 
 

@@ -2,13 +2,12 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from rlperf.sides.installed import LOWEST_PYTHON
-from tests.support.repos import commit, git, run, wheel, write
+from rlperf.dependencies.installing import LOWEST_PYTHON
+from tests.support.repos import commit, find_python, git, run, wheel, write
 from tests.support.toy_projects import check, small_repo, verdicts
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("toy_cache")]
@@ -42,14 +41,6 @@ def test_a_build_that_leaves_several_wheels(tmp_path):
     ]
     small_repo(tmp_path, build_command=build, install_command=["python -m pip install {wheel_file}"])
     assert "--no-deps" in run("rlperf", "check", "HEAD", cwd=tmp_path, status=2)[1]
-
-
-def find_python(version):
-    homes = [*Path.home().glob(f".pyenv/versions/{version}.*/bin"), *os.get_exec_path()]
-    for path in filter(None, (shutil.which(f"python{version}", path=home) for home in homes)):
-        if subprocess.run([path, "-c", ""], capture_output=True).returncode == 0:
-            return os.path.dirname(path)
-    pytest.skip(f"this machine has no Python {version}")
 
 
 def test_an_older_python_is_refused(tmp_path):

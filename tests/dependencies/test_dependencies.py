@@ -1,6 +1,7 @@
 """Each commit's own dependencies, from an index of toy packages that only pip's settings name."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rlperf.dependencies import declared, index, installing, mlx
+from rlperf.dependencies import declared, installing, mlx, tools
 from rlperf.sides.sources import Source
 from tests.support.repos import ROOT, commit, git, run, wheel, write
 from tests.support.toy_projects import check
@@ -33,13 +34,6 @@ def packages(tmp_path_factory, toy_cache):
     return folder
 
 
-@pytest.fixture(autouse=True)
-def fresh_pip_settings():
-    index._pip_settings.cache_clear()
-    yield
-    index._pip_settings.cache_clear()
-
-
 @pytest.fixture
 def offline(monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
@@ -52,12 +46,14 @@ def project(*needs, more=""):
 
 def lock(repo, version):
     """A lock holds its index's address, so it is made here."""
-    installing.uv(
+    upgrade = f"--upgrade-package=toydep=={version}"
+    tools.uv(
         "lock",
         "--no-index",
         f"--python={sys.executable}",
-        f"--upgrade-package=toydep=={version}",
+        upgrade,
         folder=repo,
+        UV_FIND_LINKS=os.environ["PIP_FIND_LINKS"],
     )
     return commit(repo, {})
 
@@ -143,27 +139,13 @@ def test_which_file_counts(tmp_path, files, chosen):
         assert " ".join(map(str, declared.find(read, Path("a")).files)) == chosen
 
 
-@pytest.mark.parametrize(
-    ("change", "unused"),
-    [
-        ({"poetry.lock": "new", "a/requirements.txt": "new"}, ["a/requirements.txt", "poetry.lock"]),
-        (project("toydep>1"), ["pyproject.toml"]),
-        (project("toydep>1") | {"uv.lock": "version = 2"}, []),
-        (project("toydep", more="[tool.ruff]"), []),
-    ],
-)
-def test_a_change_that_no_side_is_installed_from(tmp_path, change, unused):
-    old = Source(tmp_path, commit(tmp_path, project("toydep") | {"uv.lock": ""})).read
-    write(tmp_path, change)
-    assert list(map(str, declared.unused_changes(old, declared.in_folder(tmp_path), Path("a")))) == unused
-
-
-def test_a_locked_version_is_never_changed_for_rlperfs_sake(tmp_path, packages):
+def test_a_locked_version_is_never_changed_for_rlperfs_sake(tmp_path, packages, offline):
     wheel(packages, "toytimer", "1.0", "", needs="toydep>1.2")
-    installing.uv("venv", f"--python={sys.executable}", tmp_path, folder=tmp_path)
-    installing.add(tmp_path / "bin/python", tmp_path, "--no-index", "toydep==1.0")
-    with pytest.raises(installing.InstallError, match="the commit's own versions do not allow"):
-        installing.add_without_changes(tmp_path / "bin/python", tmp_path, ["toydep", "toytimer"])
+    where = tmp_path / "bin/python", tmp_path, declared.find(declared.in_folder(tmp_path))
+    installing.make_environment(tmp_path, *where[1:])
+    installing.add(*where, "toydep==1.0")
+    with pytest.raises(tools.InstallError, match="the commit's own versions do not allow"):
+        installing.add_without_changes(*where, ["toydep", "toytimer"])
 
 
 @pytest.mark.long
@@ -201,7 +183,9 @@ def test_a_config_with_pins_keeps_them_and_says_what_they_hide(tmp_path):
     )
     for version in "1.0", "1.4":
         lock(tmp_path, version)
-    output = run("rlperf", "check", "HEAD~1", "HEAD", *RATE, cwd=tmp_path)[0]
+    errors = run("rlperf", "check", "HEAD~1", "HEAD", *RATE, cwd=tmp_path, status=2)[1]
+    assert "there is no verdict, since uv.lock changed" in errors
+    output = run("rlperf", "check", "HEAD", *RATE, cwd=tmp_path)[0]
     assert "at HEAD, the config does not follow uv.lock" in output and "toydep 1.0 for 1.4" in output
     write(tmp_path, {"needs.txt": "toydep>=1.4"})
     errors = run("rlperf", "check", "HEAD", *RATE, cwd=tmp_path, status=2)[1]

@@ -137,6 +137,20 @@ def test_a_baseline_gets_a_private_package_from_where_it_came(repo, home, tmp_pa
     assert compared(asv(repo, "compare", "HEAD~1", "HEAD")) == ("+", "2.00")
 
 
+def test_a_baseline_under_the_config_of_init_gets_its_own_release_of_a_private_package(repo, home, tmp_path):
+    (index := tmp_path / "private").mkdir()
+    command = "in-dir={env_dir} {rlperf_python} -m rlperf.dependencies {env_dir} {build_dir}"
+    files = {
+        "toy.py": "from inhouse import a",
+        "requirements.txt": f"--no-index\n--find-links {index}\ninhouse",
+    }
+    for version in 1, 2:
+        wheel(index, "inhouse", f"{version}.0.1", f"a = {version}")
+        commit(repo, config(home, install_command=[command]) | files)
+        asv(repo, "run", *A)
+    assert compared(asv(repo, "compare", "HEAD~1", "HEAD")) == ("+", "2.00")
+
+
 def test_a_new_series_where_no_link_can_be_made(repo):
     # It is not committed, so the baseline has no copy of it.
     write(repo, {"benchmarks/b.py": HISTORY_SUITE + "Work.version = '1'"})

@@ -18,7 +18,7 @@ from rlperf.model import errors
 from rlperf.model.cases import script_case
 from rlperf.scripts import confinement, ignored
 from rlperf.scripts.script import RUNNING_TIME, Quantity, Script
-from rlperf.sides.project import Wanted
+from rlperf.sides.project import Start, Wanted
 from tests.support.repos import commit, run, start, wait_until, write
 
 RATE = ("-b", "printed", "--higher", "SPS")
@@ -50,7 +50,7 @@ def side(tmp_path_factory):
         (repo / "wandb/latest-run").symlink_to("run-1")
         with contextlib.closing(sqlite3.connect(repo / "data/a.db")) as database:
             database.execute("create table steps (count)")
-        with open_plain_project(Path()) as project:
+        with open_plain_project(Start()) as project:
             yield project.build("head", Wanted(None, "head"))
 
 

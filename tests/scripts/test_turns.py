@@ -1,7 +1,6 @@
 """Real scripts on two real sides: when they take turns, and what their clocks then say."""
 
 import types
-from pathlib import Path
 
 import psutil
 import pytest
@@ -13,7 +12,7 @@ from rlperf.model.outcomes import Task
 from rlperf.scripts import soundness
 from rlperf.scripts.process import take_turns
 from rlperf.scripts.script import PEAK_MEMORY, PRINTED, RUNNING_TIME, Quantity, Run, Script
-from rlperf.sides.project import Wanted
+from rlperf.sides.project import Start, Wanted
 from tests.support.repos import commit, write
 
 # The work is a fixed CPU time, so it lasts as many turns on any machine.
@@ -32,7 +31,7 @@ def sides(tmp_path_factory, toy_cache):
     head = commit(repo, {"work.py": WORK})
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(repo)
-        with open_plain_project(Path()) as project:
+        with open_plain_project(Start()) as project:
             yield [project.build(place, Wanted(head, place)) for place in ("base", "head")]
 
 
@@ -204,3 +203,11 @@ def test_the_peak_memory_counts_a_worker(sides):
     write(sides[0].place.tree, {"parent.py": code})
     case = script_case("parent.py", Quantity(Script(("parent.py",)), PEAK_MEMORY))
     assert 2**27 < scheduler.finish(sides[:1], Task(case)).alone[0].value < 2**28
+
+
+@pytest.mark.parametrize(("held", "takes_turns"), [(393_216, True), (9_000_000, False)])
+def test_pytorch_on_a_mac_takes_turns_unless_it_has_used_the_gpu(measure, held, takes_turns):
+    torch = f"mps = types.SimpleNamespace(is_available=lambda: True, driver_allocated_memory=lambda: {held})"
+    torch += "\ncuda = types.SimpleNamespace(is_initialized=bool)"
+    torch += "\nsys.modules['torch'] = types.SimpleNamespace(mps=mps, cuda=cuda)"
+    assert ("ran whole" not in measure(f"import sys, types\n{torch}\nwork()")[1]) == takes_turns

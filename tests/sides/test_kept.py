@@ -54,7 +54,7 @@ def test_a_new_release_reaches_both_sides_or_neither(tmp_path):
     assert "toydep 2.0 to 1.0" in check(repo, *RATE, **index)[1]
 
 
-def test_a_project_whose_build_makes_a_file_is_built_again_at_head_only(tmp_path):
+def test_a_project_is_built_again_only_at_head_and_if_its_build_read_the_changed_file(tmp_path):
     setup = "import model, setuptools\nopen('made', 'w').write(str(model.RATE))"
     setup += "\nsetuptools.setup(name='a', py_modules=[])"
     files = {"setup.py": f"import sys; sys.path.insert(0, '.')\n{setup}", "model.py": "RATE = 200"}
@@ -63,7 +63,9 @@ def test_a_project_whose_build_makes_a_file_is_built_again_at_head_only(tmp_path
     write(tmp_path, {"model.py": "RATE = 100"})
     built, output = check(tmp_path, *RATE, status=1)
     assert built == ["the"] and "0.500" in output
-    assert not check(tmp_path, *RATE, status=1)[0]
+    write(tmp_path, {"train.py": "print('SPS:', 4 * int(open('made').read()))"})
+    built, output = check(tmp_path, *RATE)
+    assert not built and "2.000" in output
 
 
 @pytest.mark.parametrize(("folder", "installs"), [("{env_dir}", 0), ("{build_dir}", 1)])

@@ -71,6 +71,14 @@ def wheel(folder, name, version, code, module=None, needs=None):
             archive.writestr(path, text)
 
 
+def find_python(version):
+    homes = [*Path.home().glob(f".pyenv/versions/{version}.*/bin"), *os.get_exec_path()]
+    for path in filter(None, (shutil.which(f"python{version}", path=home) for home in homes)):
+        if subprocess.run([path, "-c", ""], capture_output=True).returncode == 0:
+            return os.path.dirname(path)
+    pytest.skip(f"this machine has no Python {version}")
+
+
 def _heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
 

@@ -1,0 +1,52 @@
+"""Which files were read, by any program or native library. A file's access time tells.
+
+Systems move that time on a read only if it is older than the file's last change, so it is first set back.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_LONG_AGO = 10**9  # nanoseconds since 1970
+
+
+def files_in(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Its files and folders at any depth, each with its name from there; without git's and bytecode."""
+    for entry in os.scandir(folder):
+        if entry.name not in (".git", "__pycache__"):
+            yield prefix + entry.name, entry
+            if entry.is_dir(follow_symlinks=False):
+                yield from files_in(entry.path, f"{prefix}{entry.name}/")
+
+
+def _set_back(path: Path) -> None:
+    os.utime(path, ns=(_LONG_AGO, path.stat().st_mtime_ns))
+
+
+def _is_recorded(folder: Path) -> bool:
+    """Not every file system keeps access times."""
+    (probe := folder / ".rlperf-probe").write_bytes(b".")
+    try:
+        _set_back(probe)
+        probe.read_bytes()
+        return probe.stat().st_atime_ns != _LONG_AGO
+    finally:
+        probe.unlink()
+
+
+def forget(folder: Path, names: Iterable[str]) -> None:
+    """From now on, these files count as unread. They must be rlperf's own copies."""
+    for path in map(folder.joinpath, names):
+        with contextlib.suppress(OSError):
+            if not path.is_symlink():
+                _set_back(path)
+
+
+def since_forgotten(folder: Path, names: Iterable[str]) -> list[str] | None:
+    """Those that were read, written or removed, and any links; None if the file system cannot tell."""
+
+    def is_untouched(path: Path) -> bool:
+        return os.path.lexists(path) and path.lstat().st_atime_ns == _LONG_AGO
+
+    return [name for name in names if not is_untouched(folder / name)] if _is_recorded(folder) else None
