@@ -212,5 +212,5 @@ def test_busy_threads_are_seen_with_late_timers_and_a_slow_ps(tmp_path, monkeypa
     """Threads come to rest during one late sleep, or while `ps` starts; so the probe may follow neither."""
     side = sides(tmp_path, THREADS, fake_mac.customised(tmp_path, fake_mac.LATE_TIMERS)["PYTHONPATH"])[0]
     monkeypatch.setattr(background, "_running_children", lambda _: time.sleep(0.3) or set())
-    with opened_apart(side, discover(side, TODAYS).cases[f"b.time_{name}"]) as runner:
+    with opened_apart([side], discover(side, TODAYS).cases[f"b.time_{name}"]) as (runner,):
         assert any(runner.run([1]) and not background._is_idle(runner) for _ in range(3)) == is_busy

@@ -11,6 +11,7 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +44,14 @@ def _remember(env: Any) -> None:
 
 
 def create_and_remember(original: Any, env: Any) -> None:
+    """One that another clone or a check has made before is copied."""
     require_python(env.python)
-    is_new = not env._is_setup and not env.check_presence()
+    is_wanted = not env._is_setup and env.tool_name in _MOVABLE and not env.check_presence()
+    if is_wanted:
+        _copy_back(env, ())
+    is_new = is_wanted and not env.check_presence()
     original(env)
-    if is_new and env.tool_name in _MOVABLE:
+    if is_new:
         with contextlib.suppress(OSError):  # it only saves time
             _remember(env)
 
@@ -61,16 +66,19 @@ def _move_scripts(folder: Path, origin: bytes) -> None:
                 script.write_bytes(shebang + text[old.end() :])
 
 
-def restore(env: Any) -> None:
-    """Make `env` new again. Its checkout and built wheels stay, if they came from today's commands."""
+def _copy_back(env: Any, kept: Collection[str]) -> None:
     home, path = _home(env), Path(env._path)
-    kept = OF_THE_PROJECT if env.installed_commit_hash else ()
     with alone_in(home, "another copy of this environment"):
         is_known = (home / "origin").exists()
         mirror(home / "files" if is_known else Path(os.devnull), path, kept)
         if is_known:
             _move_scripts(path / "bin", (home / "origin").read_bytes())
+
+
+def restore(env: Any) -> None:
+    """Make `env` new again. Its checkout and built wheels stay, if they came from today's commands."""
+    _copy_back(env, OF_THE_PROJECT if env.installed_commit_hash else ())
     is_new, env._is_setup = not env.check_presence(), False
     env.create()
-    if is_new and not (env.tool_name in _MOVABLE and (home / "origin").exists()):
+    if is_new and not (env.tool_name in _MOVABLE and (_home(env) / "origin").exists()):
         _remember(env)

@@ -251,7 +251,8 @@ class _Check:
         self._warnings += [text for found in outcomes for text in found.warnings]
         if drawbacks := worst(found.conditions for found in outcomes).drawbacks:
             self._warnings.append(f"the machine was {drawbacks}, which may have slowed both sides")
-        if options.long_run != LONG_RUN and not self._long_runs and options.shard[1] == 1:
+        is_asked_for = options.long_run.policy or math.isinf(options.long_run.most_seconds)
+        if is_asked_for and not self._long_runs and options.shard[1] == 1:
             self._warnings.append("--policy and --episodes are for an env's step, and none had its long run")
         names = [*(case.name for case in self._selected.cases), *self._rows]
         for line in () if options.subjects.chosen.patterns else options.acceptances:

@@ -122,10 +122,8 @@ class Project(abc.ABC):
         text = re.sub(
             rf"{re.escape(str(self._folder / place))}(/[^/\s]+)?/project\b", str(self.root), str(error)
         )
-        if str(self._folder) in text and re.search(
-            r"not found|not exist|No such file|not a valid editable", text
-        ):
-            text = text.replace(f"{self._folder / place}/", f"{self.root}/../")
+        text = re.sub(rf"{re.escape(str(self._folder / place))}/(?!bin/|lib/)", f"{self.root}/../", text)
+        if "../" in text and re.search(r"not found|not exist|No such file|not a valid editable", text):
             text += " (a side has only the repository's files, so no relative path may lead outside it)"
         return "; ".join(filter(None, [text.rstrip("."), self.way_out]))
 

@@ -11,8 +11,8 @@ MAX_PAIRS = 60
 SEEDS = 12  # the fewest that pass a case: a collapse at three seeds in ten then shows 99 times in 100
 DOUBT = 4  # in thresholds: the loss that an undecided case has to rule out
 # The chances that an interval misses the truth, at one look.
-_ALARM_RATE = 0.005  # for `faster`; for `slower`, which blocks a merge, it is divided among the cases
-_PASS_RATE = 0.025  # for all else in a check
+_ALARM_RATE = 0.005  # for `slower` and `faster`; it is divided among the cases
+_PASS_RATE = 0.025  # for all else in a check; it is not
 _HISTORY_RATE = 0.005  # so that the interval on which the history stops is a 99% one
 _CHEAP_SECONDS = 0.6  # about what the fewest pairs of the cheapest case take
 
@@ -29,10 +29,9 @@ def usual_estimate(so_far: Outcome) -> Estimate:
 
 def judge(so_far: Outcome, threshold: float, cases: int) -> tuple[str, Estimate]:
     """The verdict, and the estimate whose interval supports it. `cases` is the number in the whole check."""
-    higher = so_far.case.higher_is_better
-    for verdict, rate in ("slower", _ALARM_RATE / cases), ("faster", _ALARM_RATE):
-        if (sure := estimate(so_far.pairs, rate, _trim(so_far))).verdict(threshold, higher) == verdict:
-            return verdict, sure
+    higher, sure = so_far.case.higher_is_better, estimate(so_far.pairs, _ALARM_RATE / cases, _trim(so_far))
+    if (verdict := sure.verdict(threshold, higher)) in ("slower", "faster"):
+        return verdict, sure
     usual = usual_estimate(so_far)
     is_within = usual.verdict(threshold, higher) == usual.untrimmed.verdict(threshold, higher) == "same"
     has_seeds = not so_far.traits.takes_seed or len(so_far.samples) >= SEEDS

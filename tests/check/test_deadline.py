@@ -43,7 +43,7 @@ import os
 def track_it():
     return 1 + (os.environ["SIDE"] == "head")
 """
-    monkeypatch.setattr(f"rlperf.check.gate.{step}", wrapped(DeadlinePassed()))
+    monkeypatch.setattr(f"rlperf.check.checking.{step}", wrapped(DeadlinePassed()))
     report, rows = check(sides(tmp_path, suite), "", profile=True)
     assert [text[: len(warning)] for text in report.warnings] == [warning]
     assert rows["b.track_it"].verdict == ("inconclusive" if step == "scheduler.run" else "slower")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlperf.check import gate, rendering, shards
+from rlperf.check import checking, rendering, shards
 from rlperf.check.deadline import DeadlinePassed
 from rlperf.check.selection import shard_of
 from rlperf.model.cases import script_case
@@ -53,7 +53,7 @@ def test_a_deadline_in_the_profiles_keeps_the_verdict(tmp_path, monkeypatch):
     def late(*_):
         raise DeadlinePassed
 
-    monkeypatch.setattr(gate, "largest_changes", late)
+    monkeypatch.setattr(checking, "largest_changes", late)
     report, _ = check(sides(tmp_path, SUITE), "", profile=True)
     assert report.outcome().status == 1 and not report.interrupted and "profiled" in report.warnings[0]
 

@@ -6,7 +6,7 @@ import types
 import pytest
 
 from rlperf import _heartbeat
-from rlperf.check import gate
+from rlperf.check import checking
 from rlperf.measuring import scheduler
 from rlperf.measuring.suites import discover
 from rlperf.model.outcomes import Task
@@ -242,7 +242,7 @@ def track_d_cheap(): return spend(1)
 """
     (log := tmp_path / "log").touch()
     clock = types.SimpleNamespace(monotonic=lambda: log.stat().st_size)
-    for module in scheduler, gate:
+    for module in scheduler, checking:
         monkeypatch.setattr(module, "time", clock)
     report, rows = check(sides(tmp_path, suite), "", budget=150)
     assert [row.verdict for row in rows.values()] == ["inconclusive", "slower", "inconclusive", "same"]

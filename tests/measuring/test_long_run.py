@@ -1,16 +1,23 @@
 """The long run, on real processes. The env's costs go to a fake clock, and its memory is real."""
 
 import dataclasses
+import functools
 
 import pytest
 
 from rlperf.check import rendering
 from rlperf.check.accepting import lines_to_paste
+from rlperf.check.report import Report, Revision
+from rlperf.check.verdicts import leak_report
 from rlperf.history.acceptances import in_message
+from rlperf.measuring.long_run import Leak
+from rlperf.model.cases import script_case
 from rlperf.outputs import wear
 from rlperf.outputs.plans import LONG_RUN
 from rlperf.outputs.stretches import Stretch
-from tests.support.sides import check, sides, updates
+from rlperf.scripts.script import Quantity, Script
+from tests.support import sides as support
+from tests.support.sides import sides, updates
 
 SUITE = """
 import ctypes, os, time
@@ -47,7 +54,7 @@ class Step(Benchmark):
     def workload(self, kind):
         return self.step(Walk(kind))
 """
-NAME = "b.Step.track_time('{}')"
+check = functools.partial(support.check, long_run=LONG_RUN)
 
 
 def row_of(tmp_path, kind, **options):
@@ -101,13 +108,14 @@ def test_memory_that_keeps_growing_is_a_regression(tmp_path, kind, unit, size):
     assert report.outcome() == (1, "there is a regression in memory")
 
 
-def test_only_a_line_that_names_the_leak_accepts_it(tmp_path):
-    report, _ = check(sides(tmp_path, SUITE), "'leak'")
-    (line,) = lines_to_paste(report)
+def test_only_a_line_that_names_the_leak_accepts_it():
+    case = dataclasses.replace(
+        script_case("b.Step.track_time", Quantity(Script(("a",)), "")), params=("'a'",)
+    )
+    row, side = leak_report(case, Leak(400, 20_000, 1000), []), Revision("main", "0" * 40)
+    (line,) = lines_to_paste(Report(side, side, 0.05, 1, [1], 1, 0, False, [], [row]))
     lines = in_message(f"{line}: a log\nAccept-slowdown: Step 2000x a log", "abc").acceptances
-    assert [one.matches(report.cases[1].name) for one in lines] == [True, False]
-    (tmp_path / "again").mkdir()
-    assert check(sides(tmp_path / "again", SUITE), "'leak'", acceptances=lines)[0].outcome().status == 0
+    assert [bool(leak_report(case, Leak(400, None, 1000), [one]).accepted) for one in lines] == [True, False]
 
 
 def test_a_cache_that_fills_is_no_leak(tmp_path):

@@ -350,7 +350,7 @@ def test_held_actions_reach_what_changing_ones_do_not():
             self.state, self.t = (self.state[:1] // 1 + 1) * (action == 1), self.t + 1
             return 0, self.edit * (self.state[0] > 40), False, self.t == 100, {}
 
-    assert compare(lambda: Corridor(1), lambda: Corridor(2), rows=2048).verdict == "differs"
+    assert compare(lambda: Corridor(1), lambda: Corridor(2), rows=8192).verdict == "differs"
 
 
 def test_a_goal_that_no_episode_reaches_shows_in_the_coverage():

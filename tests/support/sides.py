@@ -8,6 +8,7 @@ from rlperf.check import checking
 from rlperf.check.selection import Filter, Subjects, select
 from rlperf.model.sides import Location, Side
 from rlperf.model.suite_files import SuiteFiles
+from rlperf.outputs.plans import Plan
 from tests.support.repos import ROOT, write
 
 TODAYS = SuiteFiles(ROOT)  # each side is told where its suite is, so the files do not matter
@@ -26,6 +27,7 @@ def sides(folder, suite, base_path=ROOT):
 
 
 def updates(pair, pattern, progress=print, **options):
+    options.setdefault("long_run", Plan(0, episodes=3, most_seconds=0.2))
     subjects = Subjects(Filter((pattern,)))
     return checking.updates(
         *pair, select(*pair, TODAYS, subjects), checking.Options(subjects, **options), progress
