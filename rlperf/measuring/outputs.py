@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -14,13 +15,17 @@ from rlperf.measuring.scheduler import run_once
 from rlperf.model.cases import Case
 from rlperf.model.errors import BenchmarkError, BenchmarkSkipped
 from rlperf.model.sides import Side
-from rlperf.outputs.fields import INFO, is_named_as_time
+from rlperf.outputs.fields import INFO
 from rlperf.outputs.plans import SHORT, Plan
 from rlperf.outputs.stretches import Stretch
 from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, Output, Recording
 
-_FIRST_ROWS = 2048  # that are compared by value after the first difference, before all the rest are
 _COMPARING_SECONDS = 300
+_NAME_OF_A_TIME = re.compile(
+    r"elapsed|duration|latency|throughput|timestamp|time(?![a-z])|'t'"
+    "|(?<![a-z])(times|timings?|sec(ond)?s?|[mnu]s|[fs]ps|hz|per.s)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def has_long_run(case: Case, short: Recording) -> bool:
@@ -48,7 +53,7 @@ def _left_out(
         name for pair in zip(firsts, agains, strict=True) for name in {*pair[0].times} & {*pair[1].times}
     }
     may_be_time = {name for name in varying[0] | varying[1] if name.startswith((INFO, "result"))}
-    times = {name for name in may_be_time if name in clocks or is_named_as_time(name)}
+    times = {name for name in may_be_time if name in clocks or _NAME_OF_A_TIME.search(name)}
     return times | {name for name in varying[0] if name.startswith(INFO)}
 
 
@@ -89,16 +94,16 @@ def _by_value(
                 for side, again, own in zip(sides, agains, varying, strict=True)
             ]
             found = _verdict(sides[1], paths, unit, left_out | new)._replace(coverage=agains[1].coverage)
-    return found.leaving_out(sorted(left_out), "it changes from run to run, as a time does")
+    return found.leaving_out(sorted(left_out), "it changes from run to run")
 
 
 def _after_difference(
     sides: Sequence[Side], case: Case, plan: Plan, firsts: Sequence[Recording], new: set[str]
 ) -> Output:
-    """The values are compared from the episode in which the checksums part: first a few, and then all."""
+    """The values are compared from the episode in which the checksums part; and if need be, to the end."""
     stretches, stops = zip(*(one.stretches for one in firsts), strict=True), _stops(firsts)
     agreed = [Stretch(), *(old for old, own in stretches if not _differing(old, own) - new)][-1]
-    near = stops[: 1 + sum(stop < agreed.rows + _FIRST_ROWS for stop in stops)]
+    near = stops[: 1 + sum(stop <= agreed.rows for stop in stops)]
     again = SHORT._replace(policy=plan.policy, keeps_from=agreed.seed)
     found = _by_value(sides, case, again._replace(stops=near), firsts, new)
     if (

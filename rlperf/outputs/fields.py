@@ -8,7 +8,6 @@ import dataclasses
 import enum
 import json
 import numbers
-import re
 import struct
 import sys
 import types
@@ -20,11 +19,6 @@ TEXT, OTHER = "text", "other"  # dtypes; the second is for an object that is not
 ENDED, ERROR, INFO = "the episode's end", "the exception", "info"  # names of fields
 _MOST_PARTS, _MOST_DEPTH = 200_000, 100
 _TYPECODES = {"bool": "B", "int64": "q", "float64": "d"}
-_NAME_OF_A_TIME = re.compile(
-    r"elapsed|duration|latency|throughput|timestamp|time(?![a-z])|'t'"
-    "|(?<![a-z])(times|timings?|sec(ond)?s?|[mnu]s|[fs]ps|hz|per.s)(?![a-z])",
-    re.IGNORECASE,
-)
 
 
 class Field(NamedTuple):
@@ -47,10 +41,6 @@ class Row(NamedTuple):
     is_last: bool = True  # of its `episode`
     ended: int = 0  # the episodes that did
     seconds: float = 0  # that the env took
-
-
-def is_named_as_time(name: str) -> bool:
-    return bool(_NAME_OF_A_TIME.search(name))
 
 
 def data_of(start: str, found: Fields) -> bytes:

@@ -28,9 +28,11 @@ def _described(error: Exception) -> str:
 def _layout(*parts: tuple[str, str, tuple[int, ...]]) -> tuple[bytes, list[tuple[int, bool]]]:
     """Of a row: its own as it is stored; and each field's checksum, with whether that field is stored.
 
-    A time in an env's info is not, since it would give each run another fingerprint.
+    Most of an env's info is not, since a time there would give each run another fingerprint.
     """
-    are_stored = [not (name.startswith(fields.INFO) and fields.is_named_as_time(name)) for name, *_ in parts]
+    are_stored = [
+        not name.startswith(fields.INFO) or "final_obs" in name or "mask" in name for name, *_ in parts
+    ]
     checksums = (crc32(repr(part).encode()) for part in parts)
     return repr([*itertools.compress(parts, are_stored)]).encode(), [*zip(checksums, are_stored, strict=True)]
 

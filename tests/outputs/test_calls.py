@@ -92,7 +92,7 @@ def test_a_time_is_no_result(key):
     assert (
         compare(timed(1, key), timed(2, key), None).note
         == "result['value'] is 1 at base and 2 at head; result['at'] was not compared, since it changes from "
-        "run to run, as a time does (and 1 more)"
+        "run to run (and 1 more)"
     )
 
 
