@@ -30,6 +30,13 @@ def listed(folder: Path, command: str, *arguments: str) -> list[str]:
     return [name.rstrip("/") for name in git(folder, command, "-z", *arguments).split("\0") if name]
 
 
+def ignored_in(tree: Path, *paths: str) -> list[str]:
+    """Files, and folders that are ignored whole or hold only ignored files."""
+    return listed(
+        tree, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "--", *paths
+    )
+
+
 def top_of_tree() -> Path:
     try:
         return Path(git(".", "rev-parse", "--show-toplevel"))

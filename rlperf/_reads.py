@@ -5,19 +5,10 @@ Systems move that time on a read only if it is older than the file's last change
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 _LONG_AGO = 10**9  # nanoseconds since 1970
-
-
-def files_in(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Its files and folders at any depth, each with its name from there; without git's and bytecode."""
-    for entry in os.scandir(folder):
-        if entry.name not in (".git", "__pycache__"):
-            yield prefix + entry.name, entry
-            if entry.is_dir(follow_symlinks=False):
-                yield from files_in(entry.path, f"{prefix}{entry.name}/")
 
 
 def _set_back(path: Path) -> None:

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -15,6 +14,7 @@ from asv.repo import NoSuchNameError
 from rlperf._git import git, is_shallow, succeeds
 from rlperf._secrets import expanded
 from rlperf.builds import environments, indexes, pristine
+from rlperf.dependencies.requirements import as_file, pins
 from rlperf.history.results import Build
 from rlperf.model.errors import BuildFailed
 from rlperf.sides.locks import remove_unused
@@ -61,14 +61,15 @@ def _install_as_recorded(conf: Any, repo: Any, env: Any, build: Build) -> None:
     versions = {
         name: one for name, one in build.packages.items() if name not in (*build.sources, *_FOR_BUILDS)
     }
-    with tempfile.NamedTemporaryFile("w", suffix=".txt") as pins:
-        print(*(f"{name}=={version}" for name, version in versions.items()), sep="\n", file=pins, flush=True)
-        try:
-            with mock.patch.dict(os.environ, PIP_CONSTRAINT=pins.name, UV_CONSTRAINT=pins.name):
-                env.install_project(conf, repo, build.commit)
-        except util.ProcessError:  # they may read today's pins, beside the config
-            pristine.restore(env)
+    try:
+        with (
+            as_file(pins(versions)) as file,
+            mock.patch.dict(os.environ, PIP_CONSTRAINT=file, UV_CONSTRAINT=file),
+        ):
             env.install_project(conf, repo, build.commit)
+    except util.ProcessError:  # they may read today's pins, beside the config
+        pristine.restore(env)
+        env.install_project(conf, repo, build.commit)
     wanted, extra = _differences(env, build)
     if wanted:
         indexes.install(env, wanted, of_matrix)

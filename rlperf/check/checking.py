@@ -37,7 +37,7 @@ from rlperf.model.errors import BenchmarkError, BenchmarkSkipped
 from rlperf.model.outcomes import Outcome, Task
 from rlperf.model.sides import Side
 from rlperf.outputs.plans import LONG_RUN, Plan
-from rlperf.outputs.verdicts import DIFFERS, Recording
+from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, Recording
 
 _SECONDS_PER_CASE, _SECONDS_PER_SCRIPT = 10, 50  # unless there is a budget for the whole check
 _LATE_ADVICE = "raise --deadline, or use more shards"
@@ -197,10 +197,13 @@ class _Check:
         if not is_last:
             return
         row = self._row(found, at_base)
-        if is_compared and not _has_long_run(found):
+        # A policy plays other episodes than the short recording did.
+        has_other = self._options.long_run.policy and row.output in (IDENTICAL, CLOSE)
+        if is_compared and (has_other or not _has_long_run(found)):
             self._progress(f"comparing the output of {case.title}")
             output = outputs.compare(*self._sides, case, self._short, found.usual_recordings)
-            row = with_output(row, output, at_base.replaced_helper)
+            if not has_other or output.verdict == DIFFERS:
+                row = with_output(row, output, at_base.replaced_helper)
         self._rows[case.name] = row
         if leak := self._long_runs.get(case, LongRun()).leak:
             row = leak_report(case, leak, self._options.acceptances)

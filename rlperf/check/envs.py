@@ -110,7 +110,7 @@ def _describe(sides: Sequence[Side], folder: Path, kwargs: dict[str, Any], spell
 
 
 def write_suite(envs: Sequence[Env], base: Side, head: Side, folder: Path) -> list[str]:
-    """Try each env, and put its benchmarks in `folder`. Returns warnings."""
+    """Try each env, and put its benchmarks in `folder`. Returns a warning for each that cannot render."""
     files, warnings = {"__init__.py": ""}, []
     for env in envs:
         target, found = env.described(

@@ -89,6 +89,7 @@ def _covered(case: CaseReport) -> str:
     played = f"{counted(found.episodes, 'episode')} and {counted(found.steps, 'step')}"
     terminated = f"{found.terminated:,}" if found.terminated else "no episode"
     reward = "varied" if found.reward_varied else "never varied"
+    played += " at head" * (case.output == DIFFERS)
     return f"over {played}; {terminated} terminated, and the reward {reward}"
 
 

@@ -139,7 +139,7 @@ class Report:
         ]
         if not (lines := self.unreached + removed) or len(self.shards) < self.shard_count:
             return ""
-        advice = " (give a --policy that gets there)" * self.same_output
+        advice = " (give a --policy that gets there, or the -k that it needs)" * self.same_output
         return f"{some(lines, 3)} changed, and never ran{advice}"
 
     def _gap_in_outputs(self) -> str | None:

@@ -85,7 +85,8 @@ def _traits(case: Case) -> list[tuple[object, int]]:
 
 def select(base: Side, head: Side, todays_files: SuiteFiles, subjects: Subjects) -> Selected:
     chosen = subjects.chosen
-    warnings = write_suite(subjects.envs, base, head, todays_files.folder) if subjects.envs else []
+    about_render = write_suite(subjects.envs, base, head, todays_files.folder) if subjects.envs else []
+    warnings = about_render if chosen.matches("rlperf_env.Render.track_time") else []
     found: dict[str, Case | CaseReport] = {
         case.name: case for case in subjects.scripts if chosen.matches(case.name)
     }
@@ -106,7 +107,11 @@ def select(base: Side, head: Side, todays_files: SuiteFiles, subjects: Subjects)
 def about_imports(project: Project, failures: Sequence[str]) -> list[str]:
     """Advice, if a side lacks a module that the user may well have."""
     lacks = any(re.search("ModuleNotFoundError|needs the module|is not installed", text) for text in failures)
-    return [f"a side lacks a module; {project.way_out}"] if lacks and project.way_out else []
+    return (
+        [f"if a side lacks a module, declare it or choose its --extra; or else {project.way_out}"]
+        if lacks and project.way_out
+        else []
+    )
 
 
 def select_in(project: Project, base: Side, head: Side, subjects: Subjects) -> Selected:

@@ -189,7 +189,7 @@ def with_long_run(row: CaseReport, run: LongRun | None, limits: Limits, base: At
             else {"verdict": "inconclusive", "interval": None, "difference_interval": None}
         )
         return replace(row, note=note, output_note="its output could not be compared", **unsure)
-    if run.pairs:
+    if run.pairs and row.ratio:
         old, ratios = statistics.fmean(old for old, _ in run.pairs), [new / old for old, new in run.pairs]
         ratio, (low, high) = statistics.geometric_mean(ratios), (min(ratios), max(ratios))
         found = Estimate(old, old * (ratio - 1), (old * (low - 1), old * (high - 1)), ratio, (low, high))

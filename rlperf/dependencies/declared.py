@@ -12,6 +12,7 @@ LOCK, PYPROJECT, PYTHON_VERSION = "uv.lock", "pyproject.toml", ".python-version"
 _REQUIREMENTS = ("requirements.txt", "requirements/requirements.txt", "requirements/base.txt")
 _LOCKS = (LOCK, "poetry.lock", "pdm.lock", "pylock.toml")
 _OTHERS = ("Pipfile", "Pipfile.lock", "environment.yml", "environment.yaml", PYTHON_VERSION)
+_FURTHER = re.compile(r"/([^/]*(requirements|constraints)[^/]*|requirements/[^/]*)\.txt$")
 _BLOCK = re.compile(r"^# /// script$(.*?)^# ///$", re.MULTILINE | re.DOTALL)
 
 Reader = Callable[[Path], str | None]  # a file's text by its path from the top, or None if there is none
@@ -26,6 +27,11 @@ def toml(read: Reader, name: Path) -> dict[str, Any]:
         return tomllib.loads(read(name) or "")
     except ValueError as error:
         raise ValueError(f"{name} cannot be read: {error}") from None
+
+
+def name_of(top: Path) -> str:
+    """The project's; empty if it declares none."""
+    return str(toml(in_folder(top), Path(PYPROJECT)).get("project", {}).get("name", ""))
 
 
 class Declaration(NamedTuple):
@@ -80,7 +86,7 @@ def block_of(read: Reader, script: Path | None) -> str | None:
 def find(read: Reader, start: Path = Path(), script: Path | None = None) -> Declaration:
     """The script's own block; or from `start` upwards, the nearest lock, or else folder that lists any."""
     if script and (block := block_of(read, script)) is not None:
-        python = toml(lambda _: block, script).get("requires-python")
+        python = toml(lambda _: block, Path(f"the `# /// script` block of {script}")).get("requires-python")
         nearest = Declaration(script.parent, [script], None, python, uses_uv=True, script=script)
     else:
         found = [_of_folder(read, folder) for folder in (start, *start.parents)]
@@ -91,7 +97,16 @@ def find(read: Reader, start: Path = Path(), script: Path | None = None) -> Decl
     return nearest._replace(names_python=nearest.names_python or has_file)
 
 
-def changed_files(old: Reader, new: Reader, start: Path, scripts: Iterable[Path]) -> list[Path]:
+def is_optional(file: Path) -> bool:
+    """Whether it is a further list of requirements, such as those for training or for the docs."""
+    return bool(_FURTHER.search(f"/{file}")) and not f"/{file}".endswith(
+        tuple(f"/{one}" for one in _REQUIREMENTS)
+    )
+
+
+def changed_files(
+    old: Reader, new: Reader, start: Path, scripts: Iterable[Path], differing: Iterable[str]
+) -> list[Path]:
     """Those that may say what a command in `start` needs, and say something else in two commits."""
 
     def says(read: Reader, file: Path) -> object:
@@ -101,7 +116,13 @@ def changed_files(old: Reader, new: Reader, start: Path, scripts: Iterable[Path]
         return re.sub(r"(?<!\S)#.*", "", text or "").split()
 
     names = (PYPROJECT, *_LOCKS, *_REQUIREMENTS, *_OTHERS)
-    files = [*scripts, *(folder / name for folder in (start, *start.parents) for name in names)]
+    folders = start, *start.parents
+    files = [*scripts, *(folder / name for folder in folders for name in names)]
+    files += [
+        file
+        for file in filter(is_optional, map(Path, differing))
+        if (file.parent.parent if file.parent.name == "requirements" else file.parent) in folders
+    ]
     return [file for file in files if says(old, file) != says(new, file)]
 
 

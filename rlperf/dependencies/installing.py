@@ -4,7 +4,6 @@ import json
 import platform
 import re
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -16,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from rlperf.dependencies import declared, tools
 from rlperf.dependencies.declared import Declaration
-from rlperf.dependencies.requirements import index_options
+from rlperf.dependencies.requirements import as_file, index_options, pins
 from rlperf.dependencies.tools import InstallError, pip, uv
 
 LOWEST_PYTHON = (3, 10)  # in a side; virtualenv makes no environment for an older one
@@ -74,32 +73,27 @@ def add_version(python: Path, checkout: Path, found: Declaration, requirement: s
         raise InstallError(f"{requirement} was asked for, but the project's own settings gave {name} {own}")
 
 
+def _packages(python: Path) -> list[metadata.Distribution]:
+    return list(metadata.distributions(path=[*map(str, python.parents[1].glob("lib/*/site-packages"))]))
+
+
 def _versions(python: Path) -> dict[str, str]:
     """Of the packages that came from an index."""
-    found = metadata.distributions(path=[*map(str, python.parents[1].glob("lib/*/site-packages"))])
-    return {canonicalize_name(one.name): one.version for one in found if not one.read_text("direct_url.json")}
+    published = (one for one in _packages(python) if not one.read_text("direct_url.json"))
+    return {canonicalize_name(one.name): one.version for one in published}
 
 
 def add_without_changes(python: Path, checkout: Path, found: Declaration, packages: Sequence[str]) -> None:
     """Those that are missing, in versions that suit all that is installed."""
-    site = python.parents[1].glob("lib/*/site-packages")
-    present = {canonicalize_name(one.name) for one in metadata.distributions(path=[*map(str, site)])}
+    present = {canonicalize_name(one.name) for one in _packages(python)}
     if not (missing := [name for name in packages if name not in present]):
         return
-    with tempfile.NamedTemporaryFile("w", suffix=".txt") as pins:
-        print(
-            *(f"{name}=={version}" for name, version in _versions(python).items()),
-            sep="\n",
-            file=pins,
-            flush=True,
-        )
-        try:
-            add(python, checkout, found, f"--constraint={pins.name}", *missing)
-        except InstallError as error:
-            cause = (
-                f"rlperf's timers need {', '.join(missing)}, but the commit's own versions do not allow that"
-            )
-            raise InstallError(f"{cause}: {error}") from None
+    try:
+        with as_file(pins(_versions(python))) as file:
+            add(python, checkout, found, f"--constraint={file}", *missing)
+    except InstallError as error:
+        cause = f"rlperf's timers need {', '.join(missing)}, but the commit's own versions do not allow that"
+        raise InstallError(f"{cause}: {error}") from None
 
 
 def _exported(folder: Path, extras: Extras) -> str:
@@ -121,9 +115,8 @@ def _install_lock(python: Path, checkout: Path, found: Declaration, extras: Extr
     except InstallError:
         if not tools.has_own_index():
             raise
-        with tempfile.NamedTemporaryFile("w", suffix=".txt") as pins:
-            print(_exported(folder, extras), file=pins, flush=True)
-            add(python, checkout, found, "--no-deps", f"--requirement={pins.name}")
+        with as_file(_exported(folder, extras)) as file:
+            add(python, checkout, found, "--no-deps", f"--requirement={file}")
 
 
 def _listed(file: Path, extras: Sequence[str]) -> Iterator[str]:

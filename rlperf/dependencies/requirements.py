@@ -1,10 +1,23 @@
-"""The options by which a pip command names an index, so that one more package can come from there."""
+"""Requirements files: writing one of pins, and finding the index that one names."""
 
 import argparse
+import contextlib
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+
+
+def pins(versions: Mapping[str, str]) -> str:
+    return "".join(f"{name}=={version}\n" for name, version in versions.items())
+
+
+@contextlib.contextmanager
+def as_file(text: str) -> Iterator[str]:
+    with tempfile.NamedTemporaryFile("w", suffix=".txt") as file:
+        print(text, file=file, flush=True)
+        yield file.name
 
 
 def index_options(words: Sequence[str], folder: Path) -> Iterator[str]:

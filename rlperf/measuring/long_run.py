@@ -19,7 +19,6 @@ from rlperf.outputs.verdicts import Output, Recording
 
 _REPEATS = 2  # in turns, each of which has to show the loss in speed
 _LONGER = 4  # times its steps, in which a cache may fill
-_RESETS = 200  # at most, that show whether a leak comes with them
 
 
 class Leak(NamedTuple):
@@ -62,7 +61,7 @@ def _leak(sides: Sequence[Side], case: Case, again: Plan, spent: float) -> Leak 
         old, new = (one.stretches for one in runners.record(both, longer))
         if not (per_step := wear.new_leak(old, new)):
             return None
-        before, resets = both[1].memory(), min(max(new[-1].episodes // new[-1].sub_envs, 1), _RESETS)
+        before, resets = both[1].memory(), max(new[-1].episodes // new[-1].sub_envs, 1)
         both[1].call("reset_env", resets)
         per_reset = ((both[1].memory() or 0) - (before or 0)) / resets
     # The run has reset twice for each episode: at its end, and with the next seed.

@@ -135,7 +135,8 @@ def of_recordings(base: Side, head: Side, case: Case, plan: Plan, firsts: Sequen
     else:
         note = f"then both sides raised {new.error}" if old.error and new.error else ""
         found = Output(IDENTICAL, new.count, new.unit, note, coverage=new.coverage)
-    found = found._replace(coverage=found.coverage if has_long_run(case, new) else None)
+    coverage = found.coverage if found.verdict == CLOSE else new.coverage
+    found = found._replace(coverage=coverage if has_long_run(case, new) else None)
     return found.leaving_out(
         [one for one in new.objects if one not in new_info], "it is an object of an unknown kind"
     )

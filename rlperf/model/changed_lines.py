@@ -1,6 +1,7 @@
 """The statements that differ between two versions of a Python file. Comments and layout do not count."""
 
 import ast
+import contextlib
 import difflib
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -27,6 +28,20 @@ class _Statement(NamedTuple):
     scope: str
     lines: tuple[int, int]
     counts: bool
+    constant: str  # the name or attribute to which it gives a literal, if it does
+    reads: set[str]  # names and attributes
+
+
+def _name(node: ast.AST) -> str:
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
+def _constant(node: ast.AST) -> str:
+    if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+        with contextlib.suppress(ValueError, TypeError):
+            ast.literal_eval(node.value)
+            return _name(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+    return ""
 
 
 def _does_nothing(node: ast.AST) -> bool:
@@ -35,19 +50,30 @@ def _does_nothing(node: ast.AST) -> bool:
     return is_declaration or is_text or isinstance(node, ast.Pass | ast.Global | ast.Nonlocal)
 
 
-def _statements(block: Sequence[ast.AST], scope: str, path: str, counts: bool) -> Iterator[_Statement]:
+def _statements(
+    block: Sequence[ast.AST], scope: str, path: str, counts: bool, in_function: bool = False
+) -> Iterator[_Statement]:
     """A `raise` does not count, and neither does a branch that leads only to one."""
     for node in (node for node in block if not _does_nothing(node)):
         inner = {key: vars(node).pop(key) for key in _BLOCKS if isinstance(getattr(node, key, None), list)}
         lines = [vars(part)["lineno"] for part in ast.walk(node) if "lineno" in vars(part)]
         is_silent = isinstance(node, ast.Raise | ast.Try | ast.ExceptHandler | ast.match_case)
-        yield _Statement(path + ast.dump(node), scope, (min(lines), max(lines)), counts and not is_silent)
+        reads = {_name(part) for part in ast.walk(node) if isinstance(getattr(part, "ctx", None), ast.Load)}
+        is_shared = not in_function or any(isinstance(part, ast.Attribute) for part in ast.walk(node))
+        constant, span = _constant(node) * is_shared, (min(lines), max(lines))
+        yield _Statement(path + ast.dump(node), scope, span, counts and not is_silent, constant, reads)
         name = f"{scope}.{node.name}" if isinstance(node, _DEFINITIONS) else scope
         for key, own in inner.items():
             is_dead = key == "body" and isinstance(node, ast.If) and ast.unparse(node.test) in _NEVER_TRUE
             is_plain = not any(hasattr(part, "body") for part in own)
             raises = name == scope and own and is_plain and isinstance(own[-1], ast.Raise)
-            yield from _statements(own, name, f"{path}{name} {key} ", counts and not (is_dead or raises))
+            yield from _statements(
+                own,
+                name,
+                f"{path}{name} {key} ",
+                counts and not (is_dead or raises),
+                in_function or isinstance(node, _DEFINITIONS[:2]),
+            )
 
 
 def _parsed(source: bytes) -> list[_Statement]:
@@ -58,16 +84,24 @@ def _parsed(source: bytes) -> list[_Statement]:
 
 
 def changed(name: str, old: bytes, new: bytes) -> tuple[ChangedFile, ChangedFile]:
-    """What base has and head lacks, in the functions that head still has; and what only head has."""
+    """What base has and head lacks, in the functions that head still has; and what only head has.
+
+    A statement that reads a constant of the file counts as changed if that constant has.
+    """
     before, after = _parsed(old), _parsed(new)
     matcher = difflib.SequenceMatcher(None, [one.code for one in before], [one.code for one in after], False)
     removed, added, scopes = dict[int, int](), dict[int, int](), {one.scope for one in after}
+    constants: set[str] = set()
     for tag, i, j, k, m in matcher.get_opcodes():
         if tag != "equal":
             removed |= dict(one.lines for one in before[i:j] if one.counts and one.scope in scopes)
             added |= dict(one.lines for one in after[k:m] if one.counts)
+            constants |= {one.constant for one in before[i:j]} & {one.constant for one in after[k:m]} - {""}
+    added |= dict(one.lines for one in after if one.counts and one.reads & constants)
     digests = hashlib.sha1(old).hexdigest(), hashlib.sha1(new).hexdigest()
-    return ChangedFile(name, digests[0], [*removed.items()]), ChangedFile(name, digests[1], [*added.items()])
+    return ChangedFile(name, digests[0], [*removed.items()]), ChangedFile(
+        name, digests[1], sorted(added.items())
+    )
 
 
 def unreached(files: Sequence[ChangedFile], runs: Sequence[Reached]) -> list[ChangedFile]:

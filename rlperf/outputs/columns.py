@@ -9,7 +9,7 @@ from itertools import zip_longest
 import numpy as np
 
 from .._secrets import masked
-from .fields import OTHER, TEXT, Field, Fields, Row
+from .fields import INFO, MASK, OTHER, TEXT, Field, Fields, Row
 
 _KEPT_DIGITS = (
     0.75  # the share of a dtype's digits on which two values agree, if rounding is all that differs
@@ -30,11 +30,11 @@ def _dtype(field: Field) -> str:
 
 
 def _are_comparable(name: str, a: Field, b: Field) -> bool:
-    """Entry by entry. A learner sees the dtype of an observation, and that of an array of rewards."""
+    """Entry by entry. A learner sees the dtype of an observation, and of an env's other arrays."""
     if a.shape != b.shape or {TEXT, OTHER} & {a.dtype, b.dtype}:
         return False
-    is_typed = name.startswith(("observation", "next observation")) or (name.startswith("reward") and a.shape)
-    return not is_typed or _dtype(a) == _dtype(b)
+    typed = ("observation", "next observation", *("reward", INFO, MASK) * bool(a.shape))
+    return not name.startswith(typed) or _dtype(a) == _dtype(b)
 
 
 def _epsilon(dtype: str, values: np.ndarray) -> float:

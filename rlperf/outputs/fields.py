@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import IO, Any, NamedTuple
 
 TEXT, OTHER = "text", "other"  # dtypes; the second is for an object that is not compared
-ENDED, ERROR, INFO = "the episode's end", "the exception", "info"  # names of fields
+ENDED, ERROR, INFO, MASK = "the episode's end", "the exception", "info", "action mask"  # names of fields
 _MOST_PARTS, _MOST_DEPTH = 200_000, 100
 _TYPECODES = {"bool": "B", "int64": "q", "float64": "d"}
 

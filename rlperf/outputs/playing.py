@@ -3,6 +3,7 @@
 import itertools
 import random
 import warnings
+from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..targets.kinds import kind_of, sub_env_count, time_limit
 from ..timing.stepping import Policy, Step, Stepping
 from ..timing.turns import Batch
 from ..timing.vector_stepping import VectorStep
-from .fields import ENDED, INFO, OTHER, Fields, Row, flatten, text
+from .fields import ENDED, INFO, MASK, OTHER, Fields, Row, flatten, text
 
 _RESET_SEEDS = 64
 _LONGEST_EPISODE = 4096  # calls of step, unless the env declares a limit
@@ -37,13 +38,15 @@ class _Player(Stepping):
             return
         read_step = self.adapter.read_step
         self._seen = [(self.adapter.obs, flatten("observation", self.adapter.obs))]
-        self.fields = self._seen[0][1] | _info(self.adapter.info)
+        self._infos = deque([(self.adapter.info, _info(self.adapter.info))], 2)
+        self.fields = self._seen[0][1] | self._infos[0][1]
 
         def keep(result: Any) -> Any:
             found, outcome = read_step(result), self.adapter.outcome(result)
             observation, *others = map(flatten, _OUTCOME, outcome)
             self._seen.append((outcome[0], observation))
-            for part in observation, *others, _info(self.adapter.info):
+            self._infos.append((self.adapter.info, _info(self.adapter.info)))
+            for part in observation, *others, self._infos[-1][1]:
                 self.fields |= part
             return found
 
@@ -55,15 +58,20 @@ class _Player(Stepping):
         if not may_hold or self._chance.random() * self._hold < 1:
             self._action = super()._next_action()
         if self._has_output:
-            self.fields = flatten("action mask", adapter.mask_method()) if adapter.mask_method else {}
+            self.fields = flatten(MASK, adapter.mask_method()) if adapter.mask_method else {}
             self.fields |= flatten("action", self._action)
         return self._action
 
     def check_earlier(self, is_last: bool) -> None:
-        """A learner keeps its observations, so no later step or reset may write into one."""
+        """A learner keeps what a step gave, so no later step or reset may write into that."""
         due = self._seen if is_last else self._seen[-2:-1]
         is_intact = all(flatten("observation", value) == fields for value, fields in due)
         self.fields |= {"an earlier observation": _EARLIER[is_intact], **flatten(ENDED, self.ended)}
+        info, before = self._infos[0]
+        now = _info(info)
+        self.fields |= {
+            f"{name} of the step before": _EARLIER[now.get(name) == before[name]] for name in before
+        }
         del self._seen[2:-1]  # the first two stay, for an env that cycles through a few buffers
 
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import itertools
+import os
 import tempfile
 import time
 import traceback
@@ -21,7 +22,9 @@ _MOST_BYTES = 64 * 2**20  # of the values that are kept
 
 
 def _described(error: Exception) -> str:
-    return traceback.format_exception_only(type(error), error)[-1].strip()
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    text = traceback.format_exception_only(type(error), error)[-1].strip()
+    return f"{text} (at {os.path.basename(last.filename)}:{last.lineno})"
 
 
 @functools.lru_cache(256)

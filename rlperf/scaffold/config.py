@@ -20,20 +20,15 @@ from rlperf.dependencies.mlx import is_backend
 REQUIREMENTS = "rlperf-requirements.txt"  # in the folder of benchmarks
 
 
-def _declared_name(root: Path) -> str:
-    pyproject = declared.toml(declared.in_folder(root), Path(declared.PYPROJECT))
-    return str(pyproject.get("project", {}).get("name", ""))
-
-
 def project_name(root: Path) -> str:
     """As the project declares it, or else as its remote is called. A folder may be called anything."""
     remote = command_output("git", "-C", str(root), "remote", "get-url", "origin")
-    return _declared_name(root) or re.split("[/:]", re.sub(r"/?(\.git)?/*$", "", remote))[-1] or root.name
+    return declared.name_of(root) or re.split("[/:]", re.sub(r"/?(\.git)?/*$", "", remote))[-1] or root.name
 
 
 def wanted_pins(root: Path, found: dict[str, str], supplied: set[str]) -> dict[str, str]:
     """Without the project itself, what its own declaration supplies, and what exists for one system only."""
-    left_out = {*supplied, canonical(_declared_name(root)), "rlperf"}
+    left_out = {*supplied, canonical(declared.name_of(root)), "rlperf"}
     return {
         name: version
         for name, version in found.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rlperf._git import listed
+from rlperf._git import ignored_in
 from rlperf.scripts.home import name_in_home
 
 MAX_FILE_BYTES = 10 * 2**20
@@ -41,7 +41,7 @@ def data_path(tree: Path, given: str) -> str:
 
 def _entries(tree: Path) -> list[str]:
     """Ignored files, and folders that are ignored whole. git also lists some folders that only hold such."""
-    names = listed(tree, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+    names = ignored_in(tree)
     folders = {name for name in names if (tree / name).is_dir()}
     return [name for name in names if not folders.intersection(map(str, Path(name).parents))]
 

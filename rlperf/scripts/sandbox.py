@@ -164,26 +164,20 @@ class Sandbox:
     def _names(self, read: Sequence[str]) -> set[str]:
         return {os.path.relpath(os.path.realpath(path), self.place.checkout.resolve()) for path in read}
 
-    def _is_unchanged(self, name: str) -> bool:
+    def _was_not_written(self, name: str) -> bool:
         own = self.place.checkout / name
-        return own.is_file() and own.stat().st_mtime_ns == (self._copy / name).stat().st_mtime_ns
+        is_file = own.is_file() and not own.is_symlink()
+        return is_file and own.stat().st_mtime_ns == (self._copy / name).lstat().st_mtime_ns
 
     def absent(self, read: Sequence[str], folders: Folders) -> list[str]:
         return home.absent_but_named(folders.home, self._code(read))
 
     def remember(self, read: Sequence[str], folders: Folders) -> None:
         """What the first run read."""
-        copies = {
-            name
-            for name in self.ignored.copied
-            if (self._copy / name).is_file() and not (self._copy / name).is_symlink()
-        }
-        natively = {
-            name
-            for name in _reads.since_forgotten(self.place.checkout, copies) or ()
-            if self._is_unchanged(name)
-        }
-        self.read_copies = sorted((self._names(read) | natively) & self.ignored.copied)
+        touched = _reads.since_forgotten(self.place.checkout, self.ignored.copied) or ()  # natively too
+        self.read_copies = sorted(
+            {*self._names(read), *filter(self._was_not_written, touched)} & self.ignored.copied
+        )
         self.takes_seed |= any(SEED_VARIABLE in text for text in self._code(read))
         # One that it has made for itself holds its output.
         self._absent = [name for name in self.absent(read, folders) if not (folders.home / name).exists()]

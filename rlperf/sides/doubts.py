@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from rlperf._git import listed
+from packaging.utils import canonicalize_name
+
+from rlperf._git import ignored_in
 from rlperf._text import some
 from rlperf.dependencies import declared
 from rlperf.sides.isolation import is_environment, is_lfs_pointer
@@ -32,9 +34,7 @@ def _is_built(path: Path) -> bool:
 
 def ignored_builds(tree: Path) -> Iterator[Path]:
     """The working tree's ignored programs and compiled libraries, outside any environment."""
-    for top in map(
-        tree.joinpath, listed(tree, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-    ):
+    for top in map(tree.joinpath, ignored_in(tree)):
         yield from [top] * (not top.is_dir() and _is_built(top))
         for folder, inner, names in os.walk(top):
             if is_environment(Path(folder)) or Path(folder).name in _OF_TOOLS:
@@ -92,6 +92,11 @@ def _was_followed(
             for name, version in built.installed.published.items()
             if name in lock and old.get(name) != new.get(name)
         )
+    if declared.is_optional(file):
+        before, after = (set((source.read(file) or "").splitlines()) for source in sources)
+        named = {canonicalize_name(re.split(r"[^\w.-]", line.strip())[0]) for line in before ^ after}
+        if not any(named & built.installed.versions.keys() for built in builds):
+            return True
     if file.name == declared.PYPROJECT and (lock := file.with_name(declared.LOCK)) in used:
         return sources[0].read(lock) != sources[1].read(lock)  # uv reads both, and installs the lock
     return file in used or (

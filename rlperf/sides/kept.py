@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlperf._files import write_atomically
-from rlperf._reads import files_in
 from rlperf.sides.installed import Installed
 
 
@@ -49,13 +48,16 @@ class Built(NamedTuple):
         return False
 
 
-def _files(folder: str) -> Iterator[tuple[str, list[int]]]:
-    for name, entry in files_in(folder):
-        found = entry.stat(follow_symlinks=False)
-        yield (
-            name,
-            [] if entry.is_dir(follow_symlinks=False) else [found.st_size, found.st_mtime_ns, found.st_mode],
-        )
+def _files(folder: str, prefix: str = "") -> Iterator[tuple[str, list[int]]]:
+    for entry in os.scandir(folder):
+        if entry.name in (".git", "__pycache__"):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield prefix + entry.name, []
+            yield from _files(entry.path, f"{prefix}{entry.name}/")
+        else:
+            found = entry.stat(follow_symlinks=False)
+            yield prefix + entry.name, [found.st_size, found.st_mtime_ns, found.st_mode]
 
 
 def load(path: Path) -> Built | None:

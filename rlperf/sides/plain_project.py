@@ -1,11 +1,8 @@
 """Sides that asv does not build. Each commit gets what it declares, or else the user's own packages."""
 
-import json
 import os
 import shutil
-import subprocess
 import sys
-from importlib import metadata
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -15,58 +12,12 @@ from rlperf.dependencies.declared import Declaration
 from rlperf.dependencies.mlx import missing_backend
 from rlperf.dependencies.tools import InstallError
 from rlperf.sides import doubts, libraries
+from rlperf.sides.borrowing import borrow_packages, users_python
 from rlperf.sides.installed import Installed, installed
 from rlperf.sides.kept import Built
 from rlperf.sides.project import Project, Start, Wanted
 from rlperf.sides.sources import Source
 from rlperf.sides.workspace import Workspace
-
-_LIST_PATH = """
-import json, os, sys
-print(json.dumps([path for path in sys.path[1:] if os.path.isdir(path)]))
-"""
-
-
-def _users_python() -> str:
-    """rlperf may be installed as a tool, apart from the environment that is active."""
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    return f"{active}/bin/python" if active and Path(active, "bin", "python").exists() else sys.executable
-
-
-def _import_roots(checkout: Path, tree: Path, sites: list[Path]) -> list[Path]:
-    """Where the checkout has its code, which is to come before any copy of it among the user's packages."""
-    roots = [top for top in (checkout / "src", checkout) if any(top.glob("*/__init__.py"))]
-    own = (
-        declared.toml(declared.in_folder(checkout), Path(declared.PYPROJECT))
-        .get("project", {})
-        .get("name", "")
-    )
-    for package in metadata.distributions(path=[*map(str, sites)]):
-        origin = json.loads(package.read_text("direct_url.json") or "{}").get("url", "")
-        if f"{origin}/".startswith(f"{tree.as_uri()}/") or canonicalize_name(
-            package.name or "?"
-        ) == canonicalize_name(own):
-            tops = {file.parts[0] for file in package.files or () if file.suffix == ".py"} - {".."}
-            found = (min(checkout.rglob(top), key=lambda path: len(path.parts), default=None) for top in tops)
-            roots += [path.parent for path in found if path]
-    return roots
-
-
-def _borrow_users_packages(site: Path, checkout: Path, tree: Path) -> dict[str, int]:
-    """Returns when each of their folders last changed."""
-    listing = subprocess.run(
-        [_users_python(), "-E", "-c", _LIST_PATH], capture_output=True, check=True, cwd=site
-    )
-    folders = [Path(name) for name in json.loads(listing.stdout.splitlines()[-1])]
-    sites = [folder for folder in folders if folder.name.endswith("-packages")]
-    for folder in reversed(sites):
-        for path in *folder.glob("*.pth"), *folder.glob("_*editable*.py"):
-            if not (site / path.name).exists():
-                shutil.copy(path, site)
-    own = dict.fromkeys([*_import_roots(checkout, tree, sites), *folders])
-    # Python reads these files in the order of their names, and setuptools' begin with two underscores.
-    (site / "__users_packages.pth").write_text("".join(f"{folder}\n" for folder in own))
-    return {str(folder): folder.stat().st_mtime_ns for folder in sites}
 
 
 class PlainProject(Project):
@@ -86,7 +37,7 @@ class PlainProject(Project):
                 self._borrows = True
                 self.warnings.append(
                     f"{name} declares no dependencies, so both sides use your present packages, "
-                    f"those of {_users_python()}"
+                    f"those of {users_python()}"
                 )
 
     def _installed_from(self, source: Source) -> list[Path] | None:
@@ -94,7 +45,7 @@ class PlainProject(Project):
 
     def _recipe(self, source: Source, wanted: Wanted) -> object:
         found = self._declared(source)
-        lender = (self._borrows or not found.files) and _users_python()
+        lender = (self._borrows or not found.files) and users_python()
         return found, declared.block_of(source.read, found.script), lender, self._extras.flags, _given_path()
 
     def _can_keep(self, built: Built) -> bool:
@@ -103,7 +54,7 @@ class PlainProject(Project):
     def _install(self, folder: Path, source: Source, wanted: Wanted, earlier: Built | None) -> Built:
         print(f"Building {wanted.label}", file=sys.stderr)
         found, checkout, python = self._declared(source), folder / "project", folder / "bin/python"
-        lender, warnings = _users_python() if self._borrows or not found.files else None, []
+        lender, warnings = users_python() if self._borrows or not found.files else None, []
         if lender and self._extras.flags:
             raise InstallError("--extra and --group need commits that declare their dependencies")
         earlier = None if lender else earlier
@@ -128,7 +79,7 @@ class PlainProject(Project):
         own = installed(python)
         if backend := missing_backend(own.versions):
             installing.add(python, checkout, found, backend)
-        borrowed = _borrow_users_packages(Path(own.site_packages), checkout, self.root) if lender else {}
+        borrowed = borrow_packages(Path(own.site_packages), checkout, self.root) if lender else {}
         built = self._as_built(folder, source, installed(python) if lender or backend else own, borrowed)
         return built._replace(warnings=warnings, resolved_by=earlier.resolved_by if earlier else "")
 
@@ -178,16 +129,16 @@ class SameProject(PlainProject):
         )
 
     def _recipe(self, source: Source, wanted: Wanted) -> object:
-        return _users_python(), _given_path(), [(path, path.stat().st_mtime_ns) for path in self._compiled()]
+        return users_python(), _given_path(), [(path, path.stat().st_mtime_ns) for path in self._compiled()]
 
     def _install(self, folder: Path, source: Source, wanted: Wanted, earlier: Built | None) -> Built:
         checkout, python = folder / "project", folder / "bin/python"
         shutil.rmtree(folder, ignore_errors=True)
         source.checkout(checkout)
-        installing.make_environment(folder, checkout, Declaration(Path(), [], None, None), _users_python())
+        installing.make_environment(folder, checkout, Declaration(Path(), [], None, None), users_python())
         for path in self._compiled():
             if (own := checkout / path.relative_to(str(self.workspace.tree))).parent.is_dir():
                 shutil.copy2(path, own)
         (site,) = folder.glob("lib/*/site-packages")
-        borrowed = _borrow_users_packages(site, checkout, self.root)
+        borrowed = borrow_packages(site, checkout, self.root)
         return self._as_built(folder, source, installed(python), borrowed)._replace(is_lent=True)

@@ -166,12 +166,12 @@ class Project(abc.ABC):
             [self._places[place][1] for place in PLACES],
             [self._installed_from(one) for one in sources],
         )
-        if stale := doubts.stale_build(self.workspace.tree, old.differing(new), builds):
+        if stale := doubts.stale_build(self.workspace.tree, differing := old.differing(new), builds):
             return stale
         if None in used:
             return None
         files = declared.changed_files(
-            old.read, new.read, self.start.folder, filter(None, [self.start.script])
+            old.read, new.read, self.start.folder, filter(None, [self.start.script]), differing
         )
         return doubts.unfollowed(files, sources, builds, [file for own in used for file in own or ()])
 

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from rlperf._git import git, listed, succeeds
+from rlperf._git import git, ignored_in, listed, succeeds
 from rlperf.model.sides import Location, Side
 from rlperf.model.suite_files import SuiteFiles, defines_benchmarks
 from rlperf.scripts.sandbox import Place
@@ -89,9 +89,7 @@ class Workspace:
             self._read_todays_suite(self.tree, self._place)
 
     def _read_todays_suite(self, tree: Path, place: Path) -> None:
-        ignored = listed(
-            tree, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "--", str(place)
-        )
+        ignored = ignored_in(tree, str(place))
         if succeeds(tree, "check-ignore", "--quiet", "--", str(place / "__init__.py")):
             names = [str(path.relative_to(tree)) for path in self.suite.rglob("*")]  # git ignores all of it
         else:

@@ -43,6 +43,19 @@ def test_only_statements_that_can_run_count(old, new, at_base, at_head):
     assert [side.statements for side in found] == [at_base, at_head]
 
 
+@pytest.mark.parametrize(
+    ("source", "lines"),
+    [
+        ("GOAL = 1\ndef reward():\n    return GOAL", [1, 3]),
+        ("class A:\n  def a(self):\n    self.goal = 1\n  def b(self):\n    return self.goal", [3, 5]),
+        ("def a():\n    goal = 1\ndef b(goal):\n    return goal", [2]),
+    ],
+)
+def test_a_statement_changes_with_a_constant_that_it_reads(source, lines):
+    _, at_head = changed("maze.py", source.encode(), source.replace("1", "-2").encode())
+    assert [first for first, _ in at_head.statements] == lines
+
+
 MAZE = """
 import time
 import gymnasium as gym
@@ -88,6 +101,13 @@ def test_a_changed_line_that_never_ran_is_named_and_a_policy_reaches_it(tmp_path
     assert "reward is 1.0 at base and -1.0 at head" in output and "never ran" not in output
     assert not (tmp_path / "__pycache__").exists()
     assert "has no 'absent'" in run(*command, "--policy", "agent.py:absent", cwd=tmp_path, status=2)[0]
+
+    write(
+        tmp_path, {"maze.py": MAZE.replace("self.steps == 25", "self.steps == 24")}
+    )  # only random play gets there
+    assert (
+        "truncated is False at base" in run(*command, "--policy", "agent.py:act", cwd=tmp_path, status=1)[0]
+    )
 
 
 def test_a_line_that_one_shard_ran_is_reached(tmp_path):

@@ -145,12 +145,13 @@ def test_a_dependency_file_that_is_not_followed_leaves_no_verdict(repo):
     for name, text in {
         "poetry.lock": lock.format("2.0", "1"),
         "environment.yml": "dependencies: [a]",
+        "requirements-train.txt": "toydep==1.0",
     }.items():
         write(repo, {name: text})
         with pytest.raises(BuildFailed, match=rf"no verdict, since {name} changed.*--python same"):
             versions()
         git(repo, "stash", "--include-untracked")
-    write(repo, {"poetry.lock": lock.format("1.0", "2")})
+    write(repo, {"poetry.lock": lock.format("1.0", "2"), "requirements/docs.txt": "sphinx"})
     assert versions() == ["2.0", "2.0"]
 
 

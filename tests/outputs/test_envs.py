@@ -322,6 +322,22 @@ def test_an_observation_of_another_dtype_differs_although_its_space_does_not():
     assert "observation is of dtype float64 at base and of dtype " in found.note
 
 
+def test_an_array_in_info_differs_by_its_dtype_and_if_a_later_step_overwrites_it():
+    def with_mask(kind=np.int8, reuses=False, key="mask"):
+        mask = np.zeros(2, kind)
+
+        def edit(t, result):
+            mask[:] = t % 2
+            result[4] = {"mask": mask.copy(), key: mask if reuses else mask.copy()}
+
+        return lambda: Lorenz(edit)
+
+    assert "info['mask'] is of dtype int8 at base" in compare(with_mask(), with_mask(bool), rows=8).note
+    said = "info['mask'] of the step before is 'intact' at base and 'overwritten' at head"
+    assert said in compare(with_mask(), with_mask(reuses=True), rows=8).note
+    assert compare(with_mask(), with_mask(reuses=True, key="new"), rows=8).verdict == "identical"
+
+
 def test_the_time_limit_differs_although_no_episode_reaches_it():
     old, new = (functools.partial(gym.make, "CartPole-v1", max_episode_steps=n) for n in (500, 200))
     assert "the time limit is 500 at base and 200 at head" in compare(old, new, rows=8).note
