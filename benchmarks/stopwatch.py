@@ -34,6 +34,7 @@ class Idle(Benchmark):
     version = "1"
     work_unit = "step"
     grid = {"loop": ["bare", "timer", "timer_with_mlx"]}
+    compared_output = None
 
     def workload(self, loop: str) -> Any:
         env, actions = IdleEnv(), [IdleEnv.obs] * 1000
@@ -56,6 +57,7 @@ class Spin(Benchmark):
 
     version = "1"
     work_unit = "step"
+    compared_output = None
 
     def workload(self) -> Any:
         return self.step(SpinningEnv())

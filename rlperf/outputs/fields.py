@@ -41,6 +41,7 @@ class Row(NamedTuple):
     is_last: bool = True  # of its `episode`
     ended: int = 0  # the episodes that did
     seconds: float = 0  # that the env took
+    is_cut: bool = False  # its episodes ended only since they had gone on for so long
 
 
 def data_of(start: str, found: Fields) -> bytes:

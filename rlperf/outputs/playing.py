@@ -163,8 +163,9 @@ def episodes(
                 player.check_earlier(is_last)
             if frames and not is_last and not step % stride:
                 player.fields |= flatten("frame", env.render())
-            ended = batch.episodes or count * (step == longest)  # one that is cut counts too
-            yield Row(episode, step, player.fields, count, is_last, ended, batch.seconds)
+            is_cut = step == longest and not batch.episodes
+            ended = count if is_cut else batch.episodes
+            yield Row(episode, step, player.fields, count, is_last, ended, batch.seconds, is_cut)
             if is_last:
                 break
 

@@ -91,6 +91,7 @@ class Recorder:
         totals["seed"], totals["sub_envs"] = row.episode, row.sub_envs
         totals["steps"] += row.sub_envs if row.step else 0
         totals["episodes"] += row.ended
+        totals["cut"] += row.ended * row.is_cut
         totals["seconds"] += row.seconds
         if not row.fields:
             return

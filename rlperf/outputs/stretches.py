@@ -17,6 +17,7 @@ class Stretch(NamedTuple):
     steps: int = 0
     episodes: int = 0
     terminated: int = 0  # of the episodes
+    cut: int = 0  # of those too, since the env had not ended them
     seconds: float = 0  # in the env, as its timer counts them
     spent: float = 0  # in all, but for the first reset and step, which may compile
     sub_envs: int = 1
@@ -44,7 +45,10 @@ def _is_done(plan: Plan, latest: Sequence[Stretch], spent: float) -> bool:
         return True
     if latest[0].rows < max(plan.stops, default=0):
         return False
-    has_episodes = all(one.episodes >= max(plan.episodes, one.sub_envs) for one in latest)
+    # More episodes are no use where the env ends none.
+    has_episodes = all(
+        one.episodes >= max(plan.episodes, one.sub_envs) or one.episodes == one.cut > 0 for one in latest
+    )
     is_enough = has_episodes and spent >= plan.seconds and latest[0].rows >= plan.least_rows
     return is_enough or spent > plan.most_seconds
 

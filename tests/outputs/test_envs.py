@@ -369,6 +369,11 @@ def test_held_actions_reach_what_changing_ones_do_not():
     assert compare(lambda: Corridor(1), lambda: Corridor(2), rows=8192).verdict == "differs"
 
 
+def test_an_env_that_ends_no_episode_is_not_played_for_more_of_them():
+    (found,) = record([(stepping(Lorenz(length=10**9)), None)], Plan(0, episodes=30, most_seconds=100))
+    assert found.total.episodes == found.total.cut == 1
+
+
 def test_a_goal_that_no_episode_reaches_shows_in_the_coverage():
     found = compare(*[functools.partial(gym.make, "MountainCar-v0")] * 2, rows=603)
     assert found.coverage == Coverage(episodes=3, steps=600, terminated=0, reward_varied=False)
