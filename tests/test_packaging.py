@@ -10,7 +10,8 @@ from importlib import metadata
 import pytest
 from packaging.version import Version
 
-from rlperf.dependencies import index, installing
+from rlperf.dependencies import tools
+from rlperf.dependencies.requirements import as_file
 from rlperf.scaffold.config import wanted_pins
 from tests.support.repos import ROOT, commit, git, write
 
@@ -38,10 +39,10 @@ def test_each_commit_has_a_version_of_its_own(tmp_path):
 def resolve_for_a_mac(folder, python, requirements):
     """Unlike pip's --platform, uv also evaluates the markers for that system."""
     target = ["--python-platform=aarch64-apple-darwin", f"--python-version={python}", "--only-binary=:all:"]
-    arguments = ["pip", "compile", *index.uv_options(), *target, "-"]
-    return installing.uv(
-        *arguments, folder=folder, given="\n".join(requirements), MACOSX_DEPLOYMENT_TARGET="14.0"
-    )
+    with as_file("\n".join(requirements)) as file:
+        return tools.uv(
+            "pip", "compile", *target, file, folder=folder, installs=True, MACOSX_DEPLOYMENT_TARGET="14.0"
+        )
 
 
 def suites_pins():
@@ -75,6 +76,6 @@ def test_so_have_the_pins_that_init_writes_on_this_system(tmp_path):
 @pytest.mark.long
 def test_a_pin_without_one_is_caught_and_make_takes_only_these_pythons(tmp_path):
     for python, pins in ("3.12", ["mlx-cpu==0.32.5"]), ("3.15", ["numpy==2.4.6"]):
-        with pytest.raises(installing.InstallError, match="wheels"):
+        with pytest.raises(tools.InstallError, match="wheels"):
             resolve_for_a_mac(tmp_path, python, pins)
     assert "(3, 11) <= sys.version_info < (3, 15)" in (ROOT / "Makefile").read_text()

@@ -56,14 +56,17 @@ def _of_folder(read: Reader, folder: Path) -> Declaration:
 
     settings = toml(read, folder / PYPROJECT)
     project, tool = settings.get("project", {}), settings.get("tool", {})
+    is_dynamic = "dependencies" in project.get("dynamic", ())  # only a build can tell them
     lists_them = (
         any(project.get(key) for key in ("dependencies", "optional-dependencies"))
-        or "dependencies" in project.get("dynamic", ())
+        or is_dynamic
         or tool.get("poetry", {}).get("dependencies")
         or "dependency-groups" in settings
     )
     is_refused = False in (tool.get("poetry", {}).get("package-mode"), tool.get("uv", {}).get("package"))
-    package = folder if ("build-system" in settings or first("setup.py")) and not is_refused else None
+    package = (
+        folder if ("build-system" in settings or is_dynamic or first("setup.py")) and not is_refused else None
+    )
     own = (
         [folder / PYPROJECT]
         if lists_them

@@ -48,18 +48,12 @@ def make_environment(
     uv(*command, "--no-project", "--no-config", f"--python={python}", folder=environment)
 
 
-def _pip_install(python: Path, folder: Path, *arguments: str) -> None:
-    said = pip(f"--python={python}", "install", "--no-user", "--no-compile", *arguments, folder=folder).stderr
-    if absent := re.search(r"\S+ \S+ does not provide the extra .*", said):
-        raise InstallError(absent[0])
-
-
-def add(python: Path, checkout: Path, found: Declaration, *arguments: str) -> None:
-    """It keeps every installed version that it can."""
+def add(python: Path, checkout: Path, found: Declaration, *arguments: str) -> str:
+    """It keeps every installed version that it can. Returns pip's warnings."""
+    folder, target = checkout / found.folder, f"--python={python}"
     if found.uses_uv:
-        uv("pip", "install", f"--python={python}", *arguments, folder=checkout / found.folder, installs=True)
-    else:
-        _pip_install(python, checkout / found.folder, *arguments)
+        return uv("pip", "install", target, *arguments, folder=folder, installs=True)
+    return pip(target, "install", "--no-user", "--no-compile", *arguments, folder=folder).stderr
 
 
 def add_version(python: Path, checkout: Path, found: Declaration, requirement: str) -> None:
@@ -67,9 +61,8 @@ def add_version(python: Path, checkout: Path, found: Declaration, requirement: s
     files = [f"--requirement={checkout / file}" for file in found.files if file.suffix == ".txt"]
     add(python, checkout, found, *index_options(files, checkout / found.folder), requirement)
     name, _, version = requirement.partition("==")
-    if not SpecifierSet(f"=={version}").contains(
-        own := _versions(python).get(canonicalize_name(name), "0"), True
-    ):
+    own = _versions(python).get(canonicalize_name(name), "0")
+    if not SpecifierSet(f"=={version}").contains(own, prereleases=True):
         raise InstallError(f"{requirement} was asked for, but the project's own settings gave {name} {own}")
 
 
@@ -103,15 +96,9 @@ def _exported(folder: Path, extras: Extras) -> str:
 def _install_lock(python: Path, checkout: Path, found: Declaration, extras: Extras) -> None:
     """From the addresses in the lock; or, if those cannot be reached, the same files from pip's own index."""
     folder, flags = checkout / found.folder, ["--frozen", "--inexact", "--all-packages", f"--python={python}"]
+    target = str(python.parents[1])
     try:
-        uv(
-            "sync",
-            *flags,
-            *extras.flags,
-            folder=folder,
-            installs=True,
-            UV_PROJECT_ENVIRONMENT=str(python.parents[1]),
-        )
+        uv("sync", *flags, *extras.flags, folder=folder, installs=True, UV_PROJECT_ENVIRONMENT=target)
     except InstallError:
         if not tools.has_own_index():
             raise
@@ -170,11 +157,14 @@ def install(python: Path, checkout: Path, found: Declaration, extras: Extras) ->
         _install_lock(python, checkout, found, extras)
     elif arguments := _arguments(checkout, found, extras):
         try:
-            add(python, checkout, found, *arguments)
+            said = add(python, checkout, found, *arguments)
         except InstallError as error:
             if "build_editable" not in str(error):
                 raise
-            add(python, checkout, found, *(word.removeprefix("--editable=") for word in arguments))
+            said = add(python, checkout, found, *(word.removeprefix("--editable=") for word in arguments))
+        absent = set(map(canonicalize_name, re.findall(r"does not provide the extra '(.*)'", said)))
+        if names := [name for name in extras.names if canonicalize_name(name) in absent]:
+            raise InstallError(f"the project has no extra {names[0]}")
 
 
 def brought(checkout: Path, found: Declaration, extras: Extras) -> set[str]:
@@ -183,18 +173,12 @@ def brought(checkout: Path, found: Declaration, extras: Extras) -> set[str]:
     if not found.uses_uv:
         if not (arguments := _arguments(checkout, found, extras)):
             return set()
-        flags = "--dry-run", "--ignore-installed", "--ignore-requires-python", "--quiet", "--report=-"
+        flags = "--dry-run", "--ignore-installed", "--quiet", "--report=-"
         report = json.loads(pip("install", *flags, *arguments, folder=folder).stdout)
         return {canonicalize_name(one["metadata"]["name"]) for one in report["install"]}
     if found.is_locked:
         listing = _exported(folder, extras)
     else:
-        listing = uv(
-            "pip",
-            "compile",
-            *map(checkout.joinpath, found.files),
-            *extras.flags,
-            folder=folder,
-            installs=True,
-        )
+        files = map(checkout.joinpath, found.files)
+        listing = uv("pip", "compile", *files, *extras.flags, folder=folder, installs=True)
     return set(map(canonicalize_name, re.findall(r"^([A-Za-z0-9][\w.-]*)(?:==| @)", listing, re.MULTILINE)))

@@ -102,7 +102,7 @@ class Project(abc.ABC):
             made = {name for name, about in built.files.items() if about} - built.entries.keys()
             source.checkout(built.checkout, keeps=made)
             return kept.save(record, built._replace(commit=source.commit, entries=source.entries))
-        with saying_later(_PATIENCE_SECONDS, f"This is a long build; {self.way_out}"):
+        with saying_later(_PATIENCE_SECONDS, f"This is a long build; {self.way_out}".rstrip("; ")):
             new = self._install(self._folder / place, source, wanted, built)
         checkout = Path(new.checkout)
         new = new._replace(
@@ -119,10 +119,9 @@ class Project(abc.ABC):
 
     def _explained(self, place: str, error: Exception) -> str:
         """With the working tree's paths in place of the side's own."""
-        text = re.sub(
-            rf"{re.escape(str(self._folder / place))}(/[^/\s]+)?/project\b", str(self.root), str(error)
-        )
-        text = re.sub(rf"{re.escape(str(self._folder / place))}/(?!bin/|lib/)", f"{self.root}/../", text)
+        own = rf"{re.escape(str(self._folder / place))}/(?:[0-9a-f]{{32}}/)?+"  # asv adds a folder
+        text = re.sub(rf"{own}project\b", lambda _: str(self.root), str(error))
+        text = re.sub(rf"{own}(?!bin/|lib/|asv-)", lambda _: f"{self.root}/../", text)
         if "../" in text and re.search(r"not found|not exist|No such file|not a valid editable", text):
             text += " (a side has only the repository's files, so no relative path may lead outside it)"
         return "; ".join(filter(None, [text.rstrip("."), self.way_out]))
@@ -162,10 +161,7 @@ class Project(abc.ABC):
 
     def _doubt(self) -> str | None:
         sources = old, new = [self.source(self._places[place][0].commit) for place in PLACES]
-        builds, used = (
-            [self._places[place][1] for place in PLACES],
-            [self._installed_from(one) for one in sources],
-        )
+        builds, used = [self._places[place][1] for place in PLACES], list(map(self._installed_from, sources))
         if stale := doubts.stale_build(self.workspace.tree, differing := old.differing(new), builds):
             return stale
         if None in used:

@@ -12,6 +12,7 @@ import pytest
 from rlperf.check.gate import build_sides
 from rlperf.check.opening import open_project
 from rlperf.dependencies import tools
+from rlperf.dependencies.installing import Extras
 from rlperf.model.errors import BuildFailed
 from rlperf.sides.project import Start, Wanted
 from tests.support.repos import commit, find_python, git, run, wheel, write
@@ -90,6 +91,16 @@ def test_it_builds(repo, files):
     head = commit(repo, files)
     with opened() as project:
         assert project.build("head", Wanted(head, "it")).packages["toydep"] == "2.0"
+
+
+def test_an_extra_that_is_absent_fails_the_build_only_if_the_command_asks_for_it(repo):
+    files = BUILT | {"pyproject.toml": BUILD_SYSTEM + PROJECT, "requirements.txt": "toydep[gone]"}
+    assert built(repo, files).packages["toydep"] == "2.0"
+    with (
+        open_project(None, Start(), Extras(("fsat",))) as project,
+        pytest.raises(BuildFailed, match="no extra fsat"),
+    ):
+        project.build("head", Wanted(None, "it"))
 
 
 def test_each_side_gets_the_pin_in_its_scripts_block(repo):
