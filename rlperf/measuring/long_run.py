@@ -50,6 +50,12 @@ def _losses(sides: Sequence[Side], case: Case, first: Pair, again: Plan, limit: 
     return []
 
 
+def _check_memory(found: Sequence[Recording]) -> None:
+    """An env's episodes never run out, so only an exception or the machine's memory ends them early."""
+    if any(one.total.is_over for one in found) and not any(one.error for one in found):
+        raise BenchmarkError(None, "the long run ended early, since the machine had almost no memory left")
+
+
 def _leak(sides: Sequence[Side], case: Case, again: Plan, spent: float) -> Leak | None:
     longer = again._replace(
         seconds=min(spent, LONG_RUN.seconds),
@@ -58,7 +64,8 @@ def _leak(sides: Sequence[Side], case: Case, again: Plan, spent: float) -> Leak 
         watches_memory=True,
     )
     with runners.opened_apart(sides, case) as both:
-        old, new = (one.stretches for one in runners.record(both, longer))
+        _check_memory(found := runners.record(both, longer))
+        old, new = (one.stretches for one in found)
         if not (per_step := wear.new_leak(old, new)):
             return None
         before, resets = both[1].memory(), max(new[-1].episodes // new[-1].sub_envs, 1)
@@ -87,6 +94,7 @@ def play(base: Side, head: Side, case: Case, plan: Plan, limit: float) -> LongRu
     try:
         old, new = firsts = runners.record_apart(sides, case, plan._replace(watches_memory=True))
         _check_errors(sides, firsts, plan)
+        _check_memory(firsts)
         again = Plan(0, 0, float("inf"), new.total.rows, plan.policy, has_output=False)
         may_leak = wear.new_leak(old.stretches, new.stretches)
         return LongRun(

@@ -80,6 +80,13 @@ def test_a_long_run_that_is_interrupted_leaves_no_verdict(tmp_path):
     assert [row.verdict for row in last.report.cases] == ["inconclusive"]
 
 
+def test_a_long_run_that_the_machine_has_no_memory_for_leaves_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr("rlperf.measuring.runners.memory_with_children", lambda _: None)
+    report, row = row_of(tmp_path, "same")
+    assert (row.verdict, row.output, report.outcome().status) == ("inconclusive", None, 2)
+    assert "almost no memory" in row.note
+
+
 def test_a_difference_in_one_late_episode(tmp_path):
     _, row = row_of(tmp_path, "stale")
     assert (
