@@ -5,10 +5,17 @@ Systems move that time on a read only if it is older than the file's last change
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 _LONG_AGO = 10**9  # nanoseconds since 1970
+_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
+
+
+def source_of(path: str) -> str:
+    """Reading bytecode counts as reading its source."""
+    return _BYTECODE.sub(r"/\1.py", path)
 
 
 def _set_back(path: Path) -> None:

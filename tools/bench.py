@@ -1,5 +1,6 @@
 """`make bench`: the core benchmarks on HEAD~1 and HEAD, their comparison, and the dashboard."""
 
+import os
 import re
 import subprocess
 import sys
@@ -59,6 +60,7 @@ def main() -> int:
         print("asv measures commits, so this must be a git clone.", file=sys.stderr)
         return 2
     compared = has_parent()
+    os.environ["RLPERF_ALL"] = "1"  # it is there to show real timings of both commits
     filters = [part for pattern in CORE for part in ("--bench", pattern)]
     commits = "--max-count=2 HEAD" if compared else "HEAD^!"
     status = asv("run", *filters, "--show-stderr", "--", commits)

@@ -5,7 +5,8 @@ on:
   push:
     branches: ["main"]
   schedule:
-    - cron: "17 3 * * *"
+    - cron: "17 3 * * 1-6"
+    - cron: "17 3 * * 0" # on Sundays it also measures the cases that were unaffected
   workflow_dispatch:
 
 permissions: {}
@@ -36,6 +37,8 @@ jobs:
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
       - run: rlperf results pull
       - run: exec rlperf results measure --budget 330m --output "$RUNNER_TEMP/measured"
+        env:
+          RLPERF_ALL: ${{ github.event.schedule == '17 3 * * 0' }}
       - uses: actions/upload-artifact@v7 # zizmor: ignore[unpinned-uses]
         if: ${{ always() }}
         with:

@@ -17,6 +17,7 @@ from rlperf.builds.environments import check_numbers, name_blas
 from rlperf.builds.rebuilding import BaselineNotFetched
 from rlperf.history.precision import Settings
 from rlperf.model.errors import BuildFailed
+from rlperf.model.inputs import measures_all
 from rlperf.scripts import confinement
 from rlperf.sides.locks import alone_in
 
@@ -60,6 +61,7 @@ def _prepare(name: str, conf: Any, args: Any, stack: contextlib.ExitStack) -> No
     try:
         Settings.of_run()
         confinement.is_on()
+        measures_all()
     except ValueError as error:
         raise util.UserError(str(error)) from None
     if name in _WRITING:

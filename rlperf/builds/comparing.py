@@ -145,6 +145,7 @@ _FAILED = "The latest run failed, so the number is from an earlier one: {items}.
 _TOO_WIDE = "Too wide to use, so a change can hide in them: {items}."
 _REMARKS = "Remarks: {items}."
 _OUTPUTS = "The output changed, so the two commits may not do the same work: {items}."
+_UNAFFECTED = "Unaffected, so both columns show one measurement: {count} of the cases."
 _HIGHER = "Higher is better, so + marks a fall: {items}."
 
 
@@ -217,6 +218,9 @@ def _take_notes(
     if len({a.unit, b.unit} - {None}) > 1:
         notes[_UNITS].add(f"{case} ({a.unit} to {b.unit})")
         return False
+    if len({one.result.copied_from or one.file.header.commit_hash for one in (a, b)}) == 1:  # type: ignore[union-attr]
+        notes[_UNAFFECTED].update([case] * bool(a.result.copied_from or b.result.copied_from))
+        return True
     notes[_BACKFILL] |= {one.file.header.commit_hash[:8] for one in (a, b) if one.file.backfill}
     if isinstance(a.result, Paired) and isinstance(b.result, Paired):
         commits = a.file.header.commit_hash, b.file.header.commit_hash

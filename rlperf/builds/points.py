@@ -16,7 +16,7 @@ from rlperf.history import outputs, pairing
 from rlperf.history.finished import Finished
 from rlperf.history.ledger import Key
 from rlperf.history.pairing import Aim, Unserved
-from rlperf.history.records import Paired
+from rlperf.history.records import Paired, Result
 from rlperf.measuring.cooling import Cooling
 from rlperf.measuring.outputs import compare, has_long_run
 from rlperf.measuring.runners import record_apart
@@ -63,6 +63,14 @@ class Points:
             yield from waiting
             raise
 
+    def again(self, aims: Mapping[Case, Aim], firsts: Mapping[Case, Result]) -> Iterator[Finished]:
+        """Their outputs are known already."""
+        for finished in self._timed(aims, records=False):
+            if isinstance(first := firsts[finished.case], Paired) and isinstance(finished.result, Paired):
+                result = finished.result._replace(output=first.output, output_changes=first.output_changes)
+                finished = finished._replace(result=result)
+            yield self._noted(finished)
+
     def _noted(self, finished: Finished) -> Finished:
         self._run.ledger.add(self._key(finished.case), self._head.commit, finished.result)
         return finished
@@ -71,7 +79,7 @@ class Points:
         rows = outputs.rows_to_record(self._nearest(case))
         return (plan or Plan.among(self._run.case_count))._replace(least_rows=rows)
 
-    def _timed(self, aims: Mapping[Case, Aim]) -> Iterator[Finished]:
+    def _timed(self, aims: Mapping[Case, Aim], *, records: bool = True) -> Iterator[Finished]:
         """Each case tries its baseline, then what could replace that, and in the end begins a series."""
         ledger, own = self._run.ledger, self._build.id
         left = {case: ledger.candidates(self._key(case)) for case in aims}
@@ -80,7 +88,10 @@ class Points:
             for case, candidates in left.items():
                 baseline, ended = candidates.pop(0) if candidates else None, ledger.series(self._key(case))
                 groups[baseline.build if baseline else own][case] = aims[case]._replace(
-                    build=own, baseline=baseline, ended=sorted(ended), recording=self._plan(case)
+                    build=own,
+                    baseline=baseline,
+                    ended=sorted(ended),
+                    recording=self._plan(case) if records else None,
                 )
             for name in {
                 case.benchmark for case, aim in groups[own].items() if aim.ended and not aim.baseline

@@ -15,6 +15,7 @@ from asv_runner.statistics import compute_stats
 from rlperf._machine import system_version
 from rlperf.builds import stored_files
 from rlperf.builds.invocation import Invocation
+from rlperf.history.neighbours import Neighbour
 from rlperf.history.records import (
     Failed,
     Params,
@@ -29,6 +30,7 @@ from rlperf.history.records import (
 from rlperf.history.results import BenchmarkResults, Header, ResultFile
 from rlperf.model.cases import Case
 from rlperf.model.direction import higher_is_better
+from rlperf.model.inputs import Inputs
 
 
 class Recording:
@@ -55,11 +57,25 @@ class Recording:
 
     def earlier(self, case: Case) -> Result | None:
         """The stored result that --append-samples adds to."""
-        return (
-            self._file.result(case.benchmark, case.version, case.params)
-            if self._run.flag("append_samples")
-            else None
-        )
+        return self._file.result(*case.key) if self._run.flag("append_samples") else None
+
+    def was_measured(self, case: Case) -> bool:
+        """At this very commit."""
+        stored = self._file.result(*case.key)
+        return is_measured(stored) and not stored.copied_from
+
+    def add_copy(self, benchmark: dict[str, Any], case: Case, source: Neighbour) -> None:
+        copy = source.copy()
+        self._entry(benchmark, case.params, copy).cases[case.params] = copy
+        self.fresh.setdefault(case.benchmark, {})[case.params] = copy
+        self._file.inputs.add(*filter(None, [source.inputs]))
+        self._file.builds |= source.file.builds
+
+    def add_inputs(self, case: Case, inputs: Inputs) -> None:
+        stored = self._file.benchmarks[case.benchmark].cases
+        if is_measured(result := stored.get(case.params)):
+            stored[case.params] = result._replace(inputs=inputs.digest)
+            self._file.inputs.add(inputs)
 
     def _entry(self, benchmark: dict[str, Any], params: Params, result: Result) -> BenchmarkResults:
         """Where the result goes. The numbers of another version stay until this version has one."""

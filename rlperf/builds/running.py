@@ -22,16 +22,19 @@ from rlperf.builds.environments import unfollowed_lock
 from rlperf.builds.invocation import Invocation
 from rlperf.builds.points import Points
 from rlperf.builds.recording import Recording
+from rlperf.builds.unaffected import Earlier
 from rlperf.history.finished import Finished, as_unpaired, measure_unpaired
+from rlperf.history.neighbours import Neighbour
 from rlperf.history.pairing import Aim
 from rlperf.history.precision import Settings
-from rlperf.history.records import Failed, conditions_of, is_measured, now
+from rlperf.history.records import Failed, Result, conditions_of, confirming, is_measured, now
 from rlperf.measuring import suites
 from rlperf.measuring.cooling import Cooling
 from rlperf.measuring.runners import opened_apart
 from rlperf.measuring.scheduler import run_once
 from rlperf.model.cases import Case, cases_of
 from rlperf.model.errors import BenchmarkError
+from rlperf.model.inputs import ALL_VARIABLE, measures_all
 from rlperf.outputs.verdicts import DIFFERS, UNREPEATABLE
 from rlperf.scripts import confinement
 
@@ -100,7 +103,8 @@ class _Commit:
         ]
         self._left = Counter(case.benchmark for case in self._cases)
         self._remarks: dict[str, list[str]] = defaultdict(list)
-        self._too_wide: list[str] = []
+        self._too_wide: dict[Case, str | None] = {}
+        self._results: dict[Case, Result] = {}  # that were measured in this run
         self._drawbacks: Counter[str] = Counter()  # the number of cases that were measured under each
         self._settings = {
             name: Settings.of_run().with_attributes(benchmarks[name], log.warning) for name in self._left
@@ -112,6 +116,9 @@ class _Commit:
             if setting() == "off"
             else None
         )
+        # `asv continuous` and `asv find` are asked to compare just these commits.
+        is_history = run.command == "Run" and env.can_install_project() and not options.get("quick")
+        self._earlier = Earlier(run, env) if is_history else None
 
     def measure(self) -> None:
         if any(case.quantity for case in self._cases):
@@ -126,8 +133,7 @@ class _Commit:
         with log.indent(), heartbeat(log.info) as progress:
             saved_at = -math.inf
             try:
-                for finished in self._measured(self._cases, progress):
-                    self._add(finished)
+                for _ in self._steps(progress):
                     if time.monotonic() > saved_at + _SAVE_SECONDS:
                         self._recording.save(packages)
                         saved_at = time.monotonic()
@@ -135,8 +141,66 @@ class _Commit:
                 self._recording.save(packages)
             for text, count in self._drawbacks.items():
                 log.warning(f"The machine was {text} during {counted(count, 'case')}; the results say so.")
-            if self._too_wide:
-                log.warning("\n".join(["These points are too wide to use:", *sorted(self._too_wide)]))
+            if lines := sorted(f"{case.name}: {text}" for case, text in self._too_wide.items() if text):
+                log.warning("\n".join(["These points are too wide to use:", *lines]))
+
+    def _steps(self, progress: Progress) -> Iterator[None]:
+        """All of the work. What is known may be saved after each step."""
+        sources = self._unaffected()
+        for case, source in sources.items():
+            self._recording.add_copy(self._benchmarks[case.benchmark], case, source)
+            self._count(case)
+        moved = []
+        for finished in self._measured([case for case in self._cases if case not in sources], progress):
+            if self._may_have_changed(finished):
+                moved.append(finished.case)
+                self._left[finished.case.benchmark] += 1
+            self._add(finished)
+            yield
+        if moved:
+            log.info(f"Measuring {counted(len(moved), 'case')} a second time, to confirm a change")
+            for finished in self._measured(moved, progress):
+                self._add(finished._replace(result=confirming(self._results[finished.case], finished.result)))
+                yield
+        yield from self._add_inputs(progress)
+        if sources:
+            log.info(
+                f"{len(sources)} of {counted(len(self._cases), 'case')} unaffected: nothing that they use "
+                f"has changed, so their results are copies. {ALL_VARIABLE}=1 measures them."
+            )
+
+    def _is_paired(self, case: Case) -> bool:
+        return case.timed and not self._why_unpaired
+
+    def _unaffected(self) -> dict[Case, Neighbour]:
+        """A commit that is run again is measured again."""
+        is_asked_for = measures_all() or setting() == "new-baseline" or self._options.get("profile")
+        if not self._earlier or is_asked_for or self._run.flag("append_samples"):
+            return {}
+        left = (case for case in self._cases if not self._recording.was_measured(case))
+        found = {case: self._earlier.with_same_inputs(case, self._is_paired(case)) for case in left}
+        return {case: source for case, source in found.items() if source}
+
+    def _may_have_changed(self, finished: Finished) -> bool:
+        """No later run may come to measure it, so this one has to confirm that."""
+        result = finished.result
+        if not (self._earlier and is_measured(result)) or self._run.flag("append_samples"):
+            return False
+        return getattr(result, "pairs", None) != 0 and bool(self._earlier.moved_from(finished.case, result))
+
+    def _add_inputs(self, progress: Progress) -> Iterator[None]:
+        """A case that has moved twice though they are the same has some that rlperf cannot see."""
+        if not self._earlier:
+            return
+        measured = {case: result for case, result in self._results.items() if is_measured(result)}
+        for case, inputs in self._earlier.inputs(list(measured), progress):
+            moved = self._earlier.moved_from(case, measured[case]) if measured[case].first else []
+            if same := [one for one in moved if one.inputs == inputs]:
+                commit = same[0].file.header.commit_hash[:8]
+                log.warning(f"{case.name} has moved, though all that it is seen to use is as at {commit}.")
+            else:
+                self._recording.add_inputs(case, inputs)
+            yield
 
     def costs(self, name: str) -> list[float | None]:
         """For `asv find`, which takes larger as worse and steps around None. A hang costs its timeout."""
@@ -155,19 +219,25 @@ class _Commit:
         return costs
 
     def _measured(self, cases: Sequence[Case], progress: Progress) -> Iterator[Finished]:
+        """Either all of `cases` have a result from this run, or none."""
         cooling, promotes = Cooling(), setting() == "new-baseline"
         if self._options.get("quick"):
             yield from (as_unpaired(run_once(self._head, case), "a quick run") for case in cases)
             return
-        unpaired = [case for case in cases if self._why_unpaired or not case.timed]
+        unpaired = [case for case in cases if not self._is_paired(case)]
         yield from measure_unpaired(self._head, unpaired, self._why_unpaired or "", progress, cooling)
-        if not self._why_unpaired:
+        if len(unpaired) < len(cases):
             aims = {
                 case: Aim(self._settings[case.benchmark], self._recording.earlier(case), promotes)
                 for case in cases
                 if case.timed
             }
-            yield from Points(self._run, self._env, progress, cooling).measure(aims)
+            points = Points(self._run, self._env, progress, cooling)
+            yield from (
+                points.again(aims, self._results)
+                if aims.keys() <= self._results.keys()
+                else points.measure(aims)
+            )
 
     def _add(self, finished: Finished) -> None:
         case, result, name = finished.case, finished.result, finished.case.benchmark
@@ -190,12 +260,15 @@ class _Commit:
                 if change.verdict in (DIFFERS, UNREPEATABLE):
                     remarks.append(f"its output is not that of {change.commit[:8]}: {change.note}")
             self._remarks[name] += [f"{case.name}: {remark}" for remark in remarks if remark]
-        if complaint := self._settings[name].complaint(result, self._benchmarks[name]):
-            self._too_wide.append(f"{case.name}: {complaint}")
+        self._too_wide[case] = self._settings[name].complaint(result, self._benchmarks[name])
         self._recording.add(self._benchmarks[name], case.params, result, finished.seconds)
-        self._left[name] -= 1
-        if not self._left[name]:
-            self._finish(self._benchmarks[name])
+        self._results[case] = self._recording.fresh[name][case.params]
+        self._count(case)
+
+    def _count(self, case: Case) -> None:
+        self._left[case.benchmark] -= 1
+        if not self._left[case.benchmark]:
+            self._finish(self._benchmarks[case.benchmark])
 
     def _finish(self, benchmark: dict[str, Any]) -> None:
         name = benchmark["name"]
@@ -205,7 +278,7 @@ class _Commit:
             log.step()  # asv's percentage counts rounds
         log.info(name, reserve_space=True)
         log_benchmark_result(self._recording.show(benchmark), benchmark)
-        for remark in self._remarks[name]:
+        for remark in dict.fromkeys(self._remarks[name]):
             log.info(remark)
 
     def _profile(self, name: str) -> bytes | None:

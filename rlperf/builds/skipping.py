@@ -8,6 +8,7 @@ from rlperf.builds import invocation
 from rlperf.builds.invocation import Invocation
 from rlperf.history import results
 from rlperf.history.records import Params, failure_of, was_tried
+from rlperf.model.inputs import measures_all
 
 
 def take_over(run: Invocation) -> None:
@@ -62,6 +63,8 @@ def left_to_do(run: Invocation, benchmarks: Any, commit: str | None, env_name: s
 
 def _is_done(run: Invocation, file: results.ResultFile, benchmark: Any, params: Params) -> bool:
     result = file.result(benchmark["name"], benchmark["version"], params)
+    if measures_all() and getattr(result, "copied_from", None):
+        return False
     return was_tried(result) and (run.skips_failures if failure_of(result) else run.skips_successes)
 
 

@@ -39,7 +39,7 @@ def bisect(
     search = (OutputSearch if output else SpeedSearch)(project, options, say, progress, result.short, wanted)
     with contextlib.suppress(KeyboardInterrupt):
         if search.choose_case(result):
-            search.narrow(line, result)
+            search.narrow_to_commit(line, result)
             search.look_inside_merge(result)
             search.explain(result, flags)
     result.seconds = time.monotonic() - start

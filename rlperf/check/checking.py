@@ -14,6 +14,7 @@ from rlperf import _quantities
 from rlperf._conditions import worst
 from rlperf._heartbeat import Progress, silent
 from rlperf._processes import unwrapped_interrupts
+from rlperf.check import unaffected
 from rlperf.check.deadline import DeadlinePassed, end_of_measuring
 from rlperf.check.report import CaseReport, Report, Revision
 from rlperf.check.selection import Selected, Subjects, shard_of
@@ -54,6 +55,7 @@ class Options:
     first_seed: int | None = None  # by default a random one, so that a second check is new evidence
     acceptances: Sequence[Acceptance] = ()
     long_run: Plan = LONG_RUN
+    measures_all: bool = False  # unaffected cases too
 
     def draw_seed(self) -> int:
         return random.randrange(10**6) if self.first_seed is None else self.first_seed
@@ -109,7 +111,6 @@ class _Check:
         self._limits = {
             case: _limits(case, options, len(selected.cases), self._warnings) for case in self._latest
         }
-        self._short = Plan.among(len(self._latest))
         self._long_runs: dict[Case, LongRun] = {}
         self._traced: list[Sequence[Recording]] = []  # long runs that were played again, for their lines
         self._report = Report(
@@ -142,6 +143,7 @@ class _Check:
         yield self._update()
         try:
             with unwrapped_interrupts():
+                yield from self._leave_out_unaffected()
                 yield from self._measure()
                 self._find_unreached()
                 self._add_profiles()
@@ -153,6 +155,17 @@ class _Check:
                 self._rows[case.name] = self._row(self._latest[case], _at_base(self._sides[0], Outcome(case)))
         self._add_warnings()
         yield self._update()
+
+    def _leave_out_unaffected(self) -> Iterator[Update]:
+        """They cannot raise a false alarm, so the error rate is divided among the others."""
+        cases = [] if self._options.measures_all else list(self._latest)
+        for case in unaffected.among(*self._sides, cases, self._options.long_run, self._progress):
+            del self._latest[case]
+            self._rows[case.name] = CaseReport(case.name, case.unit, "unaffected", title=case.title)
+            yield self._update()
+        self._short = Plan.among(len(self._latest))
+        fewer = len(self._limits) - len(self._latest)
+        self._limits = {case: own._replace(cases=own.cases - fewer) for case, own in self._limits.items()}
 
     def _measure(self) -> Iterator[Update]:
         tasks = [
@@ -255,7 +268,7 @@ class _Check:
         if drawbacks := worst(found.conditions for found in outcomes).drawbacks:
             self._warnings.append(f"the machine was {drawbacks}, which may have slowed both sides")
         is_asked_for = options.long_run.policy or math.isinf(options.long_run.most_seconds)
-        if is_asked_for and not self._long_runs and options.shard[1] == 1:
+        if is_asked_for and self._latest and not self._long_runs and options.shard[1] == 1:
             self._warnings.append("--policy and --episodes are for an env's step, and none had its long run")
         names = [*(case.name for case in self._selected.cases), *self._rows]
         for line in () if options.subjects.chosen.patterns else options.acceptances:

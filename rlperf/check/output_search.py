@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from rlperf.check import unaffected
 from rlperf.check.bisection_report import Bisection, Probe
+from rlperf.check.rendering import about_unaffected
 from rlperf.check.report import CaseReport
 from rlperf.check.search import MOST_NOTES, Search
 from rlperf.check.verdicts import with_output
@@ -36,7 +38,15 @@ class OutputSearch(Search):
     def choose_case(self, result: Bisection) -> bool:
         found, warnings, _ = self._select(result)
         result.notes += warnings
-        rows = {case: self._row(result.old, result.new, case) for case in found if isinstance(case, Case)}
+        cases, options = (
+            [case for case in found if isinstance(case, Case) and case.may_have_output],
+            self._options,
+        )
+        sides = self._sides(result.old, result.new)
+        left_out = [
+            *unaffected.among(*sides, [] if options.measures_all else cases, options.long_run, self._progress)
+        ]
+        rows = {case: self._row(result.old, result.new, case) for case in cases if case not in left_out}
         doubts = [_described(row) for row in rows.values() if _is_in_doubt(row)]
         doubts += [f"{row.name}: {row.note}" for row in found if isinstance(row, CaseReport) and row.broke]
         result.notes += doubts[:MOST_NOTES]
@@ -46,11 +56,16 @@ class OutputSearch(Search):
             result.case = rows[self._case]
             return True
         compared = [row.output for row in rows.values() if row.output in (IDENTICAL, CLOSE)]
-        result.status = "unchanged" if compared and not doubts else "undecided"
+        result.status = "unchanged" if (compared or left_out) and not doubts else "undecided"
+        result.notes += about_unaffected(len(left_out))
         result.notes.append(
             f"Cases compared: {compared.count(IDENTICAL)} identical, and {compared.count(CLOSE)} close."
         )
         return False
+
+    @property
+    def _followed(self) -> Sequence[Case]:
+        return self._cases
 
     def _probe(self, old: str, commit: str) -> Probe:
         rows = []
@@ -68,7 +83,7 @@ class OutputSearch(Search):
 
     def narrow(self, line: list[str], result: Bisection) -> None:
         low, high, unusable = 0, len(line) - 1, set[int]()
-        is_merged_branch = (line[0], line[-1]) != (result.old, result.new)
+        is_merged_branch = result.range is None  # the ends of the whole range have been compared
         if is_merged_branch and self._probe(line[0], line[-1]).output != DIFFERS:
             return
         while untried := sorted(set(range(low + 1, high)) - unusable):
@@ -81,8 +96,8 @@ class OutputSearch(Search):
                 unusable.add(middle)
             else:
                 low, high = (low, middle) if probe.output == DIFFERS else (middle, high)
-            result.range = line[low], line[high]
-        result.range = line[low], line[high]
+            result.range = self._span(line, low, high)
+        result.range = self._span(line, low, high)
         result.status, result.commit = ("found", line[high]) if high - low == 1 else ("range", None)
 
     def explain(self, result: Bisection, flags: Sequence[str]) -> None:
@@ -91,5 +106,8 @@ class OutputSearch(Search):
             rows = [self._row(*result.range, case) for case in self._cases]
             if differing := [row for row in rows if row.output == DIFFERS]:
                 result.case, result.other_cases = differing[0], [row.name for row in differing[1:]]
+            else:
+                result.status, result.commit = "undecided", None
+                result.notes.append("The search led to a commit that does not change the output; try --all.")
             if later := [row.name for row in rows if row.output in (IDENTICAL, CLOSE)]:
                 result.notes.append(f"The output of {later[0]} changes elsewhere; choose it with -b.")

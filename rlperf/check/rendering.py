@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 _HOW_TO_ACCEPT = "If the loss is deliberate, put this in the message of one of its commits, with your reason:"
 _ONE_SCREEN = 30  # rows
-_QUIET = ("same", "skipped")
+_UNLISTED = ("unaffected", "skipped")  # they are only counted
+_QUIET = ("same", *_UNLISTED)
 _HEADERS = ["verdict", "output", "case", "base", "head", "ratio", "interval", "pairs", "calls"]
 
 
@@ -148,6 +149,12 @@ def _tally(report: Report) -> str:
     return f"{tally} (threshold {100 * report.threshold:g}%, {report.seconds:.0f} s{cut_short})"
 
 
+def about_unaffected(count: int) -> list[str]:
+    return [
+        f"{count} unaffected, and not timed: nothing that they use has changed; --all measures them"
+    ] * bool(count)
+
+
 def _side(side: Revision) -> str:
     label, commit = side.label, side.commit
     return (
@@ -183,17 +190,17 @@ class Table:
         )
         return "  ".join(parts).rstrip()
 
-    def top(self, report: Report) -> str:
-        rule = self._line(["-" * width for width in self._widths.values()])
-        return "\n".join(
-            [one_line(f"{_side(report.head)} against {_side(report.base)}"), "", self._line(_HEADERS), rule]
-        )
+    def title(self, report: Report) -> str:
+        return one_line(f"{_side(report.head)} against {_side(report.base)}")
+
+    def headers(self) -> list[str]:
+        return ["", self._line(_HEADERS), self._line(["-" * width for width in self._widths.values()])]
 
     def rows(self, cases: Sequence[CaseReport]) -> list[str]:
         """A changed output is told at once, under its row, as is what a long run has covered."""
         lines = []
         for case in cases:
-            lines += [self._line(_cells(case))] * (case.verdict != "skipped")
+            lines += [self._line(_cells(case))] * (case.verdict not in _UNLISTED)
             lines += [indented(f"    {_output_note(case)}")] * (case.output == DIFFERS)
             lines += [f"    {_covered(case)}"] * bool(case.coverage)
         return lines
@@ -204,7 +211,7 @@ class Table:
 
     def bottom(self, report: Report) -> str:
         """What follows the rows. After many of them, it first repeats those that need a look."""
-        cases, lines = [case for case in _ordered(report) if case.verdict != "skipped"], [""]
+        cases, lines = [case for case in _ordered(report) if case.verdict not in _UNLISTED], [""]
         if len(cases) > _ONE_SCREEN and (loud := [case for case in cases if not _is_quiet(case)]):
             lines += ["Of those, these are not the same:", *self.rows(loud), ""]
         notes: dict[str, list[str]] = {}
@@ -216,6 +223,7 @@ class Table:
                 notes.setdefault(note, []).append(case.title or case.name)
         for note, names in notes.items():
             lines += [indented(f"{some(names, 2 if len(names) == 2 else 1)}: {note}")] if note else []
+        lines += about_unaffected(len(report.unaffected))
         reasons = Counter(case.note for case in report.cases if case.verdict == "skipped")
         lines += [one_line(f"{count} skipped: {reason}") for reason, count in reasons.items()]
         lines += [one_line(f"warning: {warning}") for warning in report.warnings]
@@ -228,11 +236,13 @@ def as_text(report: Report) -> str:
     rows = Table(
         [case.title or case.name for case in report.cases], any(case.output for case in report.cases)
     )
-    return "\n".join([rows.top(report), *rows.rows(_ordered(report)), rows.bottom(report)])
+    lines = rows.rows(_ordered(report))
+    return "\n".join([rows.title(report), *(lines and rows.headers()), *lines, rows.bottom(report)])
 
 
 def as_markdown(report: Report) -> str:
-    cases, third = _ordered(report), _markdown.MAX_LENGTH // 3
+    cases = [case for case in _ordered(report) if case.verdict != "unaffected"]
+    third = _markdown.MAX_LENGTH // 3
     headers, rows = _with_headers(report, cases)
     headers.append("note")
     for case, row in zip(cases, rows, strict=True):
@@ -251,6 +261,7 @@ def as_markdown(report: Report) -> str:
     if profiles:
         lines += ["Where the time went, under the profiler:", ""]
         lines += _markdown.table(["case", "function", "base", "head"], profiles, third // 2)
+    lines += [f"{line}.\n" for line in about_unaffected(len(report.unaffected))]
     lines += [f"Warning: {_markdown.code(warning)}\n" for warning in report.warnings[:10]]
     if rest:
         lines += [f"<details><summary>Other cases ({len(rest)})</summary>", ""]

@@ -14,9 +14,10 @@ from rlperf.outputs.verdicts import VERDICTS as OUTPUTS
 from rlperf.stats.estimates import Estimate
 from rlperf.stats.stopping import is_in_doubt
 
-VERDICTS = ("failed", "slower", "faster", "new", "removed", "inconclusive", "same", "skipped")  # as listed
+# In the order in which they are listed.
+VERDICTS = ("failed", "slower", "faster", "new", "removed", "inconclusive", "same", "unaffected", "skipped")
 VERSION = 1
-_COMPARED = ("same", "faster", "slower", "inconclusive")
+_COMPARED = ("same", "faster", "slower", "inconclusive", "unaffected")
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,10 @@ class Report:
     def regressions(self) -> list[CaseReport]:
         return [row for row in self._with("slower") if not row.accepted]
 
+    @property
+    def unaffected(self) -> list[CaseReport]:
+        return self._with("unaffected")
+
     def outcome(self) -> Outcome:
         status, reason = self._outcome_of_speed()
         differing, unrepeatable = self.with_output(DIFFERS), self.with_output(UNREPEATABLE)
@@ -146,7 +151,7 @@ class Report:
         """Why it is not known that the output is the same; no text where the last line says it anyway."""
         if failed := [row for row in self.cases if row.output_note and not row.output]:
             return f"the output of {_cases(failed)} could not be compared"
-        if len(self.shards) == self.shard_count and not self.with_output(*OUTPUTS):
+        if len(self.shards) == self.shard_count and not (self.with_output(*OUTPUTS) or self.unaffected):
             return "no case has an output to compare"
         return "" if self.with_output(UNREPEATABLE) or self._never_ran() else None
 
@@ -172,6 +177,8 @@ class Report:
         if any(row.losses[1] > self._threshold(row) for row in undecided):
             return Outcome(2 if self.strict else 0, self._undecided(undecided))
         reason = "no regression was found" if self._with(*_COMPARED) else "this shard has nothing to compare"
+        if self.unaffected and len(self._with("unaffected", "skipped")) == len(self.cases):
+            reason = "no case is affected by the change"
         if accepted := [row for row in self.cases if row.accepted]:
             reason += f" beyond what is accepted for {_cases(accepted)}"
         if undecided:

@@ -3,10 +3,11 @@
 import abc
 import shlex
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
-from rlperf._git import git
+from rlperf._git import git, listed
 from rlperf._heartbeat import Progress
-from rlperf.check import checking
+from rlperf.check import checking, unaffected
 from rlperf.check.bisection_report import Bisection
 from rlperf.check.selection import Selected, select_in
 from rlperf.dependencies.mlx import is_backend
@@ -49,6 +50,7 @@ class Search(abc.ABC):
         """`wanted` takes a commit or a version."""
         self._project, self._options, self._say, self._progress = project, options, say, progress
         self._short, self._wanted = short, wanted
+        self._parents: dict[str, str] = {}
 
     def _sides(self, old: str, new: str) -> tuple[Side, Side]:
         self._progress(f"building {self._short(new)}")
@@ -62,6 +64,38 @@ class Search(abc.ABC):
     @abc.abstractmethod
     def choose_case(self, result: Bisection) -> bool:
         """Compare the two ends. Returns whether there is a change to follow."""
+
+    @property
+    def _followed(self) -> Sequence[Case]:
+        return [self._case]
+
+    def narrow_to_commit(self, line: list[str], result: Bisection) -> None:
+        """As `narrow`, but it tries only the commits that change an input of what it follows."""
+        self._parents |= dict(zip(line[1:], line, strict=False))
+        if not self._options.measures_all and len(line) > 2:
+            self._progress(f"finding the inputs of {self._case.title}")
+            counts = unaffected.test_of_files(
+                *self._sides(line[0], line[-1]), self._followed, self._options.long_run
+            )
+            changes = (
+                listed(self._project.root, "diff", "--name-only", "--no-renames", *pair)
+                for pair in pairwise(line)
+            )
+            kept = [
+                commit for commit, names in zip(line[1:], changes, strict=True) if any(map(counts, names))
+            ]
+            if 0 < len(kept) < len(line) - 1:
+                self._say(f"{len(line) - 1 - len(kept)} of {len(line) - 1} commits change none of its inputs")
+                self._stand_in(line[0], line[-1], kept[-1])
+                line = [line[0], *kept]
+        self.narrow(line, result)
+
+    def _stand_in(self, old: str, new: str, earlier: str) -> None:  # noqa: B027
+        """`earlier` has the inputs of `new`, and so what is known of that."""
+
+    def _span(self, line: list[str], low: int, high: int) -> tuple[str, str]:
+        """From the very commit before the first that may hold the change."""
+        return self._parents.get(line[low + 1], line[low]), line[high]
 
     @abc.abstractmethod
     def narrow(self, line: list[str], result: Bisection) -> None:
@@ -102,7 +136,7 @@ class Search(abc.ABC):
                 problems.append(problem)
                 del line[0]
             if len(line) > 1:
-                self.narrow(line, inner)
+                self.narrow_to_commit(line, inner)
             if not inner.commit:
                 problems += [probe.problem for probe in inner.probes if probe.problem]
                 found = (

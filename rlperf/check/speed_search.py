@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from rlperf.check import checking
 from rlperf.check.bisection_report import Bisection, Probe
+from rlperf.check.rendering import about_unaffected
 from rlperf.check.report import CaseReport
 from rlperf.check.search import MOST_NOTES, Search
 from rlperf.check.selection import about_imports
@@ -80,7 +81,8 @@ class SpeedSearch(Search):
         unsure = [
             row for row in report.cases if row.verdict in ("inconclusive", "failed") or row.skipped_at_head
         ]
-        measured = any(row.verdict == "same" for row in report.cases)
+        measured = any(row.verdict in ("same", "unaffected") for row in report.cases)
+        result.notes += about_unaffected(len(report.unaffected))
         result.status = "unchanged" if measured and not (unsure or lasting) else "undecided"
         # Cases that failed for one cause, as a script's do, get one note.
         rows = {
@@ -91,6 +93,10 @@ class SpeedSearch(Search):
         if any(row.difference_interval for row in unsure):
             result.notes.append("To settle it, raise --budget or --threshold, or choose fewer cases with -b.")
         return False
+
+    def _stand_in(self, old: str, new: str, earlier: str) -> None:
+        if (old, new) in self._steps:
+            self._steps[old, earlier] = self._steps[old, new]
 
     def _probe(self, old: str, commit: str, share: float) -> tuple[Probe, Estimate | None]:
         """Pairs are added until it is clear whether the commit has more than this share of the change."""
@@ -137,7 +143,7 @@ class SpeedSearch(Search):
             if parts[low, high] <= _WORTH_NAMING:
                 result.status, result.range = "gradual", (line[0], line[-1])
                 return
-            result.range = line[low], line[high]
+            result.range = self._span(line, low, high)
             if untried := sorted(set(range(low + 1, high)) - unusable):
                 self._say(f"{high - low} {'releases' if result.package else 'commits'} are left")
                 middle = min(untried, key=lambda index: abs(2 * index - low - high))
@@ -148,11 +154,12 @@ class SpeedSearch(Search):
                 else:
                     unusable.add(middle)
                 continue
-            probe, step = self._probe(line[low], line[high], _WORTH_NAMING)
+            probe, step = self._probe(*result.range, _WORTH_NAMING)
             share, least, most = _shares(step, self._whole) if step else (0, 0, 0)
             if least <= 0:
                 cause = (
-                    probe.problem or "it does not differ enough from the one before; try a quieter machine"
+                    probe.problem
+                    or "it does not differ enough from the one before; try --all, or a quieter machine"
                 )
                 result.status, result.range = "undecided", (line[0], line[-1])
                 result.notes.append(f"The search led to {self._short(line[high])}, but {cause}.")

@@ -40,7 +40,7 @@ def _flags(args: argparse.Namespace) -> list[str]:
         if (value := getattr(args, flag))
     ]
     words += [f"--kwarg={json.dumps(group)}" for group in args.kwarg]
-    words += ["--output"] * args.output
+    words += ["--output"] * args.output + ["--all"] * args.all
     if args.threshold != _THRESHOLD:
         words.append(f"--threshold={100 * args.threshold:g}%")
     words += ["--script", *args.script] if args.script else ["--module", *args.module] if args.module else []

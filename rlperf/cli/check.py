@@ -73,6 +73,7 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
         type=options.seconds,
         help="when a case counts as hung (default: its own timeout; 5 min for a script)",
     )
+    add("--all", action="store_true", help="also measure what the change cannot touch")
     add("--config", metavar="FILE", help="default: asv.conf.json")
     help = "give both sides the packages of your active environment, and install nothing"
     add("--python", choices=["same"], help=help)
@@ -149,6 +150,7 @@ def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     from rlperf.check.opening import open_project
     from rlperf.check.selection import Filter, Subjects
     from rlperf.model.cases import script_cases
+    from rlperf.model.inputs import measures_all
     from rlperf.outputs.plans import LONG_RUN, Policy
     from rlperf.scripts import confinement
     from rlperf.sides.project import Start
@@ -174,10 +176,8 @@ def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     long_run = LONG_RUN.with_episodes(args.episodes)._replace(policy=policy)
     extras = scripts.extras(args)._replace(for_timers=FOR_TIMERS if envs else ())
     with open_project(args.config, start, extras, is_same=bool(args.python)) as project:
-        yield (
-            project,
-            Options(subjects, args.threshold, args.budget, first_seed=_first_seed(), long_run=long_run),
-        )
+        settings = Options(subjects, args.threshold, args.budget, first_seed=_first_seed(), long_run=long_run)
+        yield project, dataclasses.replace(settings, measures_all=args.all or measures_all())
 
 
 def _shown(updates: Iterator["Update"], bar: options.Bar, args: argparse.Namespace) -> "Report":
@@ -189,10 +189,13 @@ def _shown(updates: Iterator["Update"], bar: options.Bar, args: argparse.Namespa
     stream = sys.stderr if args.json or args.markdown == "-" else sys.stdout
     room = os.get_terminal_size(stream.fileno()).columns if stream.isatty() else None
     table, known = Table(titles, any(case.may_have_output for case in waiting), room), 0
-    bar.write(table.top(report), stream)
+    bar.write(table.title(report), stream)
+    headers = table.headers()
     for report, waiting, provisional in itertools.chain([first], updates):
-        for line in table.rows(report.cases[known:]):
-            bar.write(line, stream)
+        if (lines := table.rows(report.cases[known:])) or provisional:
+            for line in *headers, *lines:
+                bar.write(line, stream)
+            headers = []
         if provisional:
             bar.for_now(table.provisional(provisional))
         known = len(report.cases)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rlperf.dashboard.suite import Benchmark
 from rlperf.history import rates
 from rlperf.history.changes import UNPAIRED_OTHER
-from rlperf.history.series import CaseKey, History, Point, Run, by_series
+from rlperf.history.series import CaseKey, History, Point, Run, by_series, measurements
 
 _ENOUGH_GAPS = 8  # between runs, for a case to show its own noise
 _MEDIAN_GAP = 0.95  # the median of |a - b|, for two draws with an s.d. of 1
@@ -52,8 +52,12 @@ def _paired(points: list[Point], series: int, scale: rates.Scale) -> list[Figure
 
 def _unpaired(points: list[Point], is_speed: bool) -> list[Figure]:
     """A run's own interval leaves out how runs differ, which for a speed is the machine's speed that day."""
-    values = [point.value for point in points]
-    usual = None if min(values) > 0 else median([abs(value) for value in values if value] or [0.0])
+    values = [point.value for point in measurements(points) if not point.first] or [points[0].value]
+    usual = (
+        None
+        if min(point.value for point in points) > 0
+        else median([abs(value) for value in values if value] or [0.0])
+    )
     gaps = [math.log(b / a) if usual is None else (b - a) / (usual or 1) for a, b in pairwise(values)]
     assumed = rates.DAY_TO_DAY if is_speed else UNPAIRED_OTHER
     margin = _DEVIATIONS * (median(map(abs, gaps)) / _MEDIAN_GAP if len(gaps) >= _ENOUGH_GAPS else assumed)

@@ -7,13 +7,13 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from statistics import median, median_low
 from typing import NamedTuple
 
 from rlperf.history import output_changes, steps
 from rlperf.history.output_changes import ChangedOutput
-from rlperf.history.series import CaseKey, History, Point, Run, by_series
+from rlperf.history.series import CaseKey, History, Point, Run, by_series, measurements
 
 # The smallest changes that are listed.
 PAIRED_MARGIN = 1.03
@@ -75,7 +75,8 @@ class _Track:
     """Points of one case that may be compared with each other."""
 
     case: CaseKey
-    points: list[Point]
+    points: list[Point]  # each measurement once
+    runs: list[Run]  # those of the copies too
     levels: steps.Levels
     usual_size: float | None  # by which the values were divided, if they have no logarithm
     control: list[float] | None  # the values as measured, if `levels` has them over the reference time
@@ -83,6 +84,10 @@ class _Track:
 
     def commit(self, index: int) -> str:
         return self.points[index].run.commit
+
+    def last_run(self, index: int) -> Run:
+        """That shows this measurement, which is not the last."""
+        return self.runs[max(self.runs.index(self.points[index + 1].run) - 1, 0)]
 
 
 def _comparable(points: list[Point]) -> Iterator[list[Point]]:
@@ -110,13 +115,13 @@ def _unthrottled(case: CaseKey, points: list[Point]) -> list[Point]:
 
 def _track(
     case: CaseKey,
-    points: list[Point],
+    shown: list[Point],
     is_speed: bool,
     threshold: float | None,
     cases: int,
     solve: steps.Solver,
 ) -> _Track:
-    usual_size = control = None
+    points, usual_size, control = measurements(shown), None, None
     scales = [_UNPAIRED_SPEED if is_speed else UNPAIRED_OTHER] * len(points)
     if min(point.value for point in points) <= 0:
         usual_size = median([abs(point.value) for point in points if point.value] or [1.0])
@@ -139,9 +144,15 @@ def _track(
         scales = [max(scale, half / _STANDARD_ERRORS) for scale, half in zip(scales, halves, strict=True)]
     factor = max(steps.noise_factor(values, scales), _LEAST_NOISE if points[0].series or is_over_seeds else 0)
     penalty = _PENALTY + math.log(max(cases, _LEAST_CASES))
-    levels = steps.Levels(values, [max(scale * factor, _LEAST_SCALE) for scale in scales], penalty, solve)
+    joined = {
+        at
+        for at, (old, new) in enumerate(pairwise(points), 1)
+        if old.run is new.run or (new.inputs and new.inputs == old.inputs)
+    }
+    scales = [max(scale * factor, _LEAST_SCALE) for scale in scales]
+    levels = steps.Levels(values, scales, penalty, solve, joined)
     margin = 1 + threshold if threshold else PAIRED_MARGIN if points[0].series else UNPAIRED_MARGIN
-    return _Track(case, points, levels, usual_size, control, math.log(margin))
+    return _Track(case, points, [point.run for point in shown], levels, usual_size, control, math.log(margin))
 
 
 def _align(tracks: list[_Track]) -> set[tuple[_Track, int]]:
@@ -183,14 +194,14 @@ def control_agrees(track: _Track, shift: steps.Shift) -> bool:
 
 
 def _change(track: _Track, shift: steps.Shift, later: Sequence[steps.Shift]) -> Change:
-    before, after, unit = track.points[shift.before], track.points[shift.after], track.usual_size
+    after, unit = track.points[shift.after], track.usual_size
     ends = (shift.size + sign * _STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
     size, low, high = (end * unit if unit else math.exp(end) for end in ends)
     start, end = track.levels.span(shift)
     least_left = min(accumulate((one.size / shift.size for one in later), initial=1.0)) * abs(shift.size)
     return Change(
         track.case,
-        before.run,
+        track.last_run(shift.before),
         after.run,
         size,
         low,

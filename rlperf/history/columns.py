@@ -22,7 +22,7 @@ _LEVEL_NUMBERS = ("alone_error", "sensitivity")
 NOTES = (
     *("reference", "skipped", "unpaired", "remark", "series", "baseline", "build", *_PAIRED_NUMBERS),
     *("promoted", "follows", "apart", "evidence", "error", "failed_at", *_LEVEL_NUMBERS),
-    *("output", "output_changes", "seeds", "thermal", "power", "low_power"),
+    *("output", "output_changes", "seeds", "thermal", "power", "low_power", "inputs", "copied_from", "first"),
 )
 TEXTS = ("skipped", "unpaired", "remark", "error", "output_changes")  # the notes that may quote a side
 _NUMBERS = ("result", "reference", "failed_at", "seeds", *STATISTICS, *_PAIRED_NUMBERS, *_LEVEL_NUMBERS)
@@ -63,6 +63,12 @@ def to_results(columns: dict[str, Any], count: int, *, was_run: bool) -> Iterato
     for key in _NUMBERS:
         if not set(map(type, columns.get(key) or ())) <= {float, int, type(None)}:
             raise ValueError(f"its {key} column holds something other than numbers")
+    for key in "inputs", "copied_from":
+        if not set(map(type, columns.get(key) or ())) <= {str, type(None)}:
+            raise ValueError(f"its {key} column holds something other than text")
+    for first in filter(None, columns.get("first") or ()):
+        if len(first) != 3 or not all(map(math.isfinite, first)):
+            raise ValueError("a first measurement is not a value and an interval")
 
     def rows(*keys: str) -> Iterator[tuple[Any, ...]]:
         return zip(*(columns.get(key) or [None] * count for key in keys), strict=True)

@@ -29,7 +29,7 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, lineage: str, case: Case) -> "Key":
-        return cls(lineage, case.benchmark, case.version, case.params)
+        return cls(lineage, *case.key)
 
 
 class _Entry(NamedTuple):

@@ -15,6 +15,7 @@ from rlperf._git import git, is_shallow
 from rlperf._processes import Guard, start_process
 from rlperf.history import results
 from rlperf.history.records import Failed, failure_of
+from rlperf.model.inputs import measures_all
 
 MAX_COMMITS = 200  # GitHub's matrix takes 256 jobs
 _COPY_SECONDS = 20
@@ -71,11 +72,12 @@ def due(recent: Sequence[str], machine_dir: Path) -> list[str]:
     """The pending ones, and the newest if a case failed there: a re-run must not pass by skipping that.
 
     An older commit's failure is left, or it would fail every run until it is no longer recent.
+    With RLPERF_ALL, the newest is due for its unaffected cases.
     """
     files = [file for commit in recent[:1] for file in results.of_commit(machine_dir, commit)]
     has_failed = any(failure_of(result) for file in files for *_, result in file.all_results())
     older = [commit for commit in recent[1:] if _is_unfinished(results.of_commit(machine_dir, commit))]
-    return [*(recent[:1] if has_failed else pending(recent[:1], machine_dir)), *older]
+    return [*(recent[:1] if has_failed or measures_all() else pending(recent[:1], machine_dir)), *older]
 
 
 def passed_over(recent: Sequence[str], machine_dir: Path) -> list[str]:

@@ -46,6 +46,7 @@ def _merged_benchmark(incoming: BenchmarkResults, stored: BenchmarkResults) -> B
 def _merged_file(incoming: ResultFile, stored: ResultFile) -> ResultFile:
     earlier, later = sorted((incoming, stored), key=lambda file: file.run_times[-1])
     benchmarks = dict(stored.benchmarks)
+    later.inputs.update(earlier.inputs)
     for name, benchmark in incoming.benchmarks.items():
         benchmarks[name] = _merged_benchmark(benchmark, benchmarks[name]) if name in benchmarks else benchmark
     return dataclasses.replace(

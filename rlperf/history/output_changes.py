@@ -26,8 +26,8 @@ def between(
     """The verdict and its note, if the output changed."""
     if old.output == new.output:
         return None
-    known = [one for one in new.output_changes or () if one.commit == old_commit]
-    known += [one for one in old.output_changes or () if one.commit == new_commit]
+    known = [one for one in new.output_changes or () if one.commit == (old.copied_from or old_commit)]
+    known += [one for one in old.output_changes or () if one.commit == (new.copied_from or new_commit)]
     if known:
         return (known[0].verdict, known[0].note) if known[0].verdict in (DIFFERS, UNREPEATABLE) else None
     if old.output and new.output == UNREPEATABLE:

@@ -3,6 +3,7 @@
 They are named tuples, because a long history holds most of a million, and those are quick to make.
 """
 
+import math
 import time
 from collections.abc import Sequence
 from typing import NamedTuple, TypeGuard
@@ -52,6 +53,9 @@ class Unpaired(NamedTuple):
     thermal: str | None = None  # this and the next two are the worst `Conditions` while it was measured
     power: str | None = None
     low_power: bool | None = None
+    inputs: str | None = None  # their digest, by which the file's `inputs` has their names
+    copied_from: str | None = None  # the commit at which it was measured, if the case is unaffected here
+    first: Sequence[float] | None = None  # if it had moved: the value and interval of the first measurement
     failure: Failed | None = None  # of a later run
 
 
@@ -90,9 +94,12 @@ class Paired(NamedTuple):
     evidence: object = None  # what an earlier release stored for --append-samples; it is kept but not used
     output: str | None = None  # its fingerprint, or "unrepeatable"
     output_changes: Sequence[OutputChange] | None = None
-    thermal: str | None = None  # as in `Unpaired`
+    thermal: str | None = None  # this and the rest are as in `Unpaired`
     power: str | None = None
     low_power: bool | None = None
+    inputs: str | None = None
+    copied_from: str | None = None
+    first: Sequence[float] | None = None
     failure: Failed | None = None  # of a later run
 
 
@@ -126,3 +133,15 @@ def updated(old: Result | None, new: Result) -> Result:
     if is_measured(old) and not is_measured(new):
         return old._replace(failure=new) if isinstance(new, Failed) else old
     return old if old and was_tried(old) and not was_tried(new) else new
+
+
+def confirming(first: Result, second: Result) -> Result:
+    """The second measurement gives the value, since the first was singled out for being far off."""
+    if not (is_measured(first) and is_measured(second)) or getattr(first, "series", 0) != getattr(
+        second, "series", 0
+    ):
+        return second
+    low, high = (
+        end if end is not None and math.isfinite(end) else first.value for end in first.statistics[:2]
+    )
+    return second._replace(first=(first.value, low, high))

@@ -17,10 +17,11 @@ from rlperf._files import MAX_DOCUMENT_BYTES, check_header, write_atomically
 from rlperf._secrets import masked
 from rlperf.history import columns
 from rlperf.history.records import Params, Result, is_measured
+from rlperf.model.inputs import InputTable
 
 NOT_RESULTS = ("machine.json", "benchmarks.json")
 _ASV_VERSION = 2
-_NOTES_VERSION = 2
+_NOTES_VERSION = 3
 _MAX_CASES = 1_000_000  # of one benchmark
 _FILE_NOTES = {"lineage": str, "system": str, "backfill": bool, "complete": bool}
 _DETAILS = ("version", "started_at", "duration", "profile")
@@ -106,6 +107,7 @@ class ResultFile:
     system: str | None = None  # the operating system's full version
     backfill: bool = False  # measured with later pins than the commit's own
     complete: bool | None = None  # every case of the suite of its day was tried; None if not recorded
+    inputs: InputTable = field(default_factory=InputTable)  # those that its results name
 
     def all_results(self) -> Iterator[tuple[str, str, Params, Result]]:
         """With each one's benchmark, version and parameters."""
@@ -142,6 +144,7 @@ class ResultFile:
             if benchmark.unit is not None:
                 units[name] = {"unit": benchmark.unit, "higher_is_better": benchmark.higher_is_better}
         named = {key for row in notes.values() for key in (*row.get("baseline", ()), *row.get("build", ()))}
+        digests = [digest for row in notes.values() for digest in row.get("inputs", ())]
         ours = {
             "format": "rlperf.results",
             "version": _NOTES_VERSION,
@@ -150,6 +153,7 @@ class ResultFile:
             "builds": {key: dataclasses.asdict(build) for key, build in self.builds.items() if key in named},
             "notes": notes,
             **({"units": units} if units else {}),
+            **({"inputs": self.inputs.stored(digests)} if digests else {}),
         }
         document = vars(self.header) | {"version": _ASV_VERSION, "result_columns": _ASV_COLUMNS}
         text = json.dumps(document | {"results": results, "rlperf": ours}, separators=(",", ":"))
@@ -222,6 +226,7 @@ def read(path: Path) -> ResultFile:
         }
         builds = {key: Build(**record) for key, record in ours.get("builds", {}).items()}
         about = {key: kind(ours[key]) for key, kind in _FILE_NOTES.items() if ours.get(key) is not None}
+        about["inputs"] = InputTable(ours.get("inputs"))
         return ResultFile(read_header(document), benchmarks, ours.get("packages", {}), builds, **about)
     except NewerResultFile:
         raise

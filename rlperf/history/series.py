@@ -59,6 +59,9 @@ class Point(NamedTuple):
     output: str | None = None
     output_changes: Sequence[OutputChange] | None = None
     is_over_seeds: bool = False  # if unpaired; its interval is then that of the seeds
+    inputs: str | None = None
+    copied_from: str | None = None
+    first: Sequence[float] | None = None
 
 
 @dataclass
@@ -79,6 +82,21 @@ def by_series(points: Iterable[Point]) -> dict[str | None, list[Point]]:
     for point in points:
         tracks[point.series].append(point)
     return dict(tracks)
+
+
+def measurements(points: Iterable[Point]) -> list[Point]:
+    """The evidence among a case's points: each measurement once, at the first commit that shows it."""
+    found, seen = [], set()
+    for point in points:
+        if (key := (point.copied_from or point.run.commit, point.value)) not in seen:
+            seen.add(key)
+            if point.first:
+                value, low, high = point.first
+                found.append(
+                    point._replace(value=value, low=min(max(low, value / 10), value), high=max(high, value))
+                )
+            found.append(point)
+    return found
 
 
 def changed_versions(old: Run, new: Run) -> list[tuple[str, str | None, str | None]]:
@@ -109,23 +127,21 @@ def _point(run: Run, result: Measured, builds: Mapping[str, results.Build]) -> P
         low = high = value
     # With few samples, asv's interval can reach below zero, which no time does.
     low, high = min(max(low, value / 10) if value > 0 else low, value), max(high, value)
+    point = Point(
+        run, value, low, high, inputs=result.inputs, copied_from=result.copied_from, first=result.first
+    )
     if isinstance(result, Unpaired):
-        return Point(run, value, low, high, _seconds(result.reference), is_over_seeds=bool(result.seeds))
+        return point._replace(reference=_seconds(result.reference), is_over_seeds=bool(result.seeds))
     level = None
     if ratio := result.alone and result.level and _seconds(result.alone / result.level):
         python = builds[result.baseline].python_version if result.baseline in builds else ""
         level = RunLevel(ratio, result.alone_error, _seconds(result.reference), result.sensitivity, python)
-    return Point(
-        run,
-        value,
-        low,
-        high,
-        None,
-        result.series,
-        result.baseline,
-        level,
-        result.output,
-        result.output_changes,
+    return point._replace(
+        series=result.series,
+        baseline=result.baseline,
+        level=level,
+        output=result.output,
+        output_changes=result.output_changes,
     )
 
 

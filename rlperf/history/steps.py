@@ -6,6 +6,7 @@ ones. The fit minimises the negative log-likelihood, called the cost, plus a pen
 
 import functools
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection
 from itertools import accumulate, combinations, pairwise, product
 from statistics import median
@@ -45,10 +46,25 @@ def noise_factor(values: list[float], scales: list[float]) -> float:
 class Levels:
     """Each level is `values[edge:next edge]`. `scales` are those of each value's noise."""
 
-    def __init__(self, values: list[float], scales: list[float], penalty: float, solve: Solver) -> None:
-        self._values, self._scales, self._penalty = values, scales, penalty
+    def __init__(
+        self,
+        values: list[float],
+        scales: list[float],
+        penalty: float,
+        solve: Solver,
+        joined: Collection[int] = (),
+    ) -> None:
+        """No step can lie just before a value whose index is among `joined`."""
+        self._values, self._scales, self._penalty, self._joined = values, scales, penalty, joined
         self.level = functools.cache(self._level)
-        self.edges = [0, *solve(values, [1 / scale for scale in scales], _PROPOSAL_PENALTY)]
+        free = [at for at in range(len(values) + 1) if at not in joined]
+        proposed = solve(values, [1 / scale for scale in scales], _PROPOSAL_PENALTY)
+        around = (
+            free[find(free, at) + shift]
+            for at in proposed
+            for find, shift in ((bisect_left, 0), (bisect_right, -1))
+        )
+        self.edges = sorted({0, *around})
         self._prune()
 
     @property
@@ -100,7 +116,8 @@ class Levels:
         start, edge, end = self.edges[index - 1 : index + 2]
         old, new = self.level(start, edge).value, self.level(edge, end).value
         gains = (self._cost(at, [new]) - self._cost(at, [old]) for at in range(start + 1, end - 1))
-        return dict(enumerate(accumulate(gains, initial=0.0), start + 1))
+        fits = enumerate(accumulate(gains, initial=0.0), start + 1)
+        return {place: fit for place, fit in fits if place not in self._joined}
 
     def _shift(self, start: int, before: int, after: int, end: int) -> Shift:
         old, new = self.level(start, before + 1), self.level(after, end)

@@ -7,11 +7,11 @@ import mlx.core as mx
 import numpy as np
 
 from rlperf._checks import number_within
+from rlperf.arrays.conversion import row_major
 from rlperf.kernels.arrays import host_array, mlx_array, on_cpu
 from rlperf.kernels.forms import use_fused
 from rlperf.kernels.fused import host, metal
 from rlperf.kernels.fused.kernel import Kernel
-from rlperf.serialization.conversion import row_major
 
 MAX_ELEMENTS = 2**31 - 1
 

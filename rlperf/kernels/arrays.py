@@ -5,7 +5,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from rlperf.serialization.conversion import as_array, fit_for_mlx
+from rlperf.arrays.conversion import as_array, fit_for_mlx
 
 
 def on_cpu() -> bool:

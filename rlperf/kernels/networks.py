@@ -11,6 +11,7 @@ import mlx.nn as nn
 import numpy as np
 from mlx.utils import tree_flatten
 
+from rlperf.arrays.conversion import row_major
 from rlperf.kernels import activations
 from rlperf.kernels.agents import Agent
 from rlperf.kernels.arrays import host_array
@@ -18,7 +19,6 @@ from rlperf.kernels.distributions import HALF_LOG_TWO_PI
 from rlperf.kernels.fused import host
 from rlperf.kernels.fused.kernel import Kernel
 from rlperf.kernels.policy import ActorCritic, Layers, overridden
-from rlperf.serialization.conversion import row_major
 
 _PAD = 16  # floats in a cache line, and in the widest vector
 

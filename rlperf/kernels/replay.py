@@ -9,9 +9,9 @@ import numpy as np
 
 from rlperf._checks import whole_number
 from rlperf._text import bytes_text
+from rlperf.arrays.conversion import as_array
+from rlperf.arrays.dtypes import is_bfloat16
 from rlperf.kernels.rings import Columns, Ring, make_ring
-from rlperf.serialization.conversion import as_array
-from rlperf.serialization.dtypes import is_bfloat16
 
 MAX_ROWS = 2**31 - 1
 

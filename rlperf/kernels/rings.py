@@ -6,9 +6,9 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
+from rlperf.arrays.conversion import row_major
 from rlperf.kernels.forms import has_entry_points
 from rlperf.kernels.fused import host
-from rlperf.serialization.conversion import row_major
 
 Columns = dict[str, np.ndarray]
 

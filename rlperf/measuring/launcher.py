@@ -11,14 +11,13 @@ from typing import Any
 
 from packaging.version import Version
 
-from rlperf import _harness
+from rlperf import _harness, _reads
 from rlperf._processes import Worker, WorkerError
 from rlperf._secrets import masked
 from rlperf.model import errors
 from rlperf.model.sides import Location, Side
 from rlperf.scripts.script import SEED_VARIABLE
 
-_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")  # reading it counts as reading its source
 # As NumPy loads, OpenBLAS's threads spin for 0.1 s, which slows both starts. This makes it 2**23 cycles.
 _BRIEF_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "23"}
 _LOWEST_GYMNASIUM = "1.1"
@@ -29,7 +28,7 @@ _TIMERS = re.compile(r'File "[^"]*/rlperf/[^"]*"(?:(?!File ").|File "[^"]*/gymna
 def check_isolation(side: Side, paths: Iterable[str]) -> None:
     """`paths` are the files that one of its processes has read."""
     harness = f"{_harness.folder()}{os.sep}"
-    read = {_BYTECODE.sub(r"/\1.py", path) for path in paths if path and not path.startswith(harness)}
+    read = {_reads.source_of(path) for path in paths if not path.startswith(harness)}
     if cause := side.find_foreign(sorted(read)):
         raise errors.NotIsolated(side, f"{side.label} {cause}")
 
@@ -37,7 +36,9 @@ def check_isolation(side: Side, paths: Iterable[str]) -> None:
 class SideProcess(Worker):
     """A worker in a side's environment, with one copy of the suite. Its failures are BenchmarkErrors."""
 
-    def __init__(self, side: Side, location: Location, *, is_lean: bool = True) -> None:
+    def __init__(
+        self, side: Side, location: Location, *, is_lean: bool = True, is_watched: bool = False
+    ) -> None:
         """A lean one leaves out what asv's runner loads for benchmarks of memory."""
         self.side, self._suite = side, location.folder
         descriptor, self._log = tempfile.mkstemp(dir=side.temp, prefix=".")
@@ -49,7 +50,7 @@ class SideProcess(Worker):
             "RLPERF_SIDE_SUITE": json.dumps([str(location.folder), location.aliases, is_lean]),
         }
         options = {
-            "env": _BRIEF_SPINNING | location.variables | variables,
+            "env": _BRIEF_SPINNING | location.variables | variables | _harness.watching(is_watched),
             "cwd": tempfile.mkdtemp(dir=side.temp),
         }
         super().__init__(
@@ -96,5 +97,9 @@ class SideProcess(Worker):
         yield
         os.truncate(self._log, size)
 
+    def named(self) -> list[str]:
+        """The paths that it has read; and, if it is watched, those that it has looked for."""
+        return _harness.logged(self._log).named
+
     def check_isolation(self) -> None:
-        check_isolation(self.side, os.fsdecode(Path(self._log).read_bytes()).split("\0"))
+        check_isolation(self.side, _harness.logged(self._log).read)

@@ -92,8 +92,9 @@ def _set_up(runners: Sequence[Runner], at_once: bool) -> None:
 class Processes:
     """Those of some sides. They are kept from case to case, for the cases that allow it, until `close`."""
 
-    def __init__(self, sides: Sequence[Side]) -> None:
-        self.sides = sides
+    def __init__(self, sides: Sequence[Side], *, is_watched: bool = False) -> None:
+        self.sides, self._is_watched = sides, is_watched
+        self._watched: list[SideProcess] = []
         self._running: dict[
             tuple[int, suites.Suite], SideProcess
         ] = {}  # one imports only one copy of the suite
@@ -102,6 +103,10 @@ class Processes:
         with contextlib.ExitStack() as stack:
             while self._running:
                 stack.enter_context(self._running.popitem()[1]).ask_to_exit()  # so that all end at once
+
+    def named(self) -> list[str]:
+        """As `SideProcess.named`, for all that were watched."""
+        return [path for process in self._watched for path in process.named()]
 
     def would_reuse(self, case: Case, traits: Traits) -> bool:
         return bool(self._running) and case.shares_process and not traits.needs_own_process
@@ -112,7 +117,10 @@ class Processes:
         own = own.with_attributes(case.attributes)
         cache = own.cache_key and suites.cache_folder(side, suite, own.cache_key, case=own)
         if (position, suite) not in self._running:
-            self._running[position, suite] = SideProcess(side, suite.location, is_lean=case.timed)
+            self._running[position, suite] = SideProcess(
+                side, suite.location, is_lean=case.timed, is_watched=self._is_watched
+            )
+            self._watched += [self._running[position, suite]] * self._is_watched
         runner, params = Runner(self._running[position, suite], own), list(map(expanded, own.params))
         runner.process.send(
             "load_case",

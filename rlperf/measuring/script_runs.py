@@ -5,8 +5,11 @@ import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 
+from rlperf import _harness
+from rlperf.measuring.contents import contents_of
 from rlperf.measuring.launcher import check_isolation
 from rlperf.measuring.suites import once_a_side, timeout
+from rlperf.measuring.watching import Watch
 from rlperf.model import errors
 from rlperf.model.cases import Case
 from rlperf.model.sides import Side
@@ -48,20 +51,27 @@ def _result(side: Side, process: ScriptProcess) -> Run:
 
 
 @once_a_side
-def _first_run(side: Side, script: Script, *, case: Case) -> Run:
-    with (
-        blaming(side),
-        ScriptProcess(sandbox(side, script), timeout(side, case), watches_children=True) as process,
-    ):
-        process.take_turn()
-        run = _result(side, process)
-        sandbox(side, script).remember(process.read, process.folders)
-    return run
+def _first_run(side: Side, script: Script, *, case: Case) -> tuple[Run, set[str] | None]:
+    """With the names of its inputs, if they can be known."""
+    with blaming(side):
+        own = sandbox(side, script)
+        watch = Watch(contents_of(side, None)) if side.setting else None
+        variables = _harness.watching(bool(watch))
+        with ScriptProcess(own, timeout(side, case), watches_children=True, variables=variables) as process:
+            process.take_turn()
+            run = _result(side, process)
+            own.remember(process.read, process.folders)
+            return run, watch.used([*process.named, *own.taken_from_tree], own.takes_seed) if watch else None
+
+
+def used_by(side: Side, case: Case) -> set[str] | None:
+    first_run(side, case)
+    return _first_run(side, quantity_of(case).script, case=case)[1]
 
 
 def first_run(side: Side, case: Case) -> Run:
     """It fills the caches, so it is not timed. Raises if the side cannot give the case a value."""
-    run = _first_run(side, quantity_of(case).script, case=case)
+    run, _ = _first_run(side, quantity_of(case).script, case=case)
     with blaming(side):
         quantity_of(case).of(run)
     return run

@@ -81,6 +81,11 @@ class Case:
         return case_name(self.benchmark, self.params)
 
     @property
+    def key(self) -> tuple[str, str, tuple[str, ...]]:
+        """By which a result file holds it."""
+        return self.benchmark, self.version, self.params
+
+    @property
     def is_in_suite(self) -> bool:
         """Any other is that of a script which the command line names."""
         return bool(self.definition)

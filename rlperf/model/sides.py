@@ -17,6 +17,15 @@ class Location(NamedTuple):
     aliases: dict[str, str]  # by each of the side's own paths, what stands for it in the names of cases
 
 
+class Setting(NamedTuple):
+    """What counts among the inputs of each of a built side's cases."""
+
+    description: object  # of its Python and its packages
+    site_packages: Path
+    variables: tuple[str, ...]  # the names of those that its build sets
+    outputs: tuple[str, ...]  # asv's own folders in the repository, each with a slash
+
+
 @dataclass(frozen=True, eq=False)
 class Side:
     label: str
@@ -30,3 +39,4 @@ class Side:
     may_fall_back: bool = True  # on the newer copy of a benchmark, when its own fails
     place: Place | None = None  # for scripts; None in an existing environment
     packages: Mapping[str, str] = field(default_factory=dict)  # the installed versions
+    setting: Setting | None = None  # None in an existing environment

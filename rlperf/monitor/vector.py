@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from rlperf._files import PathLike
+from rlperf.arrays.conversion import as_array
 from rlperf.monitor.actions import PENDING_NUMBERS, rows_of
 from rlperf.monitor.base import Monitor
 from rlperf.monitor.outlets import Sink
-from rlperf.serialization.conversion import as_array
 from rlperf.targets.autoreset import ASSUMED, Autoreset
 
 

@@ -62,6 +62,7 @@ class ScriptProcess:
         self.start_up = self.running = 0.0  # its seconds so far, as it last said
         self.has_ended = False
         self.read: list[str] = []  # the files that it opened, once it has ended
+        self.named: list[str] = []  # those, and any that it logged as looked for
         self.watches_children = watches_children  # also those that it never waits for; that costs a little
         self._children: dict[int, float] = {}
         self._peak_of_children = 0
@@ -182,7 +183,7 @@ class ScriptProcess:
     def result(self) -> Run:
         """Once it has ended."""
         status, output, report = self._process.returncode, self._text(), self._files / "report"
-        self.read = os.fsdecode(self._log.read_bytes()).split("\0")[:-1]
+        self.read, self.named = _harness.logged(self._log)
         if status and "EOFError" in output.strip().rpartition("\n")[2] and "input(" in output:
             raise ScriptError("it asked for input, and there is nobody to type it", output)
         if status:

@@ -169,6 +169,12 @@ class Sandbox:
         is_file = own.is_file() and not own.is_symlink()
         return is_file and own.stat().st_mtime_ns == (self._copy / name).lstat().st_mtime_ns
 
+    @property
+    def taken_from_tree(self) -> list[str]:
+        """The working tree's files whose copies the first run used."""
+        names = [*self.read_copies, *[str(self.script.path)] * self.is_borrowed]
+        return [os.path.join(str(self.place.tree), name) for name in names]
+
     def absent(self, read: Sequence[str], folders: Folders) -> list[str]:
         return home.absent_but_named(folders.home, self._code(read))
 

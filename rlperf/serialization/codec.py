@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rlperf.arrays.conversion import as_array, mlx_copy, row_major
 from rlperf.serialization import envelope, formats, nesting
-from rlperf.serialization.conversion import as_array, mlx_copy, row_major
 from rlperf.serialization.formats import DecodeError, Tensors
 from rlperf.serialization.text import as_leaf, is_text
 

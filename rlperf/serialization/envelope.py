@@ -10,8 +10,8 @@ import xxhash
 
 from rlperf._files import PathLike, check_header, write_atomically
 from rlperf._text import bytes_text
+from rlperf.arrays.dtypes import NAMES, Schema, raw_bytes, schema_of
 from rlperf.serialization import formats, text
-from rlperf.serialization.dtypes import NAMES, Schema, raw_bytes, schema_of
 from rlperf.serialization.formats import DecodeError, Tensors
 
 T = TypeVar("T")

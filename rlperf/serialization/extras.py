@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rlperf.serialization.conversion import as_array
-from rlperf.serialization.dtypes import BY_NAME, NAMES, from_buffer
+from rlperf.arrays.conversion import as_array
+from rlperf.arrays.dtypes import BY_NAME, NAMES, from_buffer
 
 MAX_DEPTH = 32
 _OBJECT_KINDS: dict[str, Any] = {"O": object, "U": str, "T": np.dtypes.StringDType()}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlperf._files import MAX_DOCUMENT_BYTES, check_header
-from rlperf.serialization.dtypes import BY_NAME, NAMES, is_float
+from rlperf.arrays.dtypes import BY_NAME, NAMES, is_float
 
 _VERSION = 1
 _WORDS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0.0": -0.0}

@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from rlperf.arrays.conversion import row_major
 from rlperf.serialization import envelope, nesting, step_plans
 from rlperf.serialization import extras as extra_data
 from rlperf.serialization.columns import Column, exactly
-from rlperf.serialization.conversion import row_major
 from rlperf.serialization.formats import Tensors
 from rlperf.serialization.step_plans import OPTIONAL, OUTCOMES
 from rlperf.serialization.text import as_leaf, is_text

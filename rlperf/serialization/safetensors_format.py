@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from rlperf.serialization.conversion import row_major
-from rlperf.serialization.dtypes import BY_CODE, CODES, Schema, from_buffer, raw_bytes, schema_of
+from rlperf.arrays.conversion import row_major
+from rlperf.arrays.dtypes import BY_CODE, CODES, Schema, from_buffer, raw_bytes, schema_of
 
 _MAX_HEADER_BYTES = 100_000_000
 _compact_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode

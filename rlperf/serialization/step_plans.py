@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
+from rlperf.arrays.conversion import as_array
+from rlperf.arrays.dtypes import BY_CODE, raw_bytes
 from rlperf.serialization import envelope, extras, nesting, safetensors_format
-from rlperf.serialization.conversion import as_array
-from rlperf.serialization.dtypes import BY_CODE, raw_bytes
 from rlperf.serialization.formats import DAMAGE
 from rlperf.serialization.text import is_packed_text
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlperf.serialization.conversion import as_array
+from rlperf.arrays.conversion import as_array
 from rlperf.serialization.formats import Tensors
 
 TEXT = np.dtypes.StringDType()

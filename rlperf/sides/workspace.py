@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rlperf._git import git, ignored_in, listed, succeeds
-from rlperf.model.sides import Location, Side
+from rlperf.model.sides import Location, Setting, Side
 from rlperf.model.suite_files import SuiteFiles, defines_benchmarks
 from rlperf.scripts.sandbox import Place
 from rlperf.sides import isolation
@@ -169,10 +169,22 @@ class Workspace:
             may_fall_back,
             Place(built.python, checkout, self.tree, temp, variables | self._importable(checkout)),
             installed.versions,
+            self._setting(built),
         )
         for folder in temp, copies:
             weakref.finalize(side, shutil.rmtree, folder, ignore_errors=True)
         return side
+
+    def _setting(self, built: Built) -> Setting:
+        """An installed rlperf counts by the files that a case uses, and not by its version."""
+        packages = sorted(item for item in built.installed.published.items() if item[0] != "rlperf")
+        inside = [path for path in self.outputs if self.tree and path.is_relative_to(self.tree)]
+        return Setting(
+            (built.installed.python_version, packages, sorted(built.borrowed.items())),
+            Path(built.installed.site_packages),
+            ("PYTHONPATH", *sorted(name for name in built.variables if not name.startswith("ASV"))),
+            tuple(f"{path.relative_to(str(self.tree))}/" for path in inside),
+        )
 
     def _importable(self, top: Path) -> dict[str, str]:
         return {"RLPERF_SIDE_PATH": os.pathsep.join(dict.fromkeys([str(top / self._subfolder), str(top)]))}

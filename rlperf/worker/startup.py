@@ -79,6 +79,9 @@ if _LOG:
     _imp.create_dynamic = _create_extension
     if os.path.isfile(sys.argv[0]):  # Python opens a script by itself
         _list(sys.argv[0])
-    if _hook := os.environ.pop("RLPERF_SIDE_MAIN_HOOK", ""):  # for a script, and not for its children
+    # The second is for a script, and not for its children.
+    for _hook in filter(
+        None, [os.environ.get("RLPERF_SIDE_HOOK"), os.environ.pop("RLPERF_SIDE_MAIN_HOOK", "")]
+    ):
         with _io.FileIO(_hook) as _file:
             exec(compile(_file.read(), _hook, "exec"), {"__name__": "_rlperf_hook"})

@@ -7,8 +7,8 @@ import ml_dtypes  # noqa: F401 (it gives NumPy its bfloat16)
 import numpy as np
 from hypothesis import strategies as st
 
+from rlperf.arrays.dtypes import ALL_NAMES
 from rlperf.serialization import Step, to_numpy
-from rlperf.serialization.dtypes import ALL_NAMES
 
 BY_NAME = {name: np.dtype(name) for name in ALL_NAMES}
 

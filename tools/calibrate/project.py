@@ -63,6 +63,7 @@ class Repository:
     def __init__(self, folder: Path) -> None:
         self.folder = folder / "repository"
         os.environ["RLPERF_CACHE_DIR"] = str(folder / "cache")
+        os.environ["RLPERF_ALL"] = "1"  # identical code is to be measured, and not proved unaffected
         shutil.copytree(
             ROOT / "benchmarks", self.folder / "benchmarks", ignore=shutil.ignore_patterns("__pycache__")
         )

@@ -6,12 +6,12 @@ import mlx.core as mx
 import numpy as np
 from mlx.utils import tree_flatten
 
+from rlperf.arrays.conversion import row_major
 from rlperf.kernels.fused import host
 from rlperf.kernels.fused.kernel import Kernel
 from rlperf.kernels.networks import HostNetworks, layers_of, network_kernel
 from rlperf.kernels.policy import ActorCritic
 from rlperf.kernels.ppo.portable import DIAGNOSTICS, Batch, Coefficients, Moments, require_finite
-from rlperf.serialization.conversion import row_major
 
 _WEIGHTS = "float32[size]"
 UPDATE = network_kernel(

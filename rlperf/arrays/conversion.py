@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlperf.serialization.dtypes import ALL_NAMES, BY_NAME, NAMES, is_bfloat16, is_float
+from rlperf.arrays.dtypes import ALL_NAMES, BY_NAME, NAMES, is_bfloat16, is_float
 
 _LISTS = (list, tuple, deque)
 

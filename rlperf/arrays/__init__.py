@@ -1,0 +1,1 @@
+"""Dtypes, and exact conversion between NumPy and MLX. The codecs and the kernels both rest on these."""
