@@ -16,6 +16,7 @@ os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its threads would spin as each of those starts
 os.environ["RLPERF_CONDITIONS"] = "ignore"  # so that the tests also pass on a hot laptop, or on battery
+os.environ["RLPERF_ALL"] = "1"  # the tests of unaffected cases unset it; the others are about measuring
 os.environ["PIP_COMPILE"] = "false"  # the tests' environments run a few modules of many
 if worker := os.environ.get("PYTEST_XDIST_WORKER"):
     # MLX keeps its compiled kernels here, and two writers can spoil them.
@@ -36,7 +37,7 @@ settings.load_profile("seeded")
 TOGETHER = [
     ("test_check", "test_bisect", "test_accepting"),
     ("test_sides", "test_building", "test_kept"),
-    ("test_asv_run", "test_series", "test_life"),
+    ("test_asv_run", "test_series", "test_life", "test_unaffected"),
     ("test_fused", "test_envs", "test_apple_silicon", "test_suite"),
     ("test_ppo", "test_ppo_runs", "test_policy", "test_rollout", "test_gae", "test_own_policies"),
 ]

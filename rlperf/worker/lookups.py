@@ -35,9 +35,10 @@ def _note(file: Any, ending: str = "") -> None:
 def _audit(event: str, arguments: Any) -> None:
     if event == "open":
         _note(arguments[0])
-    elif event in ("os.listdir", "os.scandir"):
-        if sys._getframe(1).f_globals.get("__name__") not in _IMPORTING:
-            _note("." if arguments[0] is None else arguments[0], "/")
+    elif (
+        event in ("os.listdir", "os.scandir") and sys._getframe(1).f_globals.get("__name__") not in _IMPORTING
+    ):
+        _note("." if arguments[0] is None else arguments[0], "/")
 
 
 def _find_spec(finder: Any, name: str, *more: Any, original: Any = _Finder.find_spec) -> Any:

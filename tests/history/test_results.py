@@ -16,6 +16,10 @@ from tests.support.made_up import in_series, numbers
 from tests.support.repos import ROOT, SAMPLES, write
 
 
+def in_todays_version(sample):
+    return sample.read_text().replace('"rlperf.results","version":2', '"rlperf.results","version":3')
+
+
 def test_the_released_format_opens():
     file = results.read(SAMPLES / "results-v1.json")
     cells = file.benchmarks["b.track_time"].cases
@@ -30,7 +34,7 @@ def test_paired_results_open_and_are_written_back_whole(tmp_path):
         assert file.builds[cell.baseline].packages["mlx"] == "0.32.5"
     assert all(key == build.id for key, build in file.builds.items())
     file.write(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == (SAMPLES / "results-v2.json").read_text()
+    assert (tmp_path / "again.json").read_text() == in_todays_version(SAMPLES / "results-v2.json")
 
 
 def test_units_and_failures_open_and_are_written_back_whole(tmp_path):
@@ -40,7 +44,7 @@ def test_units_and_failures_open_and_are_written_back_whole(tmp_path):
     assert flaky.cases[()].value == 1 and "invalid literal" in flaky.cases[()].failure.cause
     assert "NaN" in nan.cases[()].cause
     file.write(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == sample.read_text()
+    assert (tmp_path / "again.json").read_text() == in_todays_version(sample)
 
 
 def test_levels_with_their_errors_open_and_are_written_back_whole(tmp_path):
@@ -50,7 +54,7 @@ def test_levels_with_their_errors_open_and_are_written_back_whole(tmp_path):
     ]
     assert cells and all(0 < cell.alone_error < 1 and 5e-5 < cell.reference < 2e-4 for cell in cells)
     file.write(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == sample.read_text()
+    assert (tmp_path / "again.json").read_text() == in_todays_version(sample)
 
 
 def test_the_committed_results_open():
