@@ -6,6 +6,7 @@ Systems move that time on a read only if it is older than the file's last change
 import contextlib
 import os
 import re
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,8 +19,9 @@ def source_of(path: str) -> str:
     return _BYTECODE.sub(r"/\1.py", path)
 
 
-def _set_back(path: Path) -> None:
-    os.utime(path, ns=(_LONG_AGO, path.stat().st_mtime_ns))
+def _set_back(path: Path | str) -> None:
+    if (found := os.lstat(path)).st_atime_ns != _LONG_AGO and not stat.S_ISLNK(found.st_mode):
+        os.utime(path, ns=(_LONG_AGO, found.st_mtime_ns))
 
 
 def _is_recorded(folder: Path) -> bool:
@@ -35,16 +37,18 @@ def _is_recorded(folder: Path) -> bool:
 
 def forget(folder: Path, names: Iterable[str]) -> None:
     """From now on, these files count as unread. They must be rlperf's own copies."""
-    for path in map(folder.joinpath, names):
+    for name in names:
         with contextlib.suppress(OSError):
-            if not path.is_symlink():
-                _set_back(path)
+            _set_back(os.path.join(folder, name))
 
 
 def since_forgotten(folder: Path, names: Iterable[str]) -> list[str] | None:
     """Those that were read, written or removed, and any links; None if the file system cannot tell."""
 
-    def is_untouched(path: Path) -> bool:
-        return os.path.lexists(path) and path.lstat().st_atime_ns == _LONG_AGO
+    def is_untouched(name: str) -> bool:
+        try:
+            return os.lstat(os.path.join(folder, name)).st_atime_ns == _LONG_AGO
+        except OSError:
+            return False
 
-    return [name for name in names if not is_untouched(folder / name)] if _is_recorded(folder) else None
+    return [name for name in names if not is_untouched(name)] if _is_recorded(folder) else None

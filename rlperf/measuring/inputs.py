@@ -22,7 +22,8 @@ from rlperf.model.sides import Side
 from rlperf.outputs.plans import Plan
 
 _REMEMBERED = 4  # for each case
-_SHORT = Plan.among(1)
+_SHORT = Plan(0.02)
+_BRIEF = _SHORT._replace(most_seconds=0.1)  # where the sample goes on to play whole episodes
 
 
 class Found(NamedTuple):
@@ -64,7 +65,7 @@ def _used(side: Side, case: Case, long_run: Plan, is_enough: Callable[[set[str]]
             if is_enough(watch.used(runner.process.named(), False) or set()):
                 return None
             if case.may_have_output:
-                (first,) = runners.record([runner], _SHORT)
+                (first,) = runners.record([runner], _BRIEF if runner.steps_env else _SHORT)
                 if outputs.has_long_run(case, first):
                     (first,) = runners.record([runner], long_run)
                 if first.error or (outputs.has_long_run(case, first) and first.total.is_over):

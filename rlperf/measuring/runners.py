@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -117,8 +118,12 @@ class Processes:
         own = own.with_attributes(case.attributes)
         cache = own.cache_key and suites.cache_folder(side, suite, own.cache_key, case=own)
         if (position, suite) not in self._running:
+            # Unless it is lean, asv's runner reads each package's version, which is no input of the case.
+            is_lean = case.timed or (
+                self._is_watched and not re.search(r"\.(mem_|Mem[A-Z_])\w*$", case.benchmark)
+            )
             self._running[position, suite] = SideProcess(
-                side, suite.location, is_lean=case.timed, is_watched=self._is_watched
+                side, suite.location, is_lean=is_lean, is_watched=self._is_watched
             )
             self._watched += [self._running[position, suite]] * self._is_watched
         runner, params = Runner(self._running[position, suite], own), list(map(expanded, own.params))
