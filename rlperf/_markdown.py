@@ -8,7 +8,9 @@ from rlperf._text import one_line
 MAX_LENGTH = 60_000  # GitHub refuses a comment or an issue of over 65,536 characters
 
 # What is safe outside a code span.
-_FIGURE = re.compile(r"[a-z]*(, [a-z]+| \([\d,]+ [a-z]+\))?|[\d.,e+-]+x?( to [\d.e+-]+x?| [A-Za-zµ/]+)?")
+_FIGURE = re.compile(
+    r"[a-z]*(, [a-z]+| \([\d,]+ [a-z]+\))?|[\d.,e+-]+[xkMGT]?( to [\d.,e+-]+x?| [A-Za-zµ/]+)?"
+)
 
 
 def _fence(text: str, shortest: int) -> str:

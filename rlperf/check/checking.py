@@ -13,6 +13,7 @@ from typing import NamedTuple
 from rlperf import _quantities
 from rlperf._conditions import worst
 from rlperf._heartbeat import Progress, silent
+from rlperf._machine import hardware
 from rlperf._processes import unwrapped_interrupts
 from rlperf.check import unaffected
 from rlperf.check.deadline import DeadlinePassed, end_of_measuring
@@ -41,6 +42,7 @@ from rlperf.outputs.plans import LONG_RUN, Plan
 from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, Recording
 
 _SECONDS_PER_CASE, _SECONDS_PER_SCRIPT = 10, 50  # unless there is a budget for the whole check
+_MAIN_PACKAGES = "gymnasium", "pettingzoo", "numpy", "mlx", "torch", "jax", "mujoco", "numba"
 _LATE_ADVICE = "raise --deadline, or use more shards"
 
 
@@ -55,6 +57,8 @@ class Options:
     first_seed: int | None = None  # by default a random one, so that a second check is new evidence
     acceptances: Sequence[Acceptance] = ()
     long_run: Plan = LONG_RUN
+    case_seconds: float | None = None  # after which one may stay undecided, in place of the usual
+    waits_for_losses: bool = True  # one that may be a loss gets longer than that
     measures_all: bool = False  # unaffected cases too
 
     def draw_seed(self) -> int:
@@ -76,7 +80,8 @@ def _limits(case: Case, options: Options, cases: int, warnings: list[str]) -> Li
         warnings.append(f"the threshold of {case.benchmark} is not used: {error}")
     is_users_script = case.quantity and not case.env
     seconds = math.inf if options.budget else _SECONDS_PER_SCRIPT if is_users_script else _SECONDS_PER_CASE
-    return Limits(threshold, cases, seconds, acceptances.largest_for(case.name, options.acceptances))
+    accepted = acceptances.largest_for(case.name, options.acceptances)
+    return Limits(threshold, cases, options.case_seconds or seconds, accepted, options.waits_for_losses)
 
 
 def _at_base(base: Side, found: Outcome) -> AtBase:
@@ -92,12 +97,17 @@ def _at_base(base: Side, found: Outcome) -> AtBase:
     )
 
 
+def _main_packages(side: Side) -> list[str]:
+    found = [f"{name} {side.packages[name]}" for name in _MAIN_PACKAGES if name in side.packages]
+    return [f"Python {side.python_version}"] * bool(side.python_version) + found
+
+
 def _has_long_run(found: Outcome) -> bool:
     is_measured = found.samples and found.recordings and not found.has_failed
     return bool(is_measured) and outputs.has_long_run(found.case, found.recordings[-1])
 
 
-class _Check:
+class Check:
     """One shard's cases, and all that is known of them so far."""
 
     def __init__(
@@ -125,6 +135,8 @@ class _Check:
             warnings=[],
             cases=[],
             selection=f"{zlib.crc32(ascii([case.name for case in selected.cases]).encode()):08x}",
+            machine=hardware().name,
+            packages=_main_packages(head),
         )
 
     def _waiting(self) -> list[Case]:
@@ -196,6 +208,9 @@ class _Check:
             return row
         return with_long_run(row, self._long_runs.get(found.case), self._limits[found.case], at_base)
 
+    def _play_long_run(self, found: Outcome, row: CaseReport) -> LongRun:
+        return long_run.play(*self._sides, found.case, self._options.long_run, loss_limit(row))
+
     def _examine(self, found: Outcome, is_last: bool) -> Iterator[Update]:
         """Its long run, if it has one that is still to come; and its rows, after its last pair."""
         case, at_base, limits = found.case, _at_base(self._sides[0], found), self._limits[found.case]
@@ -204,7 +219,7 @@ class _Check:
         if is_compared and _has_long_run(found) and case not in self._long_runs:
             yield self._update(row)
             self._progress(f"playing the long run of {case.title}")
-            self._long_runs[case] = long_run.play(*self._sides, case, self._options.long_run, loss_limit(row))
+            self._long_runs[case] = self._play_long_run(found, row)
             if not is_last and (row := self._row(found, at_base)).output == DIFFERS:
                 yield self._update(row)
         if not is_last:
@@ -280,7 +295,7 @@ def updates(
     base: Side, head: Side, selected: Selected, options: Options, progress: Progress = silent
 ) -> Iterator[Update]:
     """One at the start, and one for each row. The last has the whole report, also after Ctrl-C."""
-    return _Check(base, head, selected, options, progress).updates()
+    return Check(base, head, selected, options, progress).updates()
 
 
 def run(base: Side, head: Side, selected: Selected, options: Options, progress: Progress = silent) -> Report:

@@ -27,6 +27,7 @@ FOR_TIMERS = ("gymnasium", "numpy")  # of rlperf's dependencies, the env timers 
 class Env(NamedTuple):
     spellings: Sequence[str]  # the ways to name it, which are tried in turn
     kwargs: dict[str, Any]
+    counts: Sequence[int] = ()  # for its vector step, in place of the usual ones
 
     @classmethod
     def named(cls, root: Path, text: str, kwargs: dict[str, Any]) -> "Env":
@@ -81,16 +82,20 @@ def _literal(value: Any) -> str:
     return ast.unparse(tree)
 
 
-def benchmarks(file: str, target: str, kwargs: dict[str, Any], found: dict[str, Any]) -> str:
+def benchmarks(
+    file: str, target: str, kwargs: dict[str, Any], found: dict[str, Any], counts: Sequence[int] = ()
+) -> str:
     """The text of `file`. `found` describes the env."""
     chart = json.dumps(
         "Vector env step" + ("" if file == FIRST_FILE else f", {Path(file).stem.partition('_')[2]}")
     )
     text = _template("benchmarks", target=repr(target), kwargs=_literal(kwargs))
     if not found["has_sub_envs"]:
-        text += _template("copies", chart=chart)
+        text += _template("copies", chart=chart, counts=str([*counts] or [4]))
     elif found["count_keyword"]:
-        text += _template("sub_envs", chart=chart, keyword=found["count_keyword"])
+        text += _template(
+            "sub_envs", chart=chart, keyword=found["count_keyword"], counts=str([*counts] or [1, 4, 16])
+        )
     if "render" in found:
         arguments = ", ".join(f"{key}={value!r}" for key, value in found["render"].items())
         text += _template("render", render_arguments=arguments)
@@ -120,8 +125,12 @@ def write_suite(envs: Sequence[Env], base: Side, head: Side, folder: Path) -> li
             warnings.append(
                 f"{target} renders on neither side, so that is not compared: {found['no_render']}"
             )
+        if env.counts and found["has_sub_envs"] and not found["count_keyword"]:
+            raise ValueError(
+                f"{target} has sub-envs of its own, so --num-envs needs it to take a num_envs argument"
+            )
         file = file_name(target if FIRST_FILE in files else "env", files)
-        files[file] = benchmarks(file, target, env.kwargs, found)
+        files[file] = benchmarks(file, target, env.kwargs, found, env.counts)
     folder.mkdir(exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")

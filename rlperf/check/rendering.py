@@ -2,16 +2,18 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlperf import _markdown
+from rlperf import _markdown, _plots
 from rlperf._text import bytes_text, counted, indented, one_line, seconds_text, some, table
+from rlperf.check import summary
 from rlperf.check.accepting import lines_to_paste
 from rlperf.check.report import VERDICTS, CaseReport, Report, Revision, bound_text
 from rlperf.measuring.profiles import FunctionTime
 from rlperf.model.direction import is_rate
-from rlperf.outputs.verdicts import CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE, Output
+from rlperf.outputs.verdicts import ALIKE, CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE, Output
 
 if TYPE_CHECKING:
     from rlperf.check.bisection_report import Bisection, Probe
@@ -84,13 +86,13 @@ def _compared(case: CaseReport) -> str:
     return Output(case.output, case.output_count, case.output_unit).amount if is_worth_saying else ""
 
 
-def _covered(case: CaseReport) -> str:
+def _covered(case: CaseReport, where: str = "at head") -> str:
     if not (found := case.coverage):
         return ""
     played = f"{counted(found.episodes, 'episode')} and {counted(found.steps, 'step')}"
     terminated = f"{found.terminated:,}" if found.terminated else "no episode"
     reward = "varied" if found.reward_varied else "never varied"
-    played += " at head" * (case.output == DIFFERS)
+    played += f" {where}" * (case.output == DIFFERS)
     return f"over {played}; {terminated} terminated, and the reward {reward}"
 
 
@@ -98,11 +100,12 @@ def _output_note(case: CaseReport) -> str:
     if not (case.output and case.output_note):
         return case.output_note
     lead = "the output differs" if case.output == DIFFERS else f"the output is {case.output}"
-    return f"{lead}: {case.output_note}" + f" ({_compared(case)} compared)" * bool(_compared(case))
+    is_counted = _compared(case) and case.output != ALIKE
+    return f"{lead}: {case.output_note}" + f" ({_compared(case)} compared)" * bool(is_counted)
 
 
 def _output(case: CaseReport) -> str:
-    is_alike = case.output in (IDENTICAL, CLOSE)
+    is_alike = case.output in (IDENTICAL, CLOSE, ALIKE)
     return f"{case.output} ({_compared(case)})" if is_alike and _compared(case) else case.output or ""
 
 
@@ -149,6 +152,25 @@ def _tally(report: Report) -> str:
     return f"{tally} (threshold {100 * report.threshold:g}%, {report.seconds:.0f} s{cut_short})"
 
 
+def _sentences(found: Iterable[summary.Sentence], quote: Callable[[str], str] = one_line) -> list[str]:
+    return [f"{quote(subject)} {rest}." for subject, rest in found]
+
+
+def _machine(report: Report, quote: Callable[[str], str] = one_line) -> list[str]:
+    packages = f", with {quote(', '.join(report.packages))}" * bool(report.packages)
+    return [f"Measured on {quote(report.machine)}{packages}."] * bool(report.machine)
+
+
+def _named(report: Report, headers: Sequence[str]) -> list[str]:
+    names = {"base": "A", "head": "B"} if report.is_comparison else {}
+    return [names.get(header, header) for header in headers]
+
+
+def _notes(case: CaseReport, report: Report) -> list[str]:
+    covered = _covered(case, "in B" if report.is_comparison else "at head")
+    return list(filter(None, [_note(case, report), _output_note(case), covered]))
+
+
 def about_unaffected(count: int) -> list[str]:
     return [
         f"{count} unaffected, and not timed: nothing that they use has changed; --all measures them"
@@ -157,6 +179,8 @@ def about_unaffected(count: int) -> list[str]:
 
 def _side(side: Revision) -> str:
     label, commit = side.label, side.commit
+    if not commit:
+        return label
     return (
         commit[:8]
         if commit.startswith(label)
@@ -229,10 +253,33 @@ class Table:
         lines += [one_line(f"warning: {warning}") for warning in report.warnings]
         if to_paste := lines_to_paste(report):
             lines += [_HOW_TO_ACCEPT, *(f"    {line}" for line in to_paste)]
+        if not report.is_comparison:
+            lines += [*_sentences([*summary.answers(report)]), *_machine(report)]
         return "\n".join([*lines, f"{_tally(report)}: {report.outcome().reason}."])
 
 
+def _comparison_as_text(report: Report) -> str:
+    lines = [*_sentences(summary.answers(report)), ""]
+    lines += [one_line(f"{name}: {side.label}") for name, side in (("A", report.base), ("B", report.head))]
+    for rows in summary.rate_rows(report).values():
+        lines += [
+            "",
+            table(_named(report, summary.RATE_HEADERS), map(summary.rate_cells, rows), text_columns=0),
+        ]
+    if not summary.rate_rows(report):
+        headers, cells = _with_headers(report, [case for case in report.cases if case.verdict != "skipped"])
+        lines += ["", table(_named(report, headers[:-1]), (row[:-1] for row in cells), text_columns=2)]
+    lines += ["", *_sentences(summary.further(report) if summary.rate_rows(report) else ())]
+    for case in report.cases:
+        lines += [indented(f"{case.title}: " + "\n".join(notes))] if (notes := _notes(case, report)) else []
+    lines += [one_line(f"warning: {warning}") for warning in report.warnings]
+    status, reason = report.outcome()
+    return "\n".join([*lines, *[f"Exit {status}: {reason}."] * bool(status), *_machine(report)]).strip()
+
+
 def as_text(report: Report) -> str:
+    if report.is_comparison:
+        return _comparison_as_text(report)
     rows = Table(
         [case.title or case.name for case in report.cases], any(case.output for case in report.cases)
     )
@@ -244,17 +291,31 @@ def as_markdown(report: Report) -> str:
     cases = [case for case in _ordered(report) if case.verdict != "unaffected"]
     third = _markdown.MAX_LENGTH // 3
     headers, rows = _with_headers(report, cases)
-    headers.append("note")
+    headers = [*_named(report, headers), "note"]
     for case, row in zip(cases, rows, strict=True):
-        row.append("; ".join(filter(None, [_note(case, report), _output_note(case), _covered(case)])))
+        row.append("; ".join(_notes(case, report)))
     first_quiet = sum(not _is_quiet(case) for case in cases)
     changes, rest = rows[:first_quiet], rows[first_quiet:]
     profiles = [
         [case.title or case.name, *line] for case in cases for line in profile_rows(case.profile, case.unit)
     ]
-    lines = [f"### rlperf check: {report.outcome().reason}", ""]
+    (status, reason), answers = report.outcome(), _sentences(summary.answers(report), _markdown.code)[:20]
+    heading = answers[0][:-1] + f"; {reason}" * bool(status) if answers else reason
+    lines = [f"### rlperf {'compare' if report.is_comparison else 'check'}: {heading}", ""]
     head, base = (_markdown.code(_side(side)) for side in (report.head, report.base))
-    lines += [f"{head} against {base}: {_tally(report)}.", ""]
+    if report.is_comparison:
+        lines += [f"A is {base}, and B is {head}.", ""]
+    else:
+        lines += [f"{head} against {base}: {_tally(report)}" + f": {reason}" * (heading != reason) + ".", ""]
+    lines += [f"{line}\n" for line in answers[1:]]
+    if rates := [
+        [subject, *summary.rate_cells(row)]
+        for subject, own in summary.rate_rows(report).items()
+        for row in own
+    ]:
+        lines += _markdown.table(["env", *_named(report, summary.RATE_HEADERS)], rates, third // 4)
+    further = [f"- {line}" for line in _sentences(summary.further(report), _markdown.code)[:20]]
+    lines += [*further, ""] if further else []
     lines += _markdown.table(headers, changes, third) if changes else []
     if to_paste := "\n".join(lines_to_paste(report))[: third // 4]:
         lines += [_HOW_TO_ACCEPT, "", *_markdown.block(to_paste)]
@@ -266,4 +327,20 @@ def as_markdown(report: Report) -> str:
     if rest:
         lines += [f"<details><summary>Other cases ({len(rest)})</summary>", ""]
         lines += [*_markdown.table(headers, rest, third), "</details>", ""]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_machine(report, _markdown.code), ""])
+
+
+def plot(report: Report, path: Path) -> bool:
+    """Returns whether there was anything to draw."""
+    if not (found := summary.rate_rows(report)):
+        return False
+    with _plots.rates_by_count(
+        path, f"{', '.join(found) if not report.is_comparison else 'Steps'} on {report.machine}"
+    ) as axes:
+        for subject, rows in found.items():
+            name, counts = f"{subject} at " * (len(found) > 1), [row.num_envs or 1 for row in rows]
+            old = [(row.base or 1, *(row.base_interval or (row.base or 1,) * 2)) for row in rows]
+            new = [(row.head or 1, *(row.head_interval or (row.head or 1,) * 2)) for row in rows]
+            for side, seconds in (report.base, old), (report.head, new):
+                _plots.add_curve(axes, one_line(name + _side(side)), counts, seconds)
+    return True

@@ -56,6 +56,12 @@ class CaseReport:
     title: str = ""  # its name for people
     coverage: Coverage | None = None  # of its long run
     only_in_long_run: bool = False  # did its loss show
+    subject: str = ""  # the env or the script, if it is one's
+    operation: str = ""  # such as "step", "cold start" or "running time"
+    num_envs: int | None = None  # of a step, at head
+    base_interval: tuple[float, float] | None = None  # of each side's own values
+    head_interval: tuple[float, float] | None = None
+    memory: tuple[int, int] | None = None  # the bytes that each side held in its long run
 
     @property
     def is_leak(self) -> bool:
@@ -108,6 +114,9 @@ class Report:
     unreached: list[str] = field(default_factory=list)  # each changed statement that never ran, as file:line
     unreached_at_base: list[str] = field(default_factory=list)  # the same, for those that head no longer has
     changed_and_loaded: list[str] = field(default_factory=list)  # the files
+    machine: str = ""
+    packages: list[str] = field(default_factory=list)  # head's Python and main ones, each with its version
+    is_comparison: bool = False  # of two arguments; either may then be the faster
 
     def _with(self, *verdicts: str) -> list[CaseReport]:
         return [row for row in self.cases if row.verdict in verdicts]
@@ -117,7 +126,7 @@ class Report:
 
     @property
     def regressions(self) -> list[CaseReport]:
-        return [row for row in self._with("slower") if not row.accepted]
+        return [row for row in self._with("slower") if not (row.accepted or self.is_comparison)]
 
     @property
     def unaffected(self) -> list[CaseReport]:
@@ -133,7 +142,7 @@ class Report:
             status = 1
         elif self.same_output and not status and (gap := self._gap_in_outputs()) is not None:
             status, remarks = 2, [*remarks, *filter(None, [gap])]
-        link = "; however, " if reason.startswith("no ") else "; also, "
+        link = "; however, " if reason.startswith(("no ", "both ")) else "; also, "
         return Outcome(status, reason + link + ", and ".join(remarks) if remarks else reason)
 
     def _never_ran(self) -> str:
@@ -170,6 +179,8 @@ class Report:
                 2,
                 f"undecided: {_cases(unmeasured)} could not be measured, or not often enough; see the notes",
             )
+        if self.is_comparison:
+            return Outcome(0, "both were measured")
         if doubts := [row for row in undecided if self.is_in_doubt(row)]:
             return Outcome(2, self._undecided(doubts))
         if gaps := self._gaps():
@@ -194,7 +205,8 @@ class Report:
 
     def is_in_doubt(self, row: CaseReport) -> bool:
         """Whether it has an interval and no verdict, and fails the check for that."""
-        if row.verdict != "inconclusive" or row.accepted or not row.estimate.difference_interval:
+        is_undecided = row.verdict == "inconclusive" and not (row.accepted or self.is_comparison)
+        if not (is_undecided and row.estimate.difference_interval):
             return False
         seeds = None if row.first_seed is None else row.pairs
         return is_in_doubt(row.estimate, self._threshold(row), row.higher_is_better, seeds)

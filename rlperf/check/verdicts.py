@@ -30,6 +30,7 @@ class Limits(NamedTuple):
     cases: int = 1  # in the whole check
     seconds: float = 10  # after which it may stay undecided
     acceptance: Acceptance | None = None
+    waits_for_losses: bool = True
 
     def judge(self, so_far: Outcome) -> tuple[str, Estimate]:
         return stopping.judge(so_far, self.threshold, self.cases)
@@ -51,7 +52,9 @@ class Limits(NamedTuple):
             return True
         looks_harmless = found.losses(higher)[0] < self.threshold
         is_harmless = looks_harmless and not stopping.is_in_doubt(found, self.threshold, higher, None)
-        return stopping.is_out_of_time(so_far, self.seconds * (1 if is_harmless else _PATIENCE))
+        return stopping.is_out_of_time(
+            so_far, self.seconds * (_PATIENCE if self.waits_for_losses and not is_harmless else 1)
+        )
 
 
 class AtBase(NamedTuple):
@@ -106,6 +109,15 @@ def _about_seeds(found: Outcome) -> str:
     return ""
 
 
+def _num_envs(found: Outcome) -> int | None:
+    if found.case.operation not in ("step", "vector step"):
+        return None
+    if found.case.params:
+        return next((int(value) for value in found.case.params if value.isdecimal()), None)
+    facts = found.samples[0][1].facts if found.samples else None
+    return facts.sub_envs if facts else found.recordings[-1].total.sub_envs if found.recordings else None
+
+
 def case_report(found: Outcome, limits: Limits, base: AtBase) -> CaseReport:
     case, replace = found.case, dataclasses.replace
     row = CaseReport(
@@ -116,6 +128,9 @@ def case_report(found: Outcome, limits: Limits, base: AtBase) -> CaseReport:
         higher_is_better=case.higher_is_better,
         threshold=limits.threshold,
         title=case.title,
+        subject=case.env or (case.quantity.script.name if case.quantity else ""),
+        operation=case.operation or (case.quantity.kind if case.quantity else ""),
+        num_envs=_num_envs(found),
     )
     if found.has_failed or not found.samples:
         return _without_estimate(found, base, row)
@@ -148,6 +163,8 @@ def case_report(found: Outcome, limits: Limits, base: AtBase) -> CaseReport:
         head=estimate.head,
         note="; ".join(filter(None, notes)),
         calls=found.calls,
+        base_interval=stopping.own_interval([old for old, _ in found.pairs]),
+        head_interval=stopping.own_interval([new for _, new in found.pairs]),
         accepted=line.reason if line and is_accepted else None,
         first_seed=found.first_seed if found.traits.takes_seed else None,
         gave_up=None if case.gives_up_at is None else (old, new),
@@ -204,7 +221,7 @@ def with_long_run(row: CaseReport, run: LongRun | None, limits: Limits, base: At
             note=f"a cost is rare or grows with use: these are long runs, and pairs gave {row.ratio:.2f}x",
             **vars(found),
         )
-    return with_output(row, run.output, base.replaced_helper)
+    return with_output(replace(row, memory=run.memory), run.output, base.replaced_helper)
 
 
 def leak_report(case: Case, leak: Leak, acceptances: Sequence[Acceptance]) -> CaseReport:

@@ -12,8 +12,7 @@ from rlperf._git import leave_hook
 from rlperf._processes import interrupt_on_termination, unwrapped_interrupts
 from rlperf._secrets import masked
 from rlperf._text import error_text, indented, one_line
-from rlperf.cli import bisect, check, doctor, env, init, profile, results, scale, train
-from rlperf.scripts.script import ScriptError
+from rlperf.cli import bisect, check, compare, doctor, env, init, profile, results, scale, train
 
 __all__ = ["main"]
 
@@ -34,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         "--version", action=_PrintVersion, nargs=0, help="show the version, which names the commit"
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (env, scale, profile, train, doctor, check, bisect, init, results):
+    for module in (env, scale, compare, profile, train, doctor, check, bisect, init, results):
         summary, _, examples = (module.__doc__ or "").partition("\n\n")
         command = commands.add_parser(
             module.__name__.rpartition(".")[2],
@@ -78,6 +77,7 @@ def main(argv: list[str] | None = None) -> int:
         expected = isinstance(error, (ValueError, RuntimeError, OSError, ImportError))
         text = masked(str(error) if expected else f"{error_text(error)} (RLPERF_TRACEBACK=1 shows where)")
         print(
-            f"rlperf: {indented(text) if isinstance(error, ScriptError) else one_line(text)}", file=sys.stderr
+            f"rlperf: {indented(text) if getattr(error, 'has_lines', False) else one_line(text)}",
+            file=sys.stderr,
         )
     return 2

@@ -40,6 +40,7 @@ def _flags(args: argparse.Namespace) -> list[str]:
         if (value := getattr(args, flag))
     ]
     words += [f"--kwarg={json.dumps(group)}" for group in args.kwarg]
+    words += [f"--num-envs={','.join(map(str, args.num_envs))},"] * bool(args.num_envs)
     words += ["--output"] * args.output + ["--all"] * args.all
     if args.threshold != _THRESHOLD:
         words.append(f"--threshold={100 * args.threshold:g}%")

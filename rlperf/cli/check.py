@@ -26,9 +26,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlperf._files import write_atomically
 from rlperf._git import top_of_tree
-from rlperf.cli import options, scripts
+from rlperf.cli import options, reports, scripts
 
 if TYPE_CHECKING:
     from rlperf.check.checking import Options, Update
@@ -56,33 +55,14 @@ def add_measuring(parser: argparse.ArgumentParser, threshold: float) -> None:
         metavar="REGEX",
         help="only these cases, as in asv; may repeat",
     )
-    add(
-        "--threshold",
-        type=options.share,
-        default=threshold,
-        help=f"the largest change that is 'same' (default: {100 * threshold:g}%%)",
-    )
-    add(
-        "--budget",
-        type=options.seconds,
-        help="time for measuring (default: 10 s for each case that needs it, or 50 s for a script; "
-        "six times that for one that may be a loss)",
-    )
-    add(
-        "--timeout",
-        type=options.seconds,
-        help="when a case counts as hung (default: its own timeout; 5 min for a script)",
-    )
+    reports.add_limits(parser, threshold)
     add("--all", action="store_true", help="also measure what the change cannot touch")
     add("--config", metavar="FILE", help="default: asv.conf.json")
     help = "give both sides the packages of your active environment, and install nothing"
     add("--python", choices=["same"], help=help)
     add("--env", action="append", default=[], metavar="ID", help=f"{options.TARGET_HELP}; may repeat")
     options.add_kwargs(parser)
-    options.add_policy(parser, "in an env's long run")
-    help = "the fewest episodes of an env's long run (default: 30, if they take under 15 s)"
-    add("--episodes", type=options.whole(1, 10**7), metavar="N", help=help)
-    options.add_json(parser)
+    reports.add_long_run(parser)
     scripts.add_measuring(parser)
 
 
@@ -116,13 +96,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="end after this long, builds included, and report what was measured",
     )
     add("--merge", nargs="+", metavar="JSON", help="measure nothing; join the shards' reports")
-    add(
-        "--markdown",
-        nargs="?",
-        const="-",
-        metavar="FILE",
-        help="write the report for a pull request (default: print it)",
-    )
+    reports.add_outputs(parser)
 
 
 def commits(first: str, second: str | None) -> tuple[str, str | None]:
@@ -133,34 +107,26 @@ def commits(first: str, second: str | None) -> tuple[str, str | None]:
     return first if span[2] == "..." else span[1] or "HEAD", span[3] or "HEAD"
 
 
-def _first_seed() -> int | None:
-    from rlperf.scripts.script import SEED_VARIABLE
-
-    text = os.environ.get(SEED_VARIABLE, "").strip()
-    if text and not (text.isdecimal() and int(text) <= 10**9):
-        raise ValueError(f"{SEED_VARIABLE} must be a whole number from 0 to 1,000,000,000, not {text!r}")
-    return int(text) if text else None
-
-
 @contextlib.contextmanager
 def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     """The repository and what to measure in it, from the flags that `bisect` shares."""
-    from rlperf.check.checking import Options
     from rlperf.check.envs import FOR_TIMERS, Env
     from rlperf.check.opening import open_project
     from rlperf.check.selection import Filter, Subjects
     from rlperf.model.cases import script_cases
     from rlperf.model.inputs import measures_all
-    from rlperf.outputs.plans import LONG_RUN, Policy
     from rlperf.scripts import confinement
     from rlperf.sides.project import Start
 
     script = scripts.script(args)
-    if args.kwarg and not args.env:
-        raise ValueError("-k gives an --env its keywords")
+    if (args.kwarg or args.num_envs) and not args.env:
+        raise ValueError("-k and --num-envs are for an --env")
     if script:
         confinement.require()
-    envs = [Env.named(top_of_tree(), text, options.kwargs(args)) for text in args.env]
+    envs = [
+        Env.named(top_of_tree(), text, options.kwargs(args))._replace(counts=args.num_envs)
+        for text in args.env
+    ]
     own = script_cases(script, args.higher, args.lower) if script else []
     subjects = Subjects(Filter(tuple(args.bench)), envs, own, args.timeout)
     start = (
@@ -172,11 +138,9 @@ def opened(args: argparse.Namespace) -> Iterator[tuple["Project", "Options"]]:
     )
     if args.python and (args.extra or args.group or args.dependency):
         raise ValueError("--python same installs nothing, so it takes no --extra, --group or --dependency")
-    policy = Policy.named(args.policy) if args.policy else None
-    long_run = LONG_RUN.with_episodes(args.episodes)._replace(policy=policy)
     extras = scripts.extras(args)._replace(for_timers=FOR_TIMERS if envs else ())
     with open_project(args.config, start, extras, is_same=bool(args.python)) as project:
-        settings = Options(subjects, args.threshold, args.budget, first_seed=_first_seed(), long_run=long_run)
+        settings = reports.check_options(args, subjects)
         yield project, dataclasses.replace(settings, measures_all=args.all or measures_all())
 
 
@@ -249,17 +213,6 @@ def _merge(args: argparse.Namespace) -> "Report":
 
 
 def run(args: argparse.Namespace) -> int:
-    from rlperf.check import rendering
-
-    if args.json and args.markdown == "-":
-        raise ValueError("--json has standard output to itself; give --markdown a file")
-    if args.markdown and os.path.isdir(args.markdown):
-        raise ValueError(f"--markdown takes a file, and {args.markdown} is a folder")
-    result = _as_asked(_merge(args) if args.merge else _measure(args), args)
-    if args.markdown == "-":
-        print(rendering.as_markdown(result))
-    elif args.json or args.merge:
-        print(result.to_json() if args.json else rendering.as_text(result), flush=True)
-    if args.markdown and args.markdown != "-":
-        write_atomically(args.markdown, rendering.as_markdown(result))
-    return result.outcome().status
+    reports.check_outputs(args)
+    report = _as_asked(_merge(args) if args.merge else _measure(args), args)
+    return reports.give(report, args, is_printed=not args.merge)

@@ -80,7 +80,7 @@ def _soaked(report: "Report") -> list[str] | None:
 _TABLES = {
     _times: ["rate", "step", "reset", "init", "render"],
     _episodes: ["episode length", "resets' share of step", "wrappers add per step"],
-    _versus: ["step, over the first setting's", "95% interval", "verdict"],
+    _versus: ["step, over the first setting's", "interval", "verdict"],
     _with_policy: ["policy per step", "rate with the policy", "env's share"],
     _soaked: ["steps of the soak", "a step at first", "at last", "memory grew", "drift or leak"],
 }

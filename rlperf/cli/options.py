@@ -18,6 +18,7 @@ from rlperf._heartbeat import Progress, heartbeat
 from rlperf._text import one_line
 
 TARGET_HELP = "a registered id, module:Id, module:factory, or file.py[:name]"
+_DEVICE_HELP = "MLX's default device"
 
 
 def _argument(parse: Callable[[str], Any]) -> Callable[[str], Any]:
@@ -42,6 +43,27 @@ def whole(low: int, high: int) -> Callable[[str], int]:
 seconds, share = _argument(_quantities.seconds), _argument(_quantities.share)
 
 
+def counts(text: str) -> list[int]:
+    # "4,096" is one count, since no count begins with 0; "1,2,4" is three, and "16,256" two.
+    if re.fullmatch(r"\d{1,3},(?!128|256|512)[1-9]\d\d", text):
+        raise argparse.ArgumentTypeError(f"{text} may be one count or two; use no comma, or end two with one")
+    parts = [text] if re.fullmatch(r"\d{1,3},0\d\d", text) else re.split(r"[,\s]+", text.strip(", "))
+    return sorted({whole(1, 2**20)(part) for part in parts})
+
+
+def split(text: str, separator: str) -> list[str]:
+    """At each match of that regular expression that is not inside brackets or quotes."""
+    parts, depth, start = [], 0, 0
+    for token in re.finditer(rf"""\"[^"]*"|'[^']*'|[][(){{}}]|(?P<separator>{separator})""", text):
+        depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
+        if token["separator"] and not depth:
+            parts.append(text[start : token.start()])
+            start = token.end()
+    if depth:
+        raise ValueError(f"a bracket is not closed in {text!r}")
+    return [*parts, text[start:]]
+
+
 def _value(text: str) -> Any:
     for parse in (json.loads, ast.literal_eval):
         try:
@@ -52,7 +74,7 @@ def _value(text: str) -> Any:
 
 
 @_argument
-def _keywords(text: str) -> dict[str, Any]:
+def keywords(text: str) -> dict[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if equals and name.isidentifier():
         return {name: _value(value)}
@@ -64,17 +86,10 @@ def _keywords(text: str) -> dict[str, Any]:
 @_argument
 def variation(text: str) -> tuple[str, list[Any]]:
     name, equals, listed = (part.strip() for part in text.partition("="))
-    values, depth, start = [], 0, 0
-    # A comma inside brackets or quotes belongs to its value.
-    for token in re.finditer(r"""\"[^"]*"|'[^']*'|[][(){},]""", listed + ","):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        if token[0] == "," and not depth:
-            values.append(listed[start : token.start()].strip())
-            start = token.end()
-    values = [_value(value) for value in values if value]
+    values = [_value(value.strip()) for value in split(listed, ",") if value.strip()]
     if len(values) == 1 and isinstance(values[0], list):
         values = values[0]
-    if not (equals and name.isidentifier()) or len(values) < 2 or depth:
+    if not (equals and name.isidentifier()) or len(values) < 2:
         raise ValueError(f"expected a name and two or more values, such as size=8,16, not {text!r}")
     return name, values
 
@@ -86,7 +101,7 @@ def add_kwargs(parser: argparse.ArgumentParser) -> None:
         "--kwarg",
         "--kwargs",
         action="append",
-        type=_keywords,
+        type=keywords,
         default=[],
         metavar="NAME=VALUE",
         help=help,
@@ -105,9 +120,7 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=whole(0, 2**32 - 1), default=0, help="default: 0")
 
 
-def add_survey(
-    parser: argparse.ArgumentParser, duration: float, device_help: str = "MLX's default device"
-) -> None:
+def add_survey(parser: argparse.ArgumentParser, duration: float, device_help: str = _DEVICE_HELP) -> None:
     add_kwargs(parser)
     parser.add_argument(
         "--duration", type=seconds, default=duration, help=f"seconds per figure (default: {duration})"
@@ -118,6 +131,12 @@ def add_survey(
         default=60,
         help="further seconds before an env counts as hung (default: 60)",
     )
+    add_play(parser, device_help)
+    add_seed(parser)
+    add_json(parser)
+
+
+def add_play(parser: argparse.ArgumentParser, device_help: str = _DEVICE_HELP) -> None:
     parser.add_argument(
         "--no-masks", dest="masks", action="store_false", help="draw from all actions, legal or not"
     )
@@ -128,8 +147,6 @@ def add_survey(
         help="when a vector env resets its sub-envs, if it does not declare that",
     )
     parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], help=device_help)
-    add_seed(parser)
-    add_json(parser)
 
 
 def add_policy(parser: argparse.ArgumentParser, when: str = "off the clock") -> None:

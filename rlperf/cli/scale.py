@@ -7,24 +7,16 @@ examples:
 """
 
 import argparse
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rlperf import _plots
 from rlperf._text import one_line, rate_text, table
 from rlperf.cli import options
 
 if TYPE_CHECKING:
     from rlperf.survey.scale import Failure, Report, Row
-
-
-def _counts(text: str) -> list[int]:
-    # "4,096" is one count, since no count begins with 0; "1,2,4" is three.
-    if re.fullmatch(r"\d{1,3},[1-9]\d\d", text):
-        raise argparse.ArgumentTypeError(f"{text} may be one count or two; use a space, or no separator")
-    parts = [text] if re.fullmatch(r"\d{1,3},0\d\d", text) else text.strip(",").split(",")
-    return [options.whole(1, 2**20)(part) for part in parts]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--kinds", nargs="+", choices=["sync", "async", "native", "mlx"], help="default: all that exist"
     )
     help = "env counts (default: growing while it pays); sync skips those over 4096, async those over 256"
-    parser.add_argument("--counts", nargs="+", type=_counts, metavar="N", help=help)
+    parser.add_argument("--counts", nargs="+", type=options.counts, metavar="N", help=help)
     parser.add_argument("--plot", type=Path, metavar="FILE", help="save the curve as .png, .svg or .pdf")
     options.add_survey(
         parser, 0.3, "only this one of MLX's devices (default: both, for the rows that use MLX)"
@@ -88,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     from rlperf.survey import scale
 
     if args.plot:
-        scale.check_plot_path(args.plot)
+        _plots.check_path(args.plot)
     counts = args.counts and sorted({count for group in args.counts for count in group})
     with options.progress(bar_format="{desc} [{elapsed}]") as bar:
         report = scale.scale(

@@ -1,6 +1,7 @@
 """The flags by which check, bisect, init and profile name a script."""
 
 import argparse
+import functools
 import os
 import re
 import sys
@@ -22,20 +23,30 @@ def add_command(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, nargs=argparse.REMAINDER, help=f"{what}; rlperf's own flags go before it")
 
 
-def add_measuring(parser: argparse.ArgumentParser) -> None:
-    def add(flag: str, metavar: str, help: str) -> None:
-        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{help}; may repeat")
+def _add(parser: argparse.ArgumentParser, flag: str, metavar: str, help: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{help}; may repeat")
 
+
+def add_numbers_and_files(parser: argparse.ArgumentParser) -> None:
+    add = functools.partial(_add, parser)
     add(
         "--higher",
         "NAME",
         "a number that the script prints, of which more is better; or a regex with a group",
     )
     add("--lower", "NAME", "the same, where less is better")
-    add("--data", "PATH", "large ignored files, or files in your home folder, that the script reads")
+    add(
+        "--data",
+        "PATH",
+        "large files that no commit holds, or files in your home folder, that the script reads",
+    )
     add("--writable", "PATH", "a fixed place, such as /tmp/logs, whose files the script may change")
-    add("--extra", "NAME", "optional dependencies to install")
-    add("--group", "NAME", "a dependency group to install")
+
+
+def add_measuring(parser: argparse.ArgumentParser) -> None:
+    add_numbers_and_files(parser)
+    _add(parser, "--extra", "NAME", "optional dependencies to install")
+    _add(parser, "--group", "NAME", "a dependency group to install")
     add_command(parser)
 
 
@@ -62,25 +73,35 @@ def _place(given: str) -> str:
     return f"~/{name}" if (name := name_in_home(path)) else str(path)
 
 
+def refuse_flags(args: argparse.Namespace, needed: str) -> None:
+    if args.higher or args.lower or args.data or args.writable:
+        raise ValueError(f"--higher, --lower, --data and --writable are for {needed}")
+
+
 def script(args: argparse.Namespace) -> "Script | None":
+    if not (words := command(args)):
+        refuse_flags(args, "a --script or a --module")
+        return None
+    return described(words, args, top_of_tree())
+
+
+def described(words: list[str], args: argparse.Namespace, top: Path, *, has_git: bool = True) -> "Script":
+    """`words` are Python's arguments, and `top` is the folder of which the script gets a copy."""
     from rlperf.scripts.ignored import data_path
     from rlperf.scripts.script import Script
 
-    if not (words := command(args)):
-        if args.higher or args.lower or args.data or args.writable:
-            raise ValueError("--higher, --lower, --data and --writable are for a --script or a --module")
-        return None
     if both := set(args.higher) & set(args.lower):
         raise ValueError(f"{both.pop()} is given both as --higher and as --lower")
     if not all(name.strip() for name in [*args.higher, *args.lower]):
         raise ValueError("--higher and --lower need the name of a number")
     if late := next((word for word in words if word.partition("=")[0] in _OWN_FLAGS), None):
         print(f"warning: {late} goes to the script; put rlperf's own flags before it", file=sys.stderr)
-    top = top_of_tree()
-    if args.script and (file := Path(words[0]).parent.resolve() / Path(words[0]).name).is_relative_to(top):
+    if words[0] != "-m" and (file := Path(words[0]).parent.resolve() / Path(words[0]).name).is_relative_to(
+        top
+    ):
         words = [os.path.relpath(file), *words[1:]]
     folder = Path.cwd().resolve().relative_to(top)
-    data = tuple(data_path(top, path) for path in args.data)
+    data = tuple(data_path(top, path, has_git=has_git) for path in args.data)
     return Script(tuple(masked(words, urls=False)), str(folder), data, tuple(map(_place, args.writable)))
 
 

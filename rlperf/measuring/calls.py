@@ -38,6 +38,7 @@ def _measured(runners: Sequence[Runner], task: Task, so_far: Outcome, deadline: 
     row, traits = turns.measure(
         runners, task.case, so_far.traits, deadline, is_first=is_first, seconds=seconds
     )
+    row = [sample._replace(facts=runner.facts) for sample, runner in zip(row, runners, strict=True)]
     if task.wants_reference:
         row = [row[0]._replace(reference=runners[0].call("reference_seconds", _REFERENCE_CALLS))]
     visits = []

@@ -34,11 +34,16 @@ class LongRun(NamedTuple):
     leak: Leak | None = None
     error: str = ""  # then it has no other answer
     broke: bool = False  # head is to blame for that
+    memory: tuple[int, int] | None = None  # the bytes that each side held at most
 
 
 def _pair(found: Sequence[Recording]) -> Pair:
     old, new = (wear.seconds_per_step(one.stretches) for one in found)
     return old, new
+
+
+def _held(found: Recording) -> int:
+    return max(one.memory or 0 for one in found.stretches)
 
 
 def _losses(sides: Sequence[Side], case: Case, first: Pair, again: Plan, limit: float) -> list[Pair]:
@@ -102,6 +107,7 @@ def play(base: Side, head: Side, case: Case, plan: Plan, limit: float) -> LongRu
             again,
             _losses(sides, case, _pair(firsts), again, limit),
             _leak(sides, case, again, new.total.spent) if may_leak else None,
+            memory=(_held(old), _held(new)),
         )
     except BenchmarkError as error:
         return LongRun(error=str(error), broke=error.side is head)

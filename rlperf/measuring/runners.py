@@ -13,6 +13,7 @@ from rlperf.measuring import suites
 from rlperf.measuring.launcher import SideProcess
 from rlperf.model.cases import Case
 from rlperf.model.changed_lines import Changed
+from rlperf.model.compared import Facts
 from rlperf.model.errors import AllSkipped, BenchmarkSkipped
 from rlperf.model.outcomes import Sample, Traits, Turn
 from rlperf.model.sides import Side
@@ -33,6 +34,7 @@ class Runner:
         self.timeout = suites.timeout(self.side, case)
         self.steps_env = self.took_seed = False
         self.episode_limit: int | None = None  # the env's own, in steps
+        self.facts: Facts | None = None
 
     def call(self, function: str, *arguments: Any) -> Any:
         return self.process.call(function, self.timeout, *arguments)
@@ -82,6 +84,7 @@ def _set_up(runners: Sequence[Runner], at_once: bool) -> None:
         try:
             reply = runner.receive() if at_once else runner.call("set_up")
             runner.steps_env, runner.episode_limit = reply["steps_env"], reply["episode_limit"]
+            runner.facts = Facts(*reply["facts"]) if reply.get("facts") else None
         except BenchmarkSkipped as error:
             skipped[runner.side] = error
     if skipped:

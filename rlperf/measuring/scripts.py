@@ -145,9 +145,9 @@ class ScriptProbe:
             return replace(
                 so_far, errors=tuple(error if error.side is side else None for side in self._sides)
             )
-        traits = so_far.traits._replace(
-            remarks=tuple(remarks), doubt=soundness.doubt(*rows[-1]) if self._sides[1:] else ""
-        )
+        is_one_script = not any(side.place and side.place.script for side in self._sides)
+        doubt = soundness.doubt(rows[-1][0], rows[-1][1], is_one_script) if self._sides[1:] else ""
+        traits = so_far.traits._replace(remarks=tuple(remarks), doubt=doubt)
         return replace(so_far, samples=samples, visits=tuple(row[0] for row in samples), traits=traits)
 
     def _tried(self, so_far: Outcome) -> Outcome:

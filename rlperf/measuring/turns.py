@@ -29,6 +29,7 @@ _WARM_UP_SECONDS = 0.008
 _MAX_WARM_UPS = 4
 _SLOW_CALL_SECONDS = 1.0  # such a call is its own warm-up
 _STEADY = 1.2  # the most by which an early call of a slow case exceeds the later ones, if it counts as warm
+_UNEQUAL = 4  # times as long, from which the faster side makes more calls than the other
 _SMALL_BATCH_SECONDS = 0.00025  # shorter batches would mostly time cold caches
 
 
@@ -80,7 +81,7 @@ def _wall_and_units(turns: Sequence[Turn]) -> tuple[float, int]:
 
 
 class Turns:
-    """All runners do the same calls in each round. Each always follows the other, so neither is favoured."""
+    """Runners of like speed do the same calls in each round. Each follows the other, so none is favoured."""
 
     def __init__(self, runners: Sequence[Runner], traits: Traits, deadline: float = math.inf) -> None:
         self._runners, self.traits, self._deadline = runners, traits, deadline
@@ -91,6 +92,7 @@ class Turns:
         self._is_visit = False  # the turns that are counted can serve for a level
         self._rounds_taken = 0
         self._calls = 1  # in one turn
+        self._repeats = dict.fromkeys(runners, 1)  # of each call
         self._seconds_per_call = 0.0  # on the clock, in the last turn
 
     def take(
@@ -169,7 +171,8 @@ class Turns:
         return [(self._calls + index) // count for index in range(count)]
 
     def _turn(self, runner: Runner) -> Turn:
-        turn = runner.run(self._batch_sizes(runner.counter), self._is_visit, self._core)
+        sizes = [size * self._repeats[runner] for size in self._batch_sizes(runner.counter)]
+        turn = runner.run(sizes, self._is_visit, self._core)
         if self.traits.has_busy_threads and len(self._runners) > 1:
             background.wait_until_idle(runner)
         return turn
@@ -184,7 +187,13 @@ class Turns:
 
     def _warm_up_round(self, calls: int) -> tuple[float, int]:
         self._calls, self._is_visit = calls, False
-        return _wall_and_units(self._round())
+        turns = self._round()
+        walls = [turn.wall / self._repeats[runner] for runner, turn in zip(self._runners, turns, strict=True)]
+        # A far faster side would otherwise have such short turns that it is timed with cold caches.
+        enough = min(max(walls) / _UNEQUAL, 2 * SHORT_TURNS.turn_seconds)
+        for runner, wall in zip(self._runners, walls, strict=True):
+            self._repeats[runner] = max(int(2 * enough / wall), 1) if 0 < wall < enough else 1
+        return _wall_and_units(turns)
 
     def _count(self, pace: Pace, *, may_give_up: bool) -> list[list[Turn]]:
         """The rounds; none if the calls have become much faster, which shows that they were not yet warm."""

@@ -59,7 +59,8 @@ class Case:
         return dataclasses.replace(self, attributes=attributes)
 
     @property
-    def _operation(self) -> str | None:
+    def operation(self) -> str | None:
+        """What it measures, if it is a case of an env that `init` could have written."""
         return _OPERATIONS.get(self.benchmark.split(".")[-2]) if self.env else None
 
     @property
@@ -67,14 +68,14 @@ class Case:
         """Its name for people, such as "CartPole-v1 step"."""
         values = [value.strip("'") for value in self.params]
         return (
-            case_name(f"{self.env} {self._operation}{' ' * bool(values)}", (*values,))
-            if self._operation
+            case_name(f"{self.env} {self.operation}{' ' * bool(values)}", (*values,))
+            if self.operation
             else self.name
         )
 
     @property
     def is_env_step(self) -> bool:
-        return self._operation == "step"
+        return self.operation == "step"
 
     @property
     def name(self) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rlperf._conditions import Conditions, worst
 from rlperf.model.cases import Case
 from rlperf.model.changed_lines import Changed
+from rlperf.model.compared import Facts
 from rlperf.model.errors import BenchmarkError
 from rlperf.outputs.plans import Plan
 from rlperf.outputs.verdicts import Recording
@@ -32,6 +33,7 @@ class Sample(NamedTuple):
     seconds: float = 0  # that the measuring took, without the set-up and the warm-up
     reference: float = 0  # the fixed workload's seconds just after it, if that was asked for
     conditions: Conditions = Conditions()
+    facts: Facts | None = None  # of an env that `rlperf compare` names
 
 
 class Episode(NamedTuple):

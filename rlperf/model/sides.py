@@ -39,4 +39,5 @@ class Side:
     may_fall_back: bool = True  # on the newer copy of a benchmark, when its own fails
     place: Place | None = None  # for scripts; None in an existing environment
     packages: Mapping[str, str] = field(default_factory=dict)  # the installed versions
+    python_version: str = ""
     setting: Setting | None = None  # None in an existing environment

@@ -19,7 +19,7 @@ from .fields import ENDED, INFO, MASK, OTHER, Fields, Row, flatten, text
 _RESET_SEEDS = 64
 _LONGEST_EPISODE = 4096  # calls of step, unless the env declares a limit
 _FRAME_BYTES = 100_000  # for each step; a larger frame is drawn only every few steps
-_HOLDS = 1, 4, 1, 16, 2, 64  # by seed, the mean number of steps for which a random action is held
+HOLDS = 1, 4, 1, 16, 2, 64  # by seed, the mean number of steps for which a random action is held
 _OUTCOME = "observation", "reward", "terminated", "truncated"
 _OF_A_SPACE = "shape", "low", "high", "n", "start", "nvec", "min_length", "max_length"
 _EARLIER = {True: text("intact"), False: text("overwritten")}
@@ -31,7 +31,7 @@ class _Player(Stepping):
     ended: Any  # in the last step; for a vector env, a flag for each sub-env
 
     def begin(self, seed: int, has_output: bool) -> None:
-        self._chance, self._hold = random.Random(seed), _HOLDS[seed // self.sub_envs % len(_HOLDS)]
+        self._chance, self._hold = random.Random(seed), HOLDS[seed // self.sub_envs % len(HOLDS)]
         self._action, self._has_output = None, has_output
         self.fields: Fields = {}
         if not has_output:

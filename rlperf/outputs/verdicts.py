@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 
 from .stretches import Stretch
 
-IDENTICAL, CLOSE, DIFFERS, UNREPEATABLE = VERDICTS = ("identical", "close", "differs", "unrepeatable")
+VERDICTS = IDENTICAL, CLOSE, ALIKE, DIFFERS, UNREPEATABLE = (
+    "identical",
+    "close",
+    "alike",
+    "differs",
+    "unrepeatable",
+)
 
 
 @dataclass(frozen=True)

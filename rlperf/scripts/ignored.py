@@ -12,7 +12,8 @@ from rlperf.scripts.home import name_in_home
 MAX_FILE_BYTES = 10 * 2**20
 _MAX_FOLDER_BYTES, _MAX_FOLDER_FILES = 100 * 2**20, 2000  # in one ignored folder, and in all loose files
 # Built from the working tree's source, such a file would be the same code on both sides.
-_BUILT = (".pyc", ".so", ".dylib", ".metallib", ".egg-info", "__pycache__")
+_LIBRARIES = (".so", ".dylib", ".metallib")
+_BUILT = (*_LIBRARIES, ".pyc", ".egg-info", "__pycache__")
 _MARKS_OF_TOOLS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "asv-env-info.json"}
 
 
@@ -21,7 +22,7 @@ class Added(NamedTuple):
     left_out: list[str]  # too large to copy
 
 
-def data_path(tree: Path, given: str) -> str:
+def data_path(tree: Path, given: str, *, has_git: bool = True) -> str:
     """What --data names, relative to the top of the working tree, or else to the home folder."""
     path = Path(os.path.abspath(os.path.expanduser(given)))
     in_home, path = name_in_home(path), path.parent.resolve() / path.name
@@ -32,8 +33,8 @@ def data_path(tree: Path, given: str) -> str:
             return f"~/{in_home}"
         raise ValueError(f"{given} is outside the repository and your home, so it needs no --data")
     name = str(path.relative_to(tree))
-    if not any(map(Path(name).is_relative_to, entries := _entries(tree))) and not any(
-        Path(entry).is_relative_to(name) for entry in entries
+    if has_git and not any(
+        Path(name).is_relative_to(one) or Path(one).is_relative_to(name) for one in _entries(tree)
     ):
         raise ValueError(f"--data is for files that git ignores, and git does not ignore {given}")
     return name
@@ -98,9 +99,25 @@ def _chosen(tree: Path, entries: Sequence[Path]) -> tuple[list[Path], list[Path]
     return copied, left_out
 
 
-def add_to(checkout: Path, tree: Path, data: Sequence[str]) -> Added:
-    """Link `data` file by file, and copy the small ones."""
-    entries, copied = _entries(tree), set()
+def copy_all(checkout: Path, tree: Path, data: Sequence[str], script: Path | None) -> list[str]:
+    """As `add_to`, for a folder of which no commit holds anything. Returns what is left out."""
+    names = sorted({*os.listdir(tree)} - {".git"})
+    entries = [name for name in names if not checkout.is_relative_to(tree / name)]
+    added = add_to(checkout, tree, [name for name in data if not name.startswith("~/")], entries)
+    # No build makes these anew, and both sides are to run them as they are.
+    for folder in {Path(), *(Path(name).parent for name in added.copied)}:
+        for file in (one for one in (tree / folder).iterdir() if one.name.endswith(_LIBRARIES)):
+            if not os.path.lexists(checkout / folder / file.name):
+                (checkout / folder / file.name).symlink_to(file)
+    if script and not os.path.lexists(checkout / script):
+        (checkout / script).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(tree / script, checkout / script)
+    return added.left_out
+
+
+def add_to(checkout: Path, tree: Path, data: Sequence[str], entries: Sequence[str] | None = None) -> Added:
+    """Link `data` file by file, and copy the small ones. `entries` stand in for the ignored ones."""
+    entries, copied = _entries(tree) if entries is None else entries, set()
 
     def free_place(file: Path) -> Path | None:
         """None if the commit has something of its own there."""

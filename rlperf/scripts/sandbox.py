@@ -25,6 +25,7 @@ class Place(NamedTuple):
     tree: Path | None  # the user's working tree
     temp: Path  # a folder of the command's scratch folder
     variables: dict[str, str]
+    script: Script | None = None  # it runs in place of any other, and `checkout` is a copy of the whole tree
 
 
 class Folders(NamedTuple):
@@ -37,7 +38,7 @@ class Folders(NamedTuple):
 
 class Sandbox:
     def __init__(self, place: Place, script: Script) -> None:
-        self.place, self.script = place, script
+        self.place, self.script = place, (script := place.script or script)
         self.folder = place.checkout / script.folder
         self.ignored = ignored.Added(set(), [])
         self.read_copies: list[str] = []  # the copies of ignored files that the first run read
@@ -55,7 +56,7 @@ class Sandbox:
             )
         shutil.copytree(built, self._copy, symlinks=True, copy_function=os.link)
         (self._copy / script.folder).mkdir(parents=True, exist_ok=True)
-        if place.tree:
+        if place.tree and not place.script:
             self._borrow_script(place.tree)
             data = [name for name in script.data if not name.startswith("~/")]
             self.ignored = ignored.add_to(self._copy, place.tree, data)

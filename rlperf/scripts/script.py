@@ -18,6 +18,8 @@ _LONGEST_LINE = 300
 class ScriptError(RuntimeError):
     """A run that gave no measurement."""
 
+    has_lines = True  # its message may
+
     def __init__(self, cause: str, output: str | None = None) -> None:
         lines = [line[-_LONGEST_LINE:] for line in (output or "").strip().splitlines()[-_LAST_LINES:]]
         ending = "" if output is None else "; its output ends:" if lines else "; it printed nothing"

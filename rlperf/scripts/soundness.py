@@ -19,12 +19,12 @@ _TRACEBACK = re.compile(r"Traceback \(most recent call last\):.*\n(?:[ \t].*\n)*
 Runs = Sequence[Run]  # of one side
 
 
-def doubt(old: Run, new: Run) -> str:
+def doubt(old: Run, new: Run, is_one_script: bool = True) -> str:
     """Why head may not be doing the work, although it exits 0."""
     known = {error.partition(":")[0] for error in _TRACEBACK.findall(old.output)}
     if errors := [error for error in _TRACEBACK.findall(new.output) if error.partition(":")[0] not in known]:
         return f"it logs a traceback only at head, which ends in: {errors[0].strip()[:300]}"
-    if new.running < _TOO_QUICK * old.running:
+    if is_one_script and new.running < _TOO_QUICK * old.running:
         return (
             f"it ends in {seconds_text(new.running)} at head and in {seconds_text(old.running)} at base, "
             "so it may no longer do its work"

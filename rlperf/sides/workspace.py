@@ -49,7 +49,7 @@ def _link(source: Path, target: Path) -> None:
         (target / entry.name).symlink_to(entry)
 
 
-def _share_compiled_kernels(installed: Installed, temp: Path) -> None:
+def share_compiled_kernels(installed: Installed, temp: Path) -> None:
     """On the CPU, `mx.compile` keeps its kernels in the temp folder, and one benchmark's can take minutes.
 
     They are named after their source and MLX's version, so all who run that release can share them.
@@ -154,7 +154,7 @@ class Workspace:
         copies, variables = temp.with_suffix(".copies"), _variables(built.python, built.variables)
         variables["ASV_COMMIT"] = built.commit
         isolation.add_start_up(Path(installed.site_packages))
-        _share_compiled_kernels(installed, temp)
+        share_compiled_kernels(installed, temp)
         present = self._saved(checkout, self._unignored(checkout)) if self._place else None
         own = self.todays_files if with_edits else present
         side = Side(
@@ -169,6 +169,7 @@ class Workspace:
             may_fall_back,
             Place(built.python, checkout, self.tree, temp, variables | self._importable(checkout)),
             installed.versions,
+            installed.python_version,
             self._setting(built),
         )
         for folder in temp, copies:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlperf.model.outcomes import Outcome, Pair
-from rlperf.stats.estimates import MIN_PAIRS, TRIM, Estimate, estimate
+from rlperf.stats.estimates import MIN_PAIRS, TRIM, Estimate, Interval, estimate
 
 MAX_PAIRS = 60
 SEEDS = 12  # the fewest that pass a case: a collapse at three seeds in ten then shows 99 times in 100
@@ -25,6 +25,11 @@ def _trim(so_far: Outcome) -> float:
 
 def usual_estimate(so_far: Outcome) -> Estimate:
     return estimate(so_far.pairs, _PASS_RATE, _trim(so_far))
+
+
+def own_interval(values: Sequence[float]) -> Interval | None:
+    """Of one side's values. It has the machine's changes of speed in it, which a ratio's has not."""
+    return estimate([(1, value) for value in values], _PASS_RATE).interval
 
 
 def judge(so_far: Outcome, threshold: float, cases: int) -> tuple[str, Estimate]:

@@ -5,11 +5,16 @@ import dataclasses
 import itertools
 import json
 import math
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from rlperf._processes import WorkerError
+from rlperf.check.checking import Options
+from rlperf.check.selection import Subjects
+from rlperf.compare import running
+from rlperf.model.compared import EnvArgument
 from rlperf.survey.runner import Figures, Jobs, Settings, figures
 from rlperf.survey.soak import Soak
 from rlperf.timing.measurement import from_fields
@@ -17,6 +22,7 @@ from rlperf.timing.measurement import from_fields
 OPERATIONS = ("step", "reset", "init", "render")
 JOBS = (*OPERATIONS, "wrappers")
 MAX_SETTINGS = 64
+_PATIENCE = 10  # durations, after which two settings may stay undecided
 _OPTIONAL = ("render", "wrappers")
 
 
@@ -89,7 +95,22 @@ def settings_of(varied: dict[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(varied, values, strict=True)) for values in itertools.product(*varied.values())]
 
 
-def _run(jobs: Jobs, job: str, report: Report, soak: float | None, first: dict[str, Any] | None) -> None:
+def _argument(report: Report, own: Settings) -> EnvArgument:
+    play = own.masks, own.autoreset, own.device, own.policy, own.seed
+    return EnvArgument(report.label, report.env, own.kwargs, os.getcwd(), *play)
+
+
+def _versus(first: EnvArgument, own: EnvArgument, settings: Settings) -> Versus:
+    options = Options(Subjects(timeout=settings.timeout), case_seconds=_PATIENCE * settings.duration)
+    found = running.envs([first, own], [], options, compares_output=False)
+    if found.interrupted:
+        raise KeyboardInterrupt
+    if not ((row := found.cases[0]).ratio and row.interval):
+        raise running.ArgumentFailed(row.note)
+    return Versus(row.ratio, list(row.interval), row.verdict)
+
+
+def _run(jobs: Jobs, job: str, report: Report, soak: float | None, first: EnvArgument | None) -> None:
     if job == "step":
         patience = min(4 * jobs.settings.duration, jobs.settings.patience)
         result = jobs.call("step", patience)
@@ -101,8 +122,8 @@ def _run(jobs: Jobs, job: str, report: Report, soak: float | None, first: dict[s
     elif job == "soak":
         report.soak = Soak(**jobs.call(job, soak, extra_seconds=1.2 * (soak or 0)))
         report.warnings = [text for text in report.warnings if "--soak" not in text] + report.soak.warnings
-    elif job == "versus":
-        report.versus = Versus(**jobs.call(job, first))
+    elif job == "versus" and first:
+        report.versus = _versus(first, _argument(report, jobs.settings), jobs.settings)
     elif found := jobs.call(job):
         report.wrappers = WrapperCost(**found)
 
@@ -115,7 +136,7 @@ def survey(
     on_job: Callable[[str], Any],
 ) -> Iterator[Report]:
     """A report for each setting."""
-    first = None  # the keyword arguments of the first setting that ran
+    first = None  # the first setting that ran
     for setting in varied:
         report = Report(target, setting)
         own = dataclasses.replace(settings, kwargs=settings.kwargs | setting)
@@ -124,11 +145,11 @@ def survey(
                 on_job(job)
                 try:
                     _run(jobs, job, report, soak, first)
-                except WorkerError as error:
+                except (WorkerError, running.ArgumentFailed) as error:
                     (report.notes if job in _OPTIONAL else report.errors)[job] = str(error)
                     if job == "step":
                         break
-        first = first or (own.kwargs if report.step else None)
+        first = first or (_argument(report, own) if report.step else None)
         yield report
 
 

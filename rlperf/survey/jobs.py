@@ -18,9 +18,9 @@ from rlperf.survey import soak as soaking
 from rlperf.survey.runner import Settings
 from rlperf.targets import Target, TargetError
 from rlperf.targets.kinds import Kind, kind_of, layers
-from rlperf.targets.naming import closing
+from rlperf.targets.naming import closing, use_device
 from rlperf.targets.policies import load_policy
-from rlperf.timing.comparison import Comparison, judge
+from rlperf.timing.comparison import judge
 from rlperf.timing.env_workloads import copies, stepping
 from rlperf.timing.provenance import mlx_device
 from rlperf.timing.sampling import sample, sample_episodes, sample_in_turns
@@ -35,22 +35,13 @@ Fields = dict[str, Any]
 
 def run(job: str, text: str, fields: Fields, *arguments: Any) -> Any:
     settings = Settings(**fields)
-    _use_device(settings.device)
+    use_device(settings.device)
     return globals()[job](Target(text, settings.kwargs, any_kind=True), settings, *arguments)
-
-
-def _use_device(device: str | None) -> None:
-    if device:
-        import mlx.core as mx
-
-        if device == "gpu" and not mx.is_available(mx.gpu):
-            raise TargetError("this machine has no GPU that MLX can use; use --device cpu")
-        mx.set_default_device(getattr(mx, device))
 
 
 def _made_on(device: str | None, target: Target) -> Any:
     """An async env's worker is a new process, which would start on MLX's default device."""
-    _use_device(device)
+    use_device(device)
     return target()
 
 
@@ -152,11 +143,6 @@ class _Limited:
         return self._step(action) if self._left else (*self._step(action)[:3], True, {})
 
 
-def _in_turns(old: Stepping, new: Stepping, duration: float, threshold: float) -> Comparison:
-    first, second = sample_in_turns([old, new], duration)
-    return judge(first.measurement(), second.measurement(), threshold, paired=True)
-
-
 def wrappers(target: Target, settings: Settings) -> Fields | None:
     """What the wrappers add to each step. The two take turns, since the difference is often small."""
     with _playing(target(), settings) as wrapped, closing(target()) as other:
@@ -177,23 +163,14 @@ def wrappers(target: Target, settings: Settings) -> Fields | None:
         unwrapped = stepping(bare, settings.seed, wrapped.policy, settings.masks, settings.autoreset)
         if settings.masks and unwrapped.adapter.mask_source != wrapped.adapter.mask_source:
             raise TargetError("they give the action mask; `rlperf profile` splits a step among them")
-        result = _in_turns(unwrapped, wrapped, settings.duration / 2, 0)
+        first, second = sample_in_turns([unwrapped, wrapped], settings.duration / 2)
+        result = judge(first.measurement(), second.measurement(), 0, paired=True)
         return {
             "names": names,
             "bare_seconds": result.old.seconds,
             "seconds": result.new.seconds - result.old.seconds,
             "interval": [result.old.seconds * (ratio - 1) for ratio in result.interval],
         }
-
-
-def versus(target: Target, settings: Settings, first_kwargs: Fields) -> Fields:
-    """This setting's step over that of the first one, taken in turns."""
-    with (
-        _playing(dataclasses.replace(target, kwargs=first_kwargs)(), settings) as first,
-        _playing(target(), settings) as own,
-    ):
-        result = _in_turns(first, own, settings.duration, 0.05)
-        return {"ratio": result.ratio, "interval": result.interval, "verdict": result.verdict}
 
 
 def vector_kinds(target: Target, settings: Settings, has_sub_envs: bool) -> list[str]:

@@ -1,13 +1,12 @@
 """How many copies should I run, and how?"""
 
 import contextlib
-import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rlperf._files import write_atomically
+from rlperf import _plots
 from rlperf._machine import usable_cores
 from rlperf._processes import WorkerError, WorkerTimeout
 from rlperf.survey.runner import Figures, Jobs, Settings, figures
@@ -16,7 +15,6 @@ from rlperf.timing.measurement import from_fields
 
 KINDS = ("sync", "native", "mlx", "async")  # from the least to set up to the most
 MAX_COUNTS = {"sync": 4096, "native": 2**20, "mlx": 2**20, "async": 256}
-PLOT_FORMATS = ("png", "svg", "pdf")
 
 _DRIFT = 0.05  # between two measurements, beyond what their own intervals show
 _SETUP_SECONDS = 8
@@ -237,40 +235,14 @@ def scale(
     return Report(target, rows, context, means, facts["masks"], list(dict.fromkeys(warnings)))
 
 
-def check_plot_path(path: Path) -> None:
-    """Before the measuring, so that none of it is wasted."""
-    import importlib.util
-
-    if path.suffix[1:].lower() not in PLOT_FORMATS:
-        raise ValueError(f"the plot's name must end in one of .{', .'.join(PLOT_FORMATS)}")
-    if not importlib.util.find_spec("matplotlib"):
-        raise ValueError("--plot needs matplotlib: pip install matplotlib")
-
-
 def plot(report: Report, path: Path) -> None:
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter
-
-    figure = Figure(figsize=(7, 4.5), layout="constrained")
-    axes = figure.subplots()
-    base = report.timed[0]
-    name = "a single env" if base.num_envs == 1 else f"{base.num_envs:,} envs"
-    axes.axhline(base.step.rate, color="grey", linestyle=":", label=_label(name, base.device))
-    for label in dict.fromkeys(row.label for row in report.timed[1:]):
-        rows = [row for row in report.timed[1:] if row.label == label]
-        counts, note = [row.num_envs for row in rows], " (other observations)" * rows[0].other_observations
-        axes.plot(counts, [row.step.rate for row in rows], "o-", label=label + note)
-        high, low = ([1 / row.step.interval[end] for row in rows] for end in (0, 1))
-        axes.fill_between(counts, low, high, alpha=0.2)
-    best = report.recommended
-    axes.plot(best.num_envs, best.step.rate, "ko", markersize=14, fillstyle="none", label="recommended")
-    axes.set_xscale("log", base=2)
-    axes.set(yscale="log", xlabel="envs", ylabel="steps per second (band: 95%)")
-    axes.set_title(f"{report.env} on {report.context['machine']['name']}", parse_math=False)
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.yaxis.set_major_formatter(EngFormatter())
-    axes.grid(alpha=0.3)
-    axes.legend()
-    image = io.BytesIO()
-    figure.savefig(image, format=path.suffix[1:].lower(), dpi=130)
-    write_atomically(path, image.getvalue())
+    with _plots.rates_by_count(path, f"{report.env} on {report.context['machine']['name']}") as axes:
+        base, best = report.timed[0], report.recommended
+        name = "a single env" if base.num_envs == 1 else f"{base.num_envs:,} envs"
+        axes.axhline(base.step.rate, color="grey", linestyle=":", label=_label(name, base.device))
+        for label in dict.fromkeys(row.label for row in report.timed[1:]):
+            rows = [row for row in report.timed[1:] if row.label == label]
+            label += " (other observations)" * rows[0].other_observations
+            seconds = [(row.step.seconds, *row.step.interval) for row in rows]
+            _plots.add_curve(axes, label, [row.num_envs for row in rows], seconds)
+        axes.plot(best.num_envs, best.step.rate, "ko", markersize=14, fillstyle="none", label="recommended")

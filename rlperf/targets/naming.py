@@ -96,6 +96,16 @@ class Target:
         return _resolve(self.text.strip(), self.folder, self.prefer_installed)
 
 
+def use_device(device: str | None) -> None:
+    """As MLX's default, for the envs that are made from now on."""
+    if device:
+        import mlx.core as mx
+
+        if device == "gpu" and not mx.is_available(mx.gpu):
+            raise TargetError("this machine has no GPU that MLX can use; use --device cpu")
+        mx.set_default_device(getattr(mx, device))
+
+
 def closing(env: Any) -> contextlib.AbstractContextManager[Any]:
     return contextlib.closing(env) if hasattr(env, "close") else contextlib.nullcontext(env)
 

@@ -69,6 +69,11 @@ class Vector(Adapter):
         needs_batching = single is not None and (space is None or space is single)
         return single, batch_space(single, self.count) if needs_batching else None
 
+    @property
+    def single_action_space(self) -> Any:
+        """None if it is not known."""
+        return self._spaces[0]
+
     def _space_is_for_one_sub_env(self, space: Any) -> bool:
         obs, obs_space = self.obs, getattr(self.env, "observation_space", None)
         while isinstance(obs, Mapping) and obs and isinstance(obs_space, spaces.Dict):

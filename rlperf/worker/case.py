@@ -111,7 +111,8 @@ def set_up() -> dict[str, Any]:
         return {"steps_env": False, "episode_limit": None}
     from ..targets.kinds import time_limit
 
-    return {"steps_env": True, "episode_limit": time_limit(env)}
+    facts = getattr(case.func.__self__, "rlperf_facts", None)
+    return {"steps_env": True, "episode_limit": time_limit(env), "facts": facts}
 
 
 def _may_skip(function: Any) -> Any:

@@ -56,3 +56,23 @@ def reset_env(times: int) -> None:
     for _ in range(times):
         adapter.reset()
     gc.collect()
+
+
+def start_episodes(seed: int, policy: list[str] | None, has_masks: bool, *more: Any) -> list[str]:
+    """Of an env that `rlperf compare` names. Returns the names of an observation's entries."""
+    from ..outputs.transitions import Episodes
+    from ..targets.naming import closing
+
+    benchmark = case.state.case.func.__self__
+    env, autoreset = benchmark.compared.for_episodes()
+    masks, act = has_masks and benchmark.masks, policy and _policy(*policy)
+    case.state.recorder = Episodes(benchmark.enter(closing(env)), seed, act or None, masks, autoreset, *more)
+    return case.state.recorder.names
+
+
+def play_episodes(*limits: Any) -> bool:
+    return case.state.recorder.play(*limits)
+
+
+def save_episodes(path: str) -> None:
+    case.state.recorder.save(path)

@@ -1,0 +1,1 @@
+"""`rlperf compare`: the check of two arguments, in place of two commits."""
