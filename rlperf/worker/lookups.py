@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 _LOG = os.environ["RLPERF_SIDE_LOG"]
 _Finder: Any = _frozen_importlib_external.FileFinder
 # These list the folders on the path, but heed only the module that is sought, or the packages' metadata.
-_IMPORTING = "_frozen_importlib_external", "importlib._bootstrap_external", "importlib.metadata"
+_IMPORTING = {"_frozen_importlib_external", "importlib._bootstrap_external", "_rlperf.worker.runner"}
+_IMPORTING |= {"importlib.metadata", "importlib_metadata"}
 _seen = {_LOG}
 
 

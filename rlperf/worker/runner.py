@@ -6,10 +6,10 @@ NumPy. That would triple a worker's start, so a lean worker leaves both out wher
 
 from __future__ import annotations
 
-import glob
 import importlib
 import json
 import os
+import re
 import sys
 import types
 from typing import Any
@@ -24,7 +24,8 @@ def _stand_in(name: str, **contents: Any) -> tuple[str, types.ModuleType]:
 
 def _load_lean() -> None:
     stand_ins = [_stand_in("pympler.asizeof", asizeof=None)]  # with it, benchmarks of memory are still found
-    if not any(glob.glob(os.path.join(glob.escape(folder), "asv?bench*-info")) for folder in sys.path):
+    folders = [folder for folder in sys.path if os.path.isdir(folder) and os.access(folder, os.R_OK)]
+    if not [name for folder in folders for name in os.listdir(folder) if re.match("asv.bench.*-info$", name)]:
         stand_ins.append(_stand_in("importlib.metadata", distributions=list))
     absent = {name: module for name, module in stand_ins if name not in sys.modules}
     sys.modules.update(absent)

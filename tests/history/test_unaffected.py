@@ -60,9 +60,9 @@ def history(rows):
 
 
 def test_copies_of_one_far_measurement_prove_no_more_than_it():
-    steady, far = [(1, str(n)) for n in range(12)], (1.06, "far")
+    steady, far = [(1, str(n)) for n in range(12)], (1.04, "far")
     assert found(history([*steady, far, *[None] * 20])) == []
-    assert found(history([*steady, *((1.06, f"x{n}") for n in range(21))])) == [(None, 12)]
+    assert found(history([*steady, *((1.04, f"x{n}") for n in range(21))])) == [(None, 12)]
 
 
 def test_a_second_measurement_confirms_a_step_after_the_last_copy():
