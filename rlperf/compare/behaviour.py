@@ -16,7 +16,7 @@ from rlperf.outputs.stretches import Stretch
 from rlperf.outputs.verdicts import ALIKE, DIFFERS, Output
 
 _EPISODES = 64
-_LOOKS = 1, 6  # seconds of play until each; the second is only for a suspicious result
+_LOOKS = 1.5, 8  # seconds of play until each; the second is only for a suspicious result
 _LONGEST, _UNDECLARED = 2000, 500  # the most steps of an episode that count; and where no env has a limit
 _PLAYED = "observation", "reward", "terminated", "truncated"
 
@@ -61,15 +61,15 @@ def _by_distribution(
             one.call("start_episodes", seed, plan.policy, has_masks, longest, acts_for_each) for one in both
         )
         for seconds in _LOOKS:
-            playing, episodes = both, max(plan.episodes, _EPISODES * (1 + seconds // 2))
+            playing, episodes = both, max(plan.episodes, _EPISODES * round(seconds / _LOOKS[0]))
             while playing:
                 for runner in playing:
-                    runner.process.send("play_episodes", seconds, episodes, plan.most_seconds * seconds**0.5)
+                    runner.process.send("play_episodes", seconds, episodes, plan.most_seconds + seconds)
                 playing = [runner for runner in playing if not runner.receive()]
             for runner, path in zip(both, paths, strict=True):
                 runner.call("save_episodes", path)
-            old, new = map(transitions.load, paths)
-            if not (found := distributions.compare(old, new, names, episodes)).is_suspicious:
+            played = list(map(transitions.load, paths))
+            if not (found := distributions.compare(played, names, episodes)).is_suspicious:
                 break
     output = Output(DIFFERS, found.coverage.steps, "step", found.difference, coverage=found.coverage)
     if found.difference:
@@ -79,7 +79,7 @@ def _by_distribution(
     note = (
         f"equal seeds give other episodes, so distributions were compared. That could hide {found.could_hide}"
     )
-    note += "" if old.truncated.any() or len(limits) > 1 else "; no episode reached a time limit"
+    note += "" if played[0].steps.truncated.any() or len(limits) > 1 else "; no episode reached a time limit"
     return LongRun(output._replace(verdict=ALIKE, note=note), memory=memory)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .transitions import Transitions
+from .transitions import Played, Transitions
 from .verdicts import Coverage
 
 FALSE_ALARMS = 5e-5  # at one look
@@ -20,6 +20,7 @@ _SUSPICIOUS, _SUSPICIOUS_END = 3.7, 2.2  # the z from which a second, longer loo
 _MOST_STEPS = 100_000  # of each env, in the fit; but for those of its first episodes
 _KEPT_EPISODES = 200
 _ROUNDING = 1e-5  # of a quantity's size
+_FAR = 1e9  # in place of what is no number
 _FEATURES, _WEIGHTS = (
     64,
     16,
@@ -32,9 +33,19 @@ class _Statistics(NamedTuple):
 
     name: str
     part: str
-    values: np.ndarray  # a row for each episode
+    values: np.ndarray  # a row for each of the first env's episodes, and then as many for the other's
     rounding: float
     spread: float  # of the quantity
+
+    @property
+    def differences(self) -> np.ndarray:
+        old, new = np.split(self.values, 2)
+        return new - old
+
+    @property
+    def gap(self) -> float:
+        """The largest mean difference, as a share of the spread."""
+        return float(np.abs(self.differences.mean(0)).max() / (self.spread or 1))
 
 
 class Finding(NamedTuple):
@@ -74,6 +85,17 @@ def _residuals(features: np.ndarray, targets: np.ndarray, known: np.ndarray) -> 
     return np.where(known[:, None], targets - features @ fit, 0)
 
 
+def _plain(name: str, part: str, values: np.ndarray, size: float) -> _Statistics:
+    columns = np.stack([values, np.abs(values - np.median(values))], 1)
+    return _Statistics(name, part, columns, _ROUNDING * size, values.std())
+
+
+def _starts(old: np.ndarray, new: np.ndarray, names: Sequence[str], count: int) -> Iterator[_Statistics]:
+    both = np.nan_to_num(np.concatenate([old[:count], new[:count]]), nan=_FAR, posinf=_FAR, neginf=-_FAR)
+    for name, column in zip(names, both.T, strict=True):
+        yield _plain(f"{name} at the start", START, column, np.abs(column).max())
+
+
 def _statistics(all: Transitions, names: Sequence[str]) -> Iterator[_Statistics]:
     starts, obs = np.flatnonzero(all.is_first), all.observation
     lengths, is_last = np.diff(starts, append=len(obs)), np.append(all.is_first[1:], True)
@@ -81,14 +103,11 @@ def _statistics(all: Transitions, names: Sequence[str]) -> Iterator[_Statistics]
     def means(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, starts) / lengths[:, None]
 
-    def plain(name: str, part: str, values: np.ndarray, size: float) -> _Statistics:
-        columns = np.stack([values, np.abs(values - np.median(values))], 1)
-        return _Statistics(name, part, columns, _ROUNDING * size, values.std())
-
     sizes, (features, weights) = np.abs(obs).max(0), _features(obs, all.action)
-    for name, column, size in zip(names, obs[starts].T, sizes, strict=True):
-        yield plain(f"{name} at the start", START, column, size)
-    changes, outcomes = np.roll(obs, -1, 0) - obs, np.stack([all.reward, all.terminated], 1)
+    changes, outcomes = (
+        (np.roll(obs, -1, 0) - obs) * ~is_last[:, None],
+        np.stack([all.reward, all.terminated], 1),
+    )
     targets = [
         *zip(
             (f"the change of {name} in a step" for name in names),
@@ -107,17 +126,17 @@ def _statistics(all: Transitions, names: Sequence[str]) -> Iterator[_Statistics]
     ]
     for name, values, residual, size in targets:
         columns = np.hstack([means(residual[:, None] * weights), np.sqrt(means(residual[:, None] ** 2))])
-        spread = math.sqrt(np.mean(values[~is_last] ** 2.0)) if lengths.max() > 1 else 0
+        spread = math.sqrt(np.mean(values**2.0))
         yield _Statistics(name, END if values is all.terminated else STEP, columns, _ROUNDING * size, spread)
-    yield plain("an episode's length", END, 1.0 * lengths, 1)
-    yield plain(
+    yield _plain("an episode's length", END, 1.0 * lengths, 1)
+    yield _plain(
         "an episode's return",
         END,
         np.add.reduceat(all.reward, starts),
         np.abs(all.reward).max() * lengths.max(),
     )
     for name, column, size in zip(names, obs[is_last].T, sizes, strict=True):
-        yield plain(f"{name} before an episode's last step", END, column, size)
+        yield _plain(f"{name} before an episode's last step", END, column, size)
     yield _Statistics("the share of steps in some states", END, means(weights[:, 1:]), 1e-3, 1)
 
 
@@ -128,33 +147,28 @@ def _z(differences: np.ndarray, rounding: float) -> float:
     return float(np.max(np.abs(both.sum(0)) / np.maximum(np.sqrt((both**2).sum(0)), 1e-300)))
 
 
-def _described(found: _Statistics, count: int) -> str:
-    old, new = found.values[:count], found.values[count:]
-    if found.values.shape[1] > 2:
-        gap = np.abs(np.mean(new - old, 0)).max() / (found.spread or 1)
+def _described(found: _Statistics) -> str:
+    if found.part == STEP:
         return (
-            f"{found.name} differs"
-            + f" for like observations and actions, by {gap:.2%} of its size or more" * (found.part == STEP)
+            f"{found.name} differs for like observations and actions, by {found.gap:.2%} of its size or more"
         )
-    a, b = (f"{own[:, 0].mean():.3g} ± {own[:, 0].std():.2g}" for own in (old, new))
+    if found.values.shape[1] > 2:
+        return f"{found.name} differs"
+    a, b = (f"{own.mean():.3g} ± {own.std():.2g}" for own in np.split(found.values[:, 0], 2))
     return f"{found.name} is {a} in A and {b} in B"
 
 
 def _could_hide(found: Sequence[_Statistics], count: int, limit: float) -> str:
     def largest(part: str) -> float:
-        own = [
-            (one.values[count:, 0] - one.values[:count, 0], one.spread) for one in found if one.part == part
-        ]
-        bounds = [
-            (abs(d.mean()) + limit * math.sqrt(np.mean(d**2) / count)) / size for d, size in own if size
-        ]
-        return max(bounds, default=0)
+        own = [(one.differences[:, 0], one.spread) for one in found if one.part == part and one.spread]
+        return max(
+            ((abs(d.mean()) + limit * np.linalg.norm(d) / len(d)) / size for d, size in own), default=0
+        )
 
+    bias = np.format_float_positional(100 * max(largest(STEP), _ROUNDING), 2, fractional=False, trim="-")
     shift = f"a shift of the starts by {largest(START):.0%} of their spread, " * bool(largest(START))
-    return (
-        f"a bias of {100 * largest(STEP):.2g}% in a step's change or reward, {shift}"
-        f"or any difference in {min(limit**2 / count, 1):.0%} of the episodes"
-    )
+    share = min(limit**2 / count, 1)
+    return f"a bias of {bias}% in a step or its reward, {shift}or what only {share:.0%} of the episodes show"
 
 
 def _endings(old: Transitions, new: Transitions) -> Iterator[tuple[float, str]]:
@@ -175,8 +189,9 @@ def _first_episodes(found: Transitions, count: int) -> Transitions:
     return Transitions(*(column[:end] for column in found))
 
 
-def compare(old: Transitions, new: Transitions, names: Sequence[str], least: int) -> Finding:
+def compare(played: Sequence[Played], names: Sequence[str], least: int) -> Finding:
     """`names` are those of an observation's entries. It uses at `least` so many episodes, if it can."""
+    (old_starts, old), (new_starts, new) = played
     endings = list(_endings(old, new))
     count = min(
         min(int(one.is_first.sum()), max(int(one.is_first[:_MOST_STEPS].sum()), least, _KEPT_EPISODES))
@@ -184,19 +199,25 @@ def compare(old: Transitions, new: Transitions, names: Sequence[str], least: int
     )
     old, new = _first_episodes(old, count), _first_episodes(new, count)
     both = Transitions(*map(np.concatenate, zip(old, new, strict=True)))
-    for column in both.observation, both.reward:  # what is no number then stands out as a far one
-        np.nan_to_num(column, copy=False, nan=1e9, posinf=1e9, neginf=-1e9)
-    found = list(_statistics(both, names))
+    for column in both.observation, both.reward:
+        np.nan_to_num(column, copy=False, nan=_FAR, posinf=_FAR, neginf=-_FAR)
+    found = [
+        *_starts(old_starts, new_starts, names, min(len(old_starts), len(new_starts))),
+        *_statistics(both, names),
+    ]
+    found += _starts(old_starts, new_starts, names, count)  # half of these came from an autoreset
     limit = math.sqrt(
         2 * math.log(4 * (sum(one.values.shape[1] for one in found) + len(endings)) / FALSE_ALARMS)
     )
-    scores = [(_z(one.values[count:] - one.values[:count], one.rounding), one) for one in found]
-    # Other starts lead to other steps and ends, so they are named first.
-    beyond = [(one.part == START, z, _described(one, count)) for z, one in scores if z > limit]
-    beyond += [(False, z, text) for z, text in endings if z > limit]
+    scores = [(_z(one.differences, one.rounding), one) for one in found]
+    # Other starts lead to other steps and ends, so they are named first; and else the largest clear gap.
+    clear = max(limit, 0.8 * max(z for z, _ in (*scores, *endings)))
+    beyond = [(2, z, _described(one)) for z, one in scores if z > limit and one.part == START]
+    beyond += [(1, z, text) for z, text in endings if z > clear]
+    beyond += [(-(one.part != STEP), one.gap, _described(one)) for z, one in scores if z > clear]
     return Finding(
         Coverage(count, len(new.reward), int(new.terminated.sum()), bool(np.ptp(new.reward))),
         max(beyond)[2] if beyond else "",
-        _could_hide(found, count, limit),
+        _could_hide(found[: -len(names)], count, limit),
         not beyond and (max(z for z, _ in scores) > _SUSPICIOUS or max(endings)[0] > _SUSPICIOUS_END),
     )

@@ -16,6 +16,7 @@ from .playing import HOLDS
 
 _MOST_ENTRIES = 64  # of an observation or an action; more are averaged in as many runs
 _MOST_SUB_ENVS = 256  # that are recorded
+_MORE_STARTS = 10_000
 _ENOUGH_BYTES = 24 * 2**20  # in a second
 _STYLES = *HOLDS, *[0] * len(HOLDS)  # for how long an episode holds its actions; 0 if it steers
 _LEAST_RISE = 1e-4  # beyond rounding
@@ -31,6 +32,11 @@ class Transitions(NamedTuple):
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray  # and not terminated
+
+
+class Played(NamedTuple):
+    starts: np.ndarray  # first observations; those of `steps` come first
+    steps: Transitions
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
@@ -262,11 +268,22 @@ class Episodes:
                 return True
         return False
 
+    def played(self) -> Played:
+        """Resets tend to be cheap, so it adds many more starts."""
+        steps, player = Transitions(*map(np.concatenate, zip(*self._rounds, strict=True))), self._player
+        starts, end = [steps.observation[steps.is_first]], time.monotonic() + self._seconds / 10
+        while time.monotonic() < end and len(starts) * player.sub_envs < _MORE_STARTS:
+            player.restart()
+            starts.append(_entries(player.adapter.obs, player.sub_envs))
+        return Played(np.concatenate(starts), steps)
+
     def save(self, path: str) -> None:
+        starts, steps = self.played()
         with open(path, "wb") as file:
-            np.savez(file, *map(np.concatenate, zip(*self._rounds, strict=True)))
+            np.savez(file, starts, *steps)
 
 
-def load(path: str) -> Transitions:
+def load(path: str) -> Played:
     with np.load(path, allow_pickle=False) as arrays:
-        return Transitions(*arrays.values())
+        starts, *columns = arrays.values()
+    return Played(starts, Transitions(*columns))

@@ -50,7 +50,7 @@ class Compared:
         return copies(self._target, "sync", count or 1, self.argument.masks)
 
     def workload(self, benchmark: Any, count: int | None) -> Any:
-        argument, start = self.argument, time.perf_counter()
+        argument, start = self.argument, time.monotonic()
         os.chdir(argument.folder)
         use_device(argument.device)
         from ..targets.policies import load_policy
@@ -63,7 +63,7 @@ class Compared:
         policy = load_policy(argument.policy) if argument.policy else None
         play = functools.partial(stepping, env, argument.seed, policy, argument.masks, autoreset)
         (trial := play()).run(FIRST_STEPS)
-        seconds = time.perf_counter() - start
+        seconds = time.monotonic() - start
         from ..outputs.transitions import obstacle, spaces_of
 
         trial.restart()
