@@ -269,9 +269,13 @@ def _comparison_as_text(report: Report) -> str:
     if not summary.rate_rows(report):
         headers, cells = _with_headers(report, [case for case in report.cases if case.verdict != "skipped"])
         lines += ["", table(_named(report, headers[:-1]), (row[:-1] for row in cells), text_columns=2)]
-    lines += ["", *_sentences(summary.further(report) if summary.rate_rows(report) else ())]
+    lines += ["", *_sentences(summary.further(report) if summary.rate_rows(report) else (), lambda _: "B")]
     for case in report.cases:
-        lines += [indented(f"{case.title}: " + "\n".join(notes))] if (notes := _notes(case, report)) else []
+        lines += (
+            [indented(f"{case.title.removeprefix(case.subject).strip(': ')}: " + "\n".join(notes))]
+            if (notes := _notes(case, report))
+            else []
+        )
     lines += [one_line(f"warning: {warning}") for warning in report.warnings]
     status, reason = report.outcome()
     return "\n".join([*lines, *[f"Exit {status}: {reason}."] * bool(status), *_machine(report)]).strip()

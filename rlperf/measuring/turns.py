@@ -29,6 +29,7 @@ _WARM_UP_SECONDS = 0.008
 _MAX_WARM_UPS = 4
 _SLOW_CALL_SECONDS = 1.0  # such a call is its own warm-up
 _STEADY = 1.2  # the most by which an early call of a slow case exceeds the later ones, if it counts as warm
+_COPIES_SECONDS = 1  # for the whole episodes of copies that `rlperf compare` has made
 _UNEQUAL = 4  # times as long, from which the faster side makes more calls than the other
 _SMALL_BATCH_SECONDS = 0.00025  # shorter batches would mostly time cold caches
 
@@ -120,7 +121,7 @@ class Turns:
             least = _SLOW_CALL_SECONDS, pace.max_seconds / 4  # beside these, what is cold by chance is small
             warm = [n for n, wall in enumerate(early_calls) if least[n] < wall < _STEADY * later]
             self._learn(cold_calls=min(warm, default=None))
-        if self._has_episodes and len(sides) > 1 and not self.traits.endless_after:
+        if self._has_episodes and len(sides) > 1 and not (self.traits.endless_after or self.traits.remarks):
             episode = uniformity.describe([[turn.batch for turn in side] for side in sides], pace.turns)
             self._learn(episodes=(*self.traits.episodes, *filter(None, [episode])))
         totals = [(self._has_episodes and c.whole_episodes) or (c.calls, c.total) for c in self._counters]
@@ -220,6 +221,14 @@ class Turns:
                 raise Unpairable(f"it did no unit of work in {calls:,} calls")
             return False
         if not self._has_episodes or self.traits.endless_after or all(c.whole_episodes for c in counters):
+            return True
+        unfinished = [runner.facts for runner in self._runners if not runner.counter.whole_episodes]
+        if spent > _COPIES_SECONDS and all(
+            one and one.form == "copies" and one.sub_envs > 64 for one in unfinished
+        ):
+            self._learn(
+                remarks=("so many copies take long to end their episodes, so only the start is timed",)
+            )
             return True
         declared = max(runner.episode_limit or 0 for runner in self._runners)
         if calls <= 2 * declared and spent * declared / calls < MAX_DECLARED_EPISODE_SECONDS:
