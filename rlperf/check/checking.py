@@ -58,7 +58,7 @@ class Options:
     acceptances: Sequence[Acceptance] = ()
     long_run: Plan = LONG_RUN
     case_seconds: float | None = None  # after which one may stay undecided, in place of the usual
-    waits_for_losses: bool = True  # one that may be a loss gets longer than that
+    is_gate: bool = True  # a loss fails it, so that needs more evidence, and may take longer
     measures_all: bool = False  # unaffected cases too
 
     def draw_seed(self) -> int:
@@ -81,7 +81,7 @@ def _limits(case: Case, options: Options, cases: int, warnings: list[str]) -> Li
     is_users_script = case.quantity and not case.env
     seconds = math.inf if options.budget else _SECONDS_PER_SCRIPT if is_users_script else _SECONDS_PER_CASE
     accepted = acceptances.largest_for(case.name, options.acceptances)
-    return Limits(threshold, cases, options.case_seconds or seconds, accepted, options.waits_for_losses)
+    return Limits(threshold, cases, options.case_seconds or seconds, accepted, options.is_gate)
 
 
 def _at_base(base: Side, found: Outcome) -> AtBase:

@@ -30,10 +30,10 @@ class Limits(NamedTuple):
     cases: int = 1  # in the whole check
     seconds: float = 10  # after which it may stay undecided
     acceptance: Acceptance | None = None
-    waits_for_losses: bool = True
+    is_gate: bool = True
 
     def judge(self, so_far: Outcome) -> tuple[str, Estimate]:
-        return stopping.judge(so_far, self.threshold, self.cases)
+        return stopping.judge(so_far, self.threshold, self.cases if self.is_gate else None)
 
     def accepts(self, verdict: str, found: Estimate, higher_is_better: bool) -> bool:
         loss, _, most = found.times_worse(higher_is_better)
@@ -53,7 +53,7 @@ class Limits(NamedTuple):
         looks_harmless = found.losses(higher)[0] < self.threshold
         is_harmless = looks_harmless and not stopping.is_in_doubt(found, self.threshold, higher, None)
         return stopping.is_out_of_time(
-            so_far, self.seconds * (_PATIENCE if self.waits_for_losses and not is_harmless else 1)
+            so_far, self.seconds * (_PATIENCE if self.is_gate and not is_harmless else 1)
         )
 
 

@@ -66,8 +66,7 @@ class _Comparison(Check):
 
 
 def _run(sides: Sequence[Side], selected: Selected, options: Options, progress: Progress) -> Report:
-    # A loss is no failure here, so it gets no more time than a gain.
-    settings = dataclasses.replace(options, measures_all=True, waits_for_losses=False)
+    settings = dataclasses.replace(options, measures_all=True, is_gate=False)
     *_, (report, *_) = _Comparison(sides[0], sides[1], selected, settings, progress).updates()
     rows = [
         dataclasses.replace(row, note=_in_own_words(row.note), output_note=_in_own_words(row.output_note))

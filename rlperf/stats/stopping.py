@@ -32,9 +32,13 @@ def own_interval(values: Sequence[float]) -> Interval | None:
     return estimate([(1, value) for value in values], _PASS_RATE).interval
 
 
-def judge(so_far: Outcome, threshold: float, cases: int) -> tuple[str, Estimate]:
-    """The verdict, and the estimate whose interval supports it. `cases` is the number in the whole check."""
-    higher, sure = so_far.case.higher_is_better, estimate(so_far.pairs, _ALARM_RATE / cases, _trim(so_far))
+def judge(so_far: Outcome, threshold: float, cases: int | None) -> tuple[str, Estimate]:
+    """The verdict, and the estimate whose interval supports it.
+
+    `cases` is the number in the whole check; None where a change raises no alarm.
+    """
+    rate = _ALARM_RATE / cases if cases else _PASS_RATE
+    higher, sure = so_far.case.higher_is_better, estimate(so_far.pairs, rate, _trim(so_far))
     if (verdict := sure.verdict(threshold, higher)) in ("slower", "faster"):
         return verdict, sure
     usual = usual_estimate(so_far)
