@@ -50,19 +50,28 @@ def use_fused(
 
     `agrees` compares the two forms, once: always on a GPU, and on the CPU if `check_cpu`.
     """
-    if form is not None and form not in FORMS:
-        raise ValueError(f"form must be 'fused', 'portable' or None, not {form!r}")
-    if form == "portable":
+    if _checked(form) == "portable":
         return False
     key = kernel, on_cpu()
     if key not in _obstacles:
         _obstacles[key] = _find_obstacle(kernel, agrees, check_cpu)
-    obstacle = _obstacles[key]
-    if obstacle and form:
-        raise RuntimeError(f"the fused form cannot run: {obstacle}")
-    if obstacle:
-        warn_once(obstacle)
+    if obstacle := _obstacles[key]:
+        fall_back(form, obstacle)
     return obstacle is None
+
+
+def _checked(form: str | None) -> str | None:
+    if form is not None and form not in FORMS:
+        raise ValueError(f"form must be 'fused', 'portable' or None, not {form!r}")
+    return form
+
+
+def fall_back(form: str | None, obstacle: str) -> None:
+    """On the portable form: with a warning, unless that was asked for. Raises if the fused one was."""
+    if _checked(form) == "fused":
+        raise RuntimeError(f"the fused form cannot run: {obstacle}")
+    if not form:
+        warn_once(obstacle)
 
 
 def known_obstacle(*kernels: Kernel) -> str | None:

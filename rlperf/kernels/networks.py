@@ -175,6 +175,11 @@ class HostNetworks:
         arrays = [owner[key] for owner, key in self._places()]
         if [array.shape for array in arrays] != [view.shape for view in self._views.values()]:
             raise ValueError("the policy's layers have changed shape since the training began")
+        if any(array.dtype != mx.float32 for array in arrays):
+            raise ValueError(
+                "the policy's weights are no longer float32, which the fused form needs; "
+                'call set_dtype before you make the PPO, or pass form="portable"'
+            )
         for view, array in zip(self._views.values(), arrays, strict=True):
             view[...] = host_array(array)
 

@@ -1,6 +1,5 @@
 """What Linux can show of a Mac. Each check also has to catch a fault that is planted for it."""
 
-import dataclasses
 import io
 import itertools
 import re
@@ -22,6 +21,7 @@ from rlperf.kernels.ppo import fused as update
 from rlperf.kernels.ppo.portable import Coefficients, PortableLearner
 from rlperf.kernels.rollout import fused as rollout
 from tests.support.repos import ROOT
+from tests.support.traced import METAL_LIBRARY, MIXTURE
 from tests.support.versions import needs_metal_source
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a Mac runs the real thing")
@@ -178,11 +178,11 @@ def address_space_errors(metal_source):
     #define constant __constant
     #define thread __private
     #define threadgroup __local
-    typedef unsigned uint32_t; typedef int int32_t; struct uint3 { unsigned x, y, z; };
+    typedef unsigned uint32_t; typedef int int32_t;
     """
     flags = "-x clcpp -cl-std=clc++2021 -cl-no-stdinc --target=spir64 -fsyntax-only"
     flags += " -Xclang -cl-ext=-all,+__opencl_c_generic_address_space -"
-    text = prelude + re.sub(r"\[\[.*?\]\]", "", metal_source)
+    text = prelude + METAL_LIBRARY + re.sub(r"\[\[.*?\]\]", "", metal_source)
     done = subprocess.run([*ZIG, "clang", *flags.split()], input=text, capture_output=True, text=True)
     return done.stderr if done.returncode else ""
 
@@ -193,13 +193,14 @@ def test_the_metal_source_keeps_metals_rules(traced_gae):
         env_source(dynamics, same_step) for dynamics in DYNAMICS.values() for same_step in (False, True)
     ]
     sources += metal_sources(traced_gae(lambda x, flags: gae(x[0], x[0], x[0], flags, flags, form="fused")))
-    assert [address_space_errors(source) for source in sources] == [""] * (2 * len(DYNAMICS) + 1)
+    sources.append(env_source(MIXTURE, False))
+    assert [address_space_errors(source) for source in sources] == [""] * (2 * len(DYNAMICS) + 2)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "error"),
     [
-        ("const float per_mass", "const double per_mass", "double"),
+        ("const float v9 ", "const double v9 ", "double"),
         ("RL_INLINE State start", "float steps_taken = 0;\nRL_INLINE State start", "address space"),
         (
             "const int elapsed",
@@ -226,7 +227,7 @@ def m1_assembly(text, folder):
 
 # With the fewest four-lane multiply-adds that each must have; the networks' main tile alone has 24.
 KERNELS = [(kernel_for(dynamics, index % 2 == 1), 5) for index, dynamics in enumerate(DYNAMICS.values())]
-KERNELS += [(advantages.KERNEL, 1), (update.SHUFFLE, 0)]
+KERNELS += [(kernel_for(MIXTURE, False), 20), (advantages.KERNEL, 1), (update.SHUFFLE, 0)]
 KERNELS += [(kernel, 24) for kernel in (networks.FORWARD, rollout.KERNEL, update.UPDATE)]
 
 
@@ -247,11 +248,9 @@ def test_the_entry_points_build_for_an_m1_and_leave_pythons_functions_to_the_loa
     ("fault", "error"), [("__builtin_ia32_pause();", "ia32_pause"), ("getpid();", "not vectorized")]
 )
 def test_a_fault_for_an_m1_is_caught(fault, error, tmp_path):
-    faulty = dataclasses.replace(
-        CARTPOLE, source=CARTPOLE.source.replace("const Direction", f"{fault} Direction")
-    )
+    text = translation_unit(kernel_for(CARTPOLE, False))
     with pytest.raises(RuntimeError, match=error):
-        m1_assembly(translation_unit(kernel_for(faulty, False)), tmp_path)
+        m1_assembly(text.replace("State next;", f"{fault} State next;"), tmp_path)
 
 
 def test_mypy_for_darwin_catches_a_call_that_only_linux_has(tmp_path):

@@ -14,6 +14,7 @@ from rlperf.kernels import advantages, forms, gae, make_vec
 from rlperf.kernels.envs import steppers
 from rlperf.kernels.envs.dynamics import DYNAMICS
 from rlperf.kernels.fused import build, metal
+from tests.support.traced import METAL_LIBRARY, assert_the_mixture_is_right
 from tests.support.versions import needs_metal_source
 
 CASE = [1, 1, 1], [2, 2, 2], [2, 10, 4], [0, 0, 0], [0, 1, 0], 0.5, 0.5
@@ -76,7 +77,7 @@ def run_metal_source_on_host(kernel, inputs, **launch):
     prelude = "#include <cstdint>\n#define __METAL_VERSION__ 1\n#define constant\n#define device\n"
     driver = f"""extern "C" void run(void** buffers, unsigned threads) {{
         for (unsigned x = 0; x < threads; ++x) {name}({arguments}uint3{{x, 0, 0}}); }}"""
-    text = prelude + "struct uint3 { unsigned x, y, z; };\n" + re.sub(r"\[\[.*?\]\]", "", source) + driver
+    text = prelude + METAL_LIBRARY + re.sub(r"\[\[.*?\]\]", "", source) + driver
     outputs = [
         np.array(mx.ones(s, d)) for s, d in zip(launch["output_shapes"], launch["output_dtypes"], strict=True)
     ]
@@ -117,6 +118,11 @@ def test_metal_envs(emulated_gpu, env_id, mode):
         actions = mx.array(pair[0].action_space.sample())
         for fused, portable in zip(*(envs.step(actions)[:4] for envs in pair), strict=True):
             np.testing.assert_allclose(fused, portable, atol=1e-4)
+
+
+@needs_metal_source
+def test_metal_functions_and_tables(emulated_gpu):
+    assert_the_mixture_is_right()
 
 
 @needs_metal_source

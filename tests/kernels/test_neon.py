@@ -18,6 +18,7 @@ from rlperf.kernels.envs.dynamics import DYNAMICS
 from rlperf.kernels.fused import build, host
 from rlperf.kernels.fused.generating import parameters, translation_unit
 from tests.kernels import test_envs, test_gae, test_ppo, test_rollout
+from tests.support.traced import assert_the_mixture_is_right
 
 pytestmark = [
     pytest.mark.long,
@@ -149,6 +150,11 @@ def neon(emulator, monkeypatch, uncompiled):
 @pytest.mark.parametrize("env_id", DYNAMICS)
 def test_env_steps(neon, env_id):
     test_envs.test_parity_with_gymnasium(env_id, "fused")
+    assert len(neon) == 1
+
+
+def test_traced_functions_and_tables(neon):
+    assert_the_mixture_is_right()
     assert len(neon) == 1
 
 

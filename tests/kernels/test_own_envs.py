@@ -65,8 +65,9 @@ def registry():
         yield
 
 
-def test_state_fields_of_any_size_and_several_actions(device):
-    register_env("me/Trail-v0", **TRAIL)
+@pytest.mark.parametrize("source", [None, SOURCE], ids=["traced", "written"])
+def test_state_fields_of_any_size_and_several_actions(device, source):
+    register_env("me/Trail-v0", **TRAIL | {"source": source})
     envs = make_vec("me/Trail-v0", 70, form="fused", output="numpy")
     x = envs.reset(seed=0)[0][:, 0]
     for t in (1, 2, 3):
@@ -92,9 +93,6 @@ def test_any_number_of_discrete_actions():
         start=lambda uniform: {"pulled": 0},
         advance=lambda s, action: ({"pulled": action}, action == 13, True),
         observe=lambda s: [s.pulled],
-        source="""RL_INLINE State start(Random) { return {0.0f}; }
-        RL_INLINE Observation observe(State s) { return values(s.pulled); }
-        RL_INLINE Outcome advance(State, Action a) { return {{float(a)}, float(a == 13), 1}; }""",
     )
     envs = make_vec("Bandit-v0", 19, form="fused")
     envs.reset(seed=0)
@@ -112,7 +110,6 @@ def test_any_number_of_discrete_actions():
         ({"source": SOURCE.replace("s.x, s.sums[1],", "s.x,")}, r"source:7:.*error"),
         ({"source": SOURCE.replace("{0.0f, 2.0f}", "{0.0f, 2.0f, 3.0f}")}, r"source:3:.*error"),
         ({"source": SOURCE.replace("s.x * action", "2 * s.x * action")}, "disagrees with its portable form"),
-        ({"source": None}, "without `source`"),
         ({"start": None}, "start must be a function"),
         ({"advance": lambda s, a: (vars(s) | {"sums": s.x}, 0, False)}, "sums must be a list of 2 rows"),
         ({"advance": lambda s, a: (vars(s), mx.ones(1), False)}, "the reward must be a number or have shape"),
@@ -129,16 +126,6 @@ def test_mistakes_are_named(changes, message):
 
     with mx.stream(mx.cpu), pytest.raises((RuntimeError, ValueError), match=message):
         register_and_make()
-
-
-def test_an_env_without_source_says_which_path_runs():
-    register_env("Bare-v0", **TRAIL | {"source": None})
-    with mx.stream(mx.cpu), pytest.warns(RuntimeWarning, match="Bare-v0 was registered without"):
-        ppo = PPO(make_vec("Bare-v0", 2), rollout_steps=4)
-    assert (ppo.rollout_method, ppo.update_method) == (
-        "stepwise",
-        "fused",
-    ) and "`source`" in ppo.why_not_faster
 
 
 @pytest.mark.parametrize("command", [["env"], ["scale", "--counts", "1", "4"], ["profile"]])

@@ -192,3 +192,11 @@ def test_a_plain_modules_run_resumes_exactly(tmp_path):
     with pytest.raises(ValueError, match="pass one of its class"):
         PPO.load(tmp_path / "run", cartpoles())
     assert PPO.load(tmp_path / "run", cartpoles(), Plain()).iterate() == ppo.iterate()
+
+
+def test_a_dtype_that_is_set_later_is_refused_and_not_undone():
+    with mx.stream(mx.cpu):
+        ppo = PPO(make_vec("CartPole-v1", 2), rollout_steps=4)
+        ppo.policy.set_dtype(mx.float16)
+        with pytest.raises(ValueError, match="no longer float32"):
+            ppo.iterate()

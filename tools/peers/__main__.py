@@ -12,7 +12,7 @@ from tabulate import tabulate
 import rlperf
 from rlperf._machine import hardware, instruction_sets
 
-GROUPS = ["envs", "advantages", "replay", "ppo", "pendulum", "train", "codecs"]
+GROUPS = ["envs", "own_envs", "advantages", "replay", "ppo", "pendulum", "train", "codecs"]
 PACKAGES = ["mlx", "numpy", "gymnasium", "jax", "gymnax", "envpool", "rlax", "rejax", "rlox", "cpprb"]
 PACKAGES += ["rltools", "stable-baselines3", "torch", "safetensors"]
 

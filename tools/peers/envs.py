@@ -13,7 +13,7 @@ from tools.peers.contest import Contest, Entry, Wanted
 IDS = ["CartPole-v1", "Pendulum-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1"]
 
 
-def _stepping(envs: Any, actions: np.ndarray, lazy: bool = False) -> Entry:
+def stepping(envs: Any, actions: np.ndarray, lazy: bool = False) -> Entry:
     """NEXT_STEP spends some calls on resets, which are counted out here, as rlperf's timers do."""
     rows = list(actions)
 
@@ -69,7 +69,7 @@ def contests(wanted: Wanted) -> Iterator[Contest]:
         actions = actions.astype(np.int32) if actions.dtype == np.int64 else actions
         peers = {"gymnax": _gymnax(env_id, actions)}
         if gym.spec(env_id).vector_entry_point:
-            peers["Gymnasium"] = _stepping(gym.make_vec(env_id, count, "vector_entry_point"), actions)
+            peers["Gymnasium"] = stepping(gym.make_vec(env_id, count, "vector_entry_point"), actions)
         pool = envpool.make_gymnasium(env_id, num_envs=count, seed=0)
-        peers["EnvPool"] = _stepping(pool, actions[:8])
-        yield Contest(work, "step", _stepping(ours, actions, lazy=True), peers, target)
+        peers["EnvPool"] = stepping(pool, actions[:8])
+        yield Contest(work, "step", stepping(ours, actions, lazy=True), peers, target)

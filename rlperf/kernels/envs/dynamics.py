@@ -1,6 +1,8 @@
 """What defines an MLX env, and the registry that `make_vec` reads."""
 
 import contextlib
+import functools
+import inspect
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -33,10 +35,20 @@ class Dynamics:
     action_space: spaces.Box | spaces.Discrete
     max_episode_steps: int
     start: Callable[[Uniform], Fields]
-    advance: Callable[[Any, Any], Outcome]
+    advance: Callable[..., Outcome]
     observe: Callable[[Any], Any]
     source: str | None
     verify: bool
+
+    @functools.cached_property
+    def draws(self) -> bool:
+        """Whether `advance` takes `uniform`. A third parameter with a default is its own, unless so named."""
+        try:
+            third = list(inspect.signature(self.advance).parameters.values())[2]
+        except (IndexError, ValueError):
+            return False
+        is_plain = third.kind <= third.POSITIONAL_OR_KEYWORD
+        return is_plain and (third.default is third.empty or third.name == "uniform")
 
     @property
     def variables(self) -> int:
@@ -74,7 +86,7 @@ def register_env(
     action_space: spaces.Space[Any],
     max_episode_steps: int,
     start: Callable[[Uniform], Fields],
-    advance: Callable[[Any, Any], Outcome],
+    advance: Callable[..., Outcome],
     observe: Callable[[Any], Sequence[Any]],
     source: str | Path | None = None,
     verify: bool = True,
@@ -93,9 +105,10 @@ def register_env(
         start: `start(uniform)` gives an episode's first state. `uniform(draw, low, high)` is the episode's
             random number of index `draw`.
         advance: `advance(state, action)` gives the next state, the reward and `terminated`. A discrete
-            action is int32 `[N]`, and a continuous one float32 `[size, N]`, not clipped.
+            action is int32 `[N]`, and a continuous one float32 `[size, N]`, not clipped. As
+            `advance(state, action, uniform)`, it gets random numbers too, which are new in each step.
         observe: `observe(state)` gives the observation, as a list of rows.
-        source: the same three functions in C++, for the fused form: the text, or a `Path` to it.
+        source: the three functions in C++, in place of those that are traced: the text, or a `Path` to it.
         verify: on first use, check on the CPU too that the two forms agree. A GPU always checks.
     """
     if not isinstance(state, Mapping) or not state:

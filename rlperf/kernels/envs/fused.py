@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import re
 
+from rlperf.kernels.envs import traced
 from rlperf.kernels.envs.dynamics import Dynamics
 from rlperf.kernels.fused.kernel import Kernel
 
@@ -22,13 +23,17 @@ def _each(size: int, arguments: str = "{0}") -> str:
 
 def _definitions(dynamics: Dynamics, same_step: bool) -> str:
     """The types come from the registration, so the C++ cannot disagree with the buffers about a size."""
+    if isinstance(source := traced.source_of(dynamics), Exception):
+        raise source
     members, variables = [], []
-    for name, row, size in dynamics.fields():
+    for field, row, size in dynamics.fields():
+        name = field if dynamics.source else traced.member(field)
         members.append(f"float {name};" if size == 1 else f"float {name}[{size}];")
         variables.append(f"DO({name}, {row})" if size == 1 else _each(size, f"{name}[{{0}}], {row} + {{0}}"))
     return f"""
 #define SAME_STEP {int(same_step)}
 #define RL_DISCRETE {int(dynamics.choices > 0)}
+#define RL_DRAWS {int(dynamics.draws)}
 #define RL_EACH_VARIABLE(DO) {" ".join(variables)}
 #define RL_EACH_OBS(DO) {_each(dynamics.obs_size)}
 #define RL_EACH_ACTION(DO) {_each(dynamics.action_size)}
@@ -39,7 +44,7 @@ struct Outcome {{ State state; float reward; int terminated; }};
 typedef Values<OBS> Observation;
 typedef {"int" if dynamics.choices else "Values<ACTIONS>"} Action;
 #line 1 "source"
-{dynamics.source}
+{source}
 #line 1 "rlperf"
 }} }}
 namespace Env = rl::env;
@@ -53,7 +58,7 @@ def declaration(variables: int, obs_size: int, action_shape: tuple[int, ...], sa
     outputs |= {"terminated": "bool[n]", "truncated": "bool[n]"}
     return Kernel(
         name="env",
-        headers=("arithmetic.h",),
+        headers=("arithmetic.h", "functions.h"),
         body="env_step.inc",
         inputs={
             "state": state,
@@ -73,6 +78,7 @@ def stray_action_text(dynamics: Dynamics) -> str:
 
 @functools.cache
 def kernel_for(dynamics: Dynamics, same_step: bool) -> Kernel:
+    """Raises Untraceable."""
     return dataclasses.replace(
         declaration(dynamics.variables, dynamics.obs_size, dynamics.action_space.shape or (), same_step),
         name=f"{re.sub('[^A-Za-z0-9]+', '_', dynamics.id)[:60]}_{'same' if same_step else 'next'}_step",

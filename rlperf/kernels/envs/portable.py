@@ -1,7 +1,11 @@
 """One step with autoreset, as a pure MLX function: the reference for fused/source/env_step.inc."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+import os
+import re
+import traceback
+from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,14 +29,16 @@ def _scrambled(x: mx.array) -> mx.array:
     return x ^ (x >> 16)
 
 
-def _uniform(settings: mx.array, episodes: mx.array) -> Uniform:
+def _episode_bits(settings: mx.array, episodes: mx.array) -> mx.array:
     envs = mx.arange(episodes.size, dtype=mx.uint32)
     counted = _scrambled(envs ^ settings[2]) + episodes.astype(mx.uint32) * _unsigned(_GOLDEN)
-    bits = _scrambled(counted ^ settings[3])
+    return _scrambled(counted ^ settings[3])
 
-    def uniform(draw: int, low: float, high: float) -> mx.array:
+
+def _uniform(bits: mx.array) -> Uniform:
+    def uniform(draw: int, low: Any = 0.0, high: Any = 1.0) -> mx.array:
         top = _scrambled(bits + _unsigned(draw * _GOLDEN)) >> 8
-        return low + (high - low) * (top.astype(mx.float32) / 2**24)
+        return low + (high - low) * (top.astype(mx.int32).astype(mx.float32) / 2**24)
 
     return uniform
 
@@ -75,25 +81,40 @@ def _named(dynamics: Dynamics, state: mx.array) -> SimpleNamespace:
     )
 
 
+def started(dynamics: Dynamics, bits: mx.array) -> mx.array:
+    return _packed(dynamics, "start", dynamics.start(_uniform(bits)), bits.size)
+
+
+def advanced(dynamics: Dynamics, state: mx.array, action: mx.array, bits: mx.array) -> list[mx.array]:
+    """The next state, the rewards and `terminated`."""
+    n, more = state.shape[1], [_uniform(bits)] * dynamics.draws
+    fields, rewards, terminated = dynamics.advance(_named(dynamics, state), action, *more)
+    return [
+        _packed(dynamics, "advance", fields, n),
+        _column(f"{dynamics.id}: the reward", rewards, n),
+        _column(f"{dynamics.id}: terminated", terminated, n, mx.bool_),
+    ]
+
+
+def observed(dynamics: Dynamics, state: mx.array) -> mx.array:
+    seen = dynamics.observe(_named(dynamics, state))
+    return mx.stack(_rows(f"{dynamics.id}: the observation", seen, dynamics.obs_size, state.shape[1]), axis=1)
+
+
 def uncompiled_transition(dynamics: Dynamics, same_step: bool) -> Transition:
-    def observe(state: mx.array) -> mx.array:
-        seen = dynamics.observe(_named(dynamics, state))
-        return mx.stack(
-            _rows(f"{dynamics.id}: the observation", seen, dynamics.obs_size, state.shape[1]), axis=1
-        )
+    observe = functools.partial(observed, dynamics)
 
     def step(settings: mx.array, state: mx.array, clock: mx.array, actions: mx.array) -> list[mx.array]:
         n, elapsed, episodes = state.shape[1], clock[0], clock[1]
         action = actions.astype(mx.int32) if dynamics.choices else actions.reshape(n, -1).T
-        fields, rewards, terminated = dynamics.advance(_named(dynamics, state), action)
-        moved, due = _packed(dynamics, "advance", fields, n), elapsed < 0
-        rewards = mx.where(due, 0.0, _column(f"{dynamics.id}: the reward", rewards, n))
-        terminated = _column(f"{dynamics.id}: terminated", terminated, n, mx.bool_) & ~due
+        bits, due = _episode_bits(settings, episodes), elapsed < 0
+        step_bits = _scrambled(bits + (elapsed + 1).astype(mx.uint32) * _unsigned(0x85EBCA6B))
+        moved, rewards, terminated = advanced(dynamics, state, action, step_bits)
+        rewards, terminated = mx.where(due, 0.0, rewards), terminated & ~due
         truncated = (elapsed + 1 >= settings[1].astype(mx.int32)) & ~due
         done = terminated | truncated
         restart = due | done if same_step else due
-        fresh = _packed(dynamics, "start", dynamics.start(_uniform(settings, episodes)), n)
-        state = mx.where(restart, fresh, moved)
+        state = mx.where(restart, started(dynamics, bits), moved)
         clock = mx.stack([mx.where(restart, 0, mx.where(done, -1, elapsed + 1)), episodes + restart])
         results = [state, clock, observe(state), rewards, terminated, truncated]
         return [*results, observe(moved), done] if same_step else results
@@ -101,14 +122,33 @@ def uncompiled_transition(dynamics: Dynamics, same_step: bool) -> Transition:
     return step
 
 
+@contextlib.contextmanager
+def explaining(dynamics: Dynamics) -> Iterator[None]:
+    """MLX's own words for asking an array's value in Python do not say what to do."""
+    try:
+        yield
+    except ValueError as error:
+        if not re.search("to Python scalars|during function transformations", str(error)):
+            raise
+        frames = (
+            one for one in traceback.extract_tb(error.__traceback__)[::-1] if "/mlx/" not in one.filename
+        )
+        place = next(frames)
+        raise ValueError(
+            f"{dynamics.id}: {os.path.basename(place.filename)}:{place.lineno} needs an array's value in "
+            "Python, but that array holds all the envs. Use mx.where in place of `if`; &, | and ~ in place "
+            "of `and`, `or` and `not`; and MLX's functions and tables in place of Python's and NumPy's"
+        ) from error
+
+
 @functools.cache
 def check_shapes(dynamics: Dynamics) -> None:
     """Raises ValueError for a wrong shape. It tries two numbers of envs, since one may fit by chance."""
     for n in 3, 5:
         state, actions = mx.zeros((dynamics.variables, n)), mx.zeros(n * dynamics.action_size)
-        uncompiled_transition(dynamics, False)(
-            mx.zeros(4, mx.uint32), state, mx.zeros((2, n), mx.int32), actions
-        )
+        settings, clock = mx.zeros(4, mx.uint32), mx.zeros((2, n), mx.int32)
+        with explaining(dynamics):
+            uncompiled_transition(dynamics, False)(settings, state, clock, actions)
 
 
 @functools.cache

@@ -7,10 +7,10 @@ import mlx.core as mx
 import numpy as np
 
 from rlperf.kernels.arrays import host_array, mlx_array, on_cpu
-from rlperf.kernels.envs import portable
+from rlperf.kernels.envs import portable, traced
 from rlperf.kernels.envs.dynamics import Dynamics
 from rlperf.kernels.envs.fused import NUMBERS, kernel_for, output_shapes, stray_action_text
-from rlperf.kernels.forms import use_fused
+from rlperf.kernels.forms import fall_back, use_fused
 from rlperf.kernels.fused import host, metal
 
 
@@ -141,11 +141,14 @@ def forms_agree(dynamics: Dynamics, same_step: bool) -> bool:
 def make_stepper(
     dynamics: Dynamics, same_step: bool, action_shape: tuple[int, ...], form: str | None
 ) -> Stepper:
-    if dynamics.source is None and form == "fused":
-        raise ValueError(f"{dynamics.id} has no fused form: it was registered without `source`")
     portable.check_shapes(dynamics)
-    form = form or (None if dynamics.source else "portable")
-    kernel = kernel_for(dynamics, same_step)
-    if use_fused(form, kernel, lambda: forms_agree(dynamics, same_step), check_cpu=dynamics.verify):
+    if isinstance(source := traced.source_of(dynamics), Exception):
+        fall_back(form, str(source))
+    elif use_fused(
+        form,
+        kernel_for(dynamics, same_step),
+        lambda: forms_agree(dynamics, same_step),
+        check_cpu=dynamics.verify,
+    ):
         return _fused_stepper(dynamics, same_step, action_shape)
     return GraphStepper(dynamics, portable.transition(dynamics, same_step), "portable")

@@ -17,6 +17,9 @@ from rlperf.kernels.fused.kernel import NoRoom, Unavailable
 
 # Not -ffast-math: NaNs must stay NaNs, and it can switch denormals off for the whole process.
 FLAGS = ["-std=c++17", "-O3", "-fno-math-errno", "-fno-trapping-math", "-fPIC", "-fvisibility-inlines-hidden"]
+FLAGS += [
+    "-ffp-contract=fast"
+]  # as GCC does anyway; clang would fuse nothing across a traced env's statements
 FLAGS += ["-pthread", "-Werror=missing-field-initializers", "-Werror=return-type"]
 
 

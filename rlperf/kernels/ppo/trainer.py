@@ -20,7 +20,7 @@ from rlperf.kernels.ppo import checkpoint, fused, state
 from rlperf.kernels.ppo.portable import DIAGNOSTICS, Batch, Coefficients, PortableLearner
 from rlperf.kernels.ppo.settings import Settings
 from rlperf.kernels.ppo.targets import RewardScale, explained_variance, values_of
-from rlperf.kernels.rollout import Rollout, env_obstacle, make_collector, missing_source, space_sizes
+from rlperf.kernels.rollout import Rollout, env_obstacle, make_collector, space_sizes
 
 MAX_ROLLOUT_NUMBERS = 2**30
 PARTS = ("env", "policy", "gae", "update", "monitor", "bookkeeping")
@@ -98,7 +98,7 @@ class PPO:
             policy = ActorCritic(*sizes[:2], continuous=sizes[2], seed=seed)
         self._assemble(envs, policy, settings, seed)
         self._learner.agent.check(*sizes)
-        if form is None and (obstacle := (on_cpu() and networks.obstacle_in(policy)) or missing_source(envs)):
+        if form is None and on_cpu() and (obstacle := networks.obstacle_in(policy)):
             warn_once(f'{obstacle}; form="portable" says that you know')
         self._collector.reset(seed)
         self._compile()

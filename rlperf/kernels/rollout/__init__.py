@@ -6,6 +6,7 @@ from gymnasium.vector import AutoresetMode
 
 from rlperf.kernels.envs.fused import kernel_for
 from rlperf.kernels.envs.steppers import HostStepper
+from rlperf.kernels.envs.traced import source_of
 from rlperf.kernels.envs.vector import MlxVectorEnv
 from rlperf.kernels.forms import ASKED_FOR, known_obstacle, use_fused
 from rlperf.kernels.networks import HostNetworks, Networks
@@ -14,7 +15,7 @@ from rlperf.kernels.rollout.collector import Collector, Rollout, space_sizes, sp
 from rlperf.kernels.rollout.device import DeviceCollector
 from rlperf.kernels.rollout.stepwise import StepwiseCollector
 
-__all__ = ["Collector", "Rollout", "env_obstacle", "make_collector", "missing_source", "space_sizes"]
+__all__ = ["Collector", "Rollout", "env_obstacle", "make_collector", "space_sizes"]
 
 
 def make_collector(envs: Any, networks: Networks, form: str | None) -> Collector:
@@ -29,18 +30,14 @@ def make_collector(envs: Any, networks: Networks, form: str | None) -> Collector
     return StepwiseCollector(envs, networks)
 
 
-def missing_source(envs: Any) -> str | None:
-    if isinstance(core := envs.unwrapped, MlxVectorEnv) and not core.dynamics.source:
-        return f"{core.dynamics.id} was registered without C++ `source`"
-    return None
-
-
 def env_obstacle(envs: Any) -> str | None:
     """What in the envs keeps them from the fastest collector."""
     inner = split_monitor(envs)[0]
     if type(inner) is MlxVectorEnv and inner.form == "portable":
+        if isinstance(source := source_of(inner.dynamics), Exception):
+            return str(source)
         kernel = kernel_for(inner.dynamics, inner.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP)
-        return missing_source(envs) or known_obstacle(kernel) or ASKED_FOR
+        return known_obstacle(kernel) or ASKED_FOR
     if type(inner) is MlxVectorEnv:
         return known_obstacle(fused.KERNEL)
     if isinstance(envs.unwrapped, MlxVectorEnv):

@@ -1,6 +1,5 @@
-"""Gymnasium's classic-control envs. Each has its physics in MLX, and in C++ in a header beside that."""
+"""Gymnasium's classic-control envs."""
 
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -20,7 +19,6 @@ def _register(env_id: str, module: Any, advance: Any) -> None:
             start=module.start,
             advance=advance,
             observe=module.observe,
-            source=Path(module.__file__).with_suffix(".h"),
             verify=False,  # the tests do
         )
 

@@ -24,13 +24,15 @@ def _derivative(state: list[mx.array], torque: mx.array) -> list[mx.array]:
     # Sutton and Barto's equations, with unit masses, lengths and inertias folded in.
     shoulder, elbow, shoulder_velocity, elbow_velocity = state
     sine, cosine = mx.sin(elbow), mx.cos(elbow)
-    inertia, coupling = 3.5 + cosine, 1.25 + 0.5 * cosine
-    lower = 4.9 * mx.sin(shoulder + elbow)
+    per_inertia, coupling = 1 / (3.5 + cosine), 1.25 + 0.5 * cosine
+    lower = 4.9 * (mx.sin(shoulder) * cosine + mx.cos(shoulder) * sine)
     coriolis = sine * elbow_velocity * (0.5 * elbow_velocity + shoulder_velocity)
     upper = lower + 14.7 * mx.sin(shoulder) - coriolis
-    drive = torque + coupling / inertia * upper - 0.5 * shoulder_velocity * shoulder_velocity * sine - lower
-    acceleration = drive / (1.25 - coupling * coupling / inertia)
-    return [shoulder_velocity, elbow_velocity, -(coupling * acceleration + upper) / inertia, acceleration]
+    drive = (
+        torque + coupling * per_inertia * upper - 0.5 * shoulder_velocity * shoulder_velocity * sine - lower
+    )
+    acceleration = drive / (1.25 - coupling * coupling * per_inertia)
+    return [shoulder_velocity, elbow_velocity, -(coupling * acceleration + upper) * per_inertia, acceleration]
 
 
 def advance(s: Any, action: mx.array) -> Outcome:

@@ -19,11 +19,11 @@ def observe(s: Any) -> list[mx.array]:
 
 
 def advance(s: Any, action: mx.array) -> Outcome:
-    mass, pole_moment, dt = 1.1, 0.05, 0.02
+    per_mass, pole_moment, dt = 1 / 1.1, 0.05, 0.02
     sine, cosine = mx.sin(s.angle), mx.cos(s.angle)
-    push = (mx.where(action > 0, 10.0, -10.0) + pole_moment * mx.square(s.angular_velocity) * sine) / mass
-    angular_acceleration = (9.8 * sine - cosine * push) / (2 / 3 - pole_moment / mass * cosine * cosine)
-    acceleration = push - pole_moment / mass * angular_acceleration * cosine
+    push = (mx.where(action > 0, 10.0, -10.0) + pole_moment * mx.square(s.angular_velocity) * sine) * per_mass
+    angular_acceleration = (9.8 * sine - cosine * push) / (2 / 3 - pole_moment * per_mass * cosine * cosine)
+    acceleration = push - pole_moment * per_mass * angular_acceleration * cosine
     state = {
         "position": s.position + dt * s.velocity,
         "velocity": s.velocity + dt * acceleration,

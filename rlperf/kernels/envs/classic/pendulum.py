@@ -11,7 +11,7 @@ STATE = ("angle", "velocity")
 
 
 def wrapped(angle: mx.array) -> mx.array:
-    return angle - 2 * math.pi * mx.round(angle / (2 * math.pi))
+    return angle - 2 * math.pi * mx.round(angle * (0.5 / math.pi))
 
 
 def start(uniform: Uniform) -> Fields:

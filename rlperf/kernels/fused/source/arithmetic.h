@@ -17,28 +17,28 @@ RL_INLINE Values<sizeof...(Numbers)> values(Numbers... numbers) {
   return {{float(numbers)...}};
 }
 
-RL_INLINE int nearest(float x) { return int(x + with_sign_of(0.5f, x)); }
+#define RL_ROUNDING 12582912.0f  // adding it rounds to a whole number, which is then in the lowest bits
 
-// x - k pi. Pi is split so that the first product is exact.
-RL_INLINE float less_half_turns(float x, int k) {
-  return (x - float(k) * 3.140625f) - float(k) * 9.67653589793e-4f;
+// x - k pi, with pi in two parts.
+RL_INLINE float less_half_turns(float x, float k) {
+  return RL_MATH(fma)(k, 8.742278e-8f, RL_MATH(fma)(k, -RL_PI, x));
 }
 
 // Into [-pi, pi].
-RL_INLINE float wrapped(float angle) { return less_half_turns(angle, 2 * nearest(angle * (0.5f / RL_PI))); }
+RL_INLINE float wrapped(float angle) { return less_half_turns(angle, 2.0f * RL_MATH(rint)(angle * (0.5f / RL_PI))); }
 
 struct Direction {
   float sine, cosine;
 };
 
-// Taylor series on [-pi/2, pi/2]; within 3e-7 for angles up to some thousands.
+// By minimax polynomials on [-pi/2, pi/2]; within 2e-7 for angles up to a million.
 RL_INLINE Direction direction(float angle) {
-  const int k = nearest(angle * (1.0f / RL_PI));
-  const float x = less_half_turns(angle, k), q = x * x;
-  const float sign = float(1 - 2 * (k & 1));
-  const float odd = 1.0f / 120 + q * (-1.0f / 5040 + q * (1.0f / 362880 + q * (-1.0f / 39916800)));
-  const float even = -1.0f / 720 + q * (1.0f / 40320 + q * (-1.0f / 3628800 + q * (1.0f / 479001600)));
-  return {sign * (x + x * q * (-1.0f / 6 + q * odd)), sign * (1.0f + q * (-0.5f + q * (1.0f / 24 + q * even)))};
+  const float shifted = angle * (1.0f / RL_PI) + RL_ROUNDING;
+  const float x = less_half_turns(angle, shifted - RL_ROUNDING), q = x * x;
+  const int sign = int(unsigned(bits_of(shifted)) << 31);
+  const float sine = x + x * q * (-1.666665981e-1f + q * (8.333069102e-3f + q * (-1.980957566e-4f + q * 2.605270230e-6f)));
+  const float even = 4.166663800e-2f + q * (-1.388836575e-3f + q * (2.475986207e-5f + q * -2.604016225e-7f));
+  return {from_bits(bits_of(sine) ^ sign), from_bits(bits_of(1.0f + q * (-0.5f + q * even)) ^ sign)};
 }
 
 // The finaliser of MurmurHash3. envs/portable.py draws the same numbers.
@@ -54,6 +54,8 @@ typedef unsigned Random;
 RL_INLINE Random episode_bits(unsigned key0, unsigned key1, unsigned env, unsigned episode) {
   return scrambled((scrambled(env ^ key0) + episode * 0x9e3779b9u) ^ key1);
 }
+
+RL_INLINE Random step_bits(Random episode, unsigned elapsed) { return scrambled(episode + (elapsed + 1) * 0x85ebca6bu); }
 
 RL_INLINE float uniform(Random bits, unsigned draw, float low, float high) {
   const int top = int(scrambled(bits + draw * 0x9e3779b9u) >> 8);

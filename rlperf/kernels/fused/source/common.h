@@ -18,11 +18,15 @@
 namespace rl {
 
 #if defined(__METAL_VERSION__)
+#define RL_MATH(function) metal::function
+#define RL_TABLE constant
 typedef unsigned index;
 RL_INLINE float pick(int condition, float yes, float no) { return condition ? yes : no; }
-RL_INLINE float magnitude(float x) { return x < 0.0f ? -x : x; }
-RL_INLINE float with_sign_of(float size, float x) { return x < 0.0f ? -size : size; }
+RL_INLINE int bits_of(float x) { return as_type<int>(x); }
+RL_INLINE float from_bits(int bits) { return as_type<float>(bits); }
 #else
+#define RL_MATH(function) __builtin_##function##f
+#define RL_TABLE static const
 typedef long index;
 // Bit k says whether values[k] is 0, for up to 64 of them.
 RL_INLINE unsigned long zeros_among(const int* values, index count) {
@@ -37,17 +41,23 @@ RL_INLINE unsigned long zeros_among(const int* values, index count) {
   for (; k < (count < 64 ? count : 64); ++k) bits |= (unsigned long)(values[k] == 0) << k;
   return bits;
 }
-RL_INLINE float magnitude(float x) { return __builtin_fabsf(x); }
-RL_INLINE float with_sign_of(float size, float x) { return __builtin_copysignf(size, x); }
+RL_INLINE int bits_of(float x) {
+  int bits;
+  __builtin_memcpy(&bits, &x, 4);
+  return bits;
+}
+RL_INLINE float from_bits(int bits) {
+  float x;
+  __builtin_memcpy(&x, &bits, 4);
+  return x;
+}
 // `condition` is 0 or 1. By mask, because GCC turns some ?: into branches that it cannot vectorise.
 RL_INLINE float pick(int condition, float yes, float no) {
-  int a, b;
-  __builtin_memcpy(&a, &yes, 4);
-  __builtin_memcpy(&b, &no, 4);
-  a = (a & -condition) | (b & ~-condition);
-  __builtin_memcpy(&yes, &a, 4);
-  return yes;
+  return from_bits((bits_of(yes) & -condition) | (bits_of(no) & ~-condition));
 }
 #endif
+
+RL_INLINE float magnitude(float x) { return RL_MATH(fabs)(x); }
+RL_INLINE float with_sign_of(float size, float x) { return RL_MATH(copysign)(size, x); }
 
 }  // namespace rl

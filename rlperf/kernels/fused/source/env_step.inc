@@ -18,7 +18,12 @@ for (rl::index i = first; i < last; ++i) {
   Env::Action action;
   RL_EACH_ACTION(RL_TAKE)
 #endif
+#if RL_DRAWS
+  const rl::Random episode = rl::episode_bits(unsigned(key0), unsigned(key1), unsigned(i), unsigned(clock[n + i]));
+  const Env::Outcome outcome = Env::advance(now, action, rl::step_bits(episode, unsigned(elapsed)));
+#else
   const Env::Outcome outcome = Env::advance(now, action);
+#endif
 
   const int due = elapsed < 0;
   const int ended = (1 - due) & (outcome.terminated != 0);
@@ -41,7 +46,7 @@ for (rl::index i = first; i < last; ++i) {
 #endif
 }
 
-// Few envs restart in a step, so they are picked out, and the loop above draws no random numbers.
+// Few envs restart in a step, so they are picked out, and the loop above computes no start.
 #if defined(__METAL_VERSION__)
 for (rl::index i = first; i < last && next_clock[i] == 0; ++i) {
 #else
