@@ -165,8 +165,8 @@ class _Commit:
         yield from self._add_inputs(progress)
         if sources:
             log.info(
-                f"{len(sources)} of {counted(len(self._cases), 'case')} unaffected: nothing that they use "
-                f"has changed, so their results are copies. {ALL_VARIABLE}=1 measures them."
+                f"{len(sources)} of {counted(len(self._cases), 'case')} unaffected: no input has changed, "
+                f"so the earlier result is copied. {ALL_VARIABLE}=1 measures all."
             )
 
     def _is_paired(self, case: Case) -> bool:

@@ -172,9 +172,7 @@ def _notes(case: CaseReport, report: Report) -> list[str]:
 
 
 def about_unaffected(count: int) -> list[str]:
-    return [
-        f"{count} unaffected, and not timed: nothing that they use has changed; --all measures them"
-    ] * bool(count)
+    return [f"{count} unaffected, and not timed: no input has changed; --all measures all"] * bool(count)
 
 
 def _side(side: Revision) -> str:

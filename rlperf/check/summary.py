@@ -6,9 +6,10 @@ from typing import NamedTuple
 from rlperf._text import bytes_text, counted, rate_text, seconds_text
 from rlperf.check.report import CaseReport, Report
 from rlperf.outputs.verdicts import ALIKE, CLOSE, DIFFERS, IDENTICAL, UNREPEATABLE
-from rlperf.scripts.script import PEAK_MEMORY, RUNNING_TIME, START_UP
+from rlperf.scripts.script import PEAK_MEMORY, PRINTED, RUNNING_TIME, START_UP
 
 RATE_HEADERS = ["envs", "base", "head", "speed-up", "interval", "verdict"]
+_SIZES = "lower", "higher", "the same"
 _OUTPUTS = {
     IDENTICAL: "with identical output",
     CLOSE: "with output that differs only by rounding",
@@ -77,7 +78,14 @@ def answers(report: Report) -> Iterator[Sentence]:
                     text += f" over {counted(compared.coverage.episodes, 'episode')}"
             yield Sentence(subject, text)
     for row in () if has_env else _measured(report, RUNNING_TIME):
-        yield Sentence(row.subject, f"runs {_change(row)}")
+        printed = (one for one in _measured(report, PRINTED) if one.subject == row.subject)
+        numbers = (
+            f"; its {one.name.partition(f' {PRINTED} ')[2]} is {_change(one, _SIZES)}" for one in printed
+        )
+        yield Sentence(
+            report.head.label if report.is_comparison else row.subject,
+            f"runs {_change(row)}" + "".join(numbers),
+        )
 
 
 def further(report: Report) -> Iterator[Sentence]:

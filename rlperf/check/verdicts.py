@@ -151,7 +151,7 @@ def case_report(found: Outcome, limits: Limits, base: AtBase) -> CaseReport:
     elif base.is_changed:
         notes.append("the benchmark itself changed, so both sides ran the newer one")
     if row.pairs < MIN_PAIRS:
-        notes.append(f"an interval needs {MIN_PAIRS} pairs, and the check ended first")
+        notes.append(f"an interval needs {MIN_PAIRS} pairs, and the time ran out first")
     line = limits.acceptance
     is_accepted = limits.accepts(verdict, estimate, case.higher_is_better)
     if line and verdict == "slower" and not is_accepted:

@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "a", metavar="A", help=f"the reference: 'ID' or 'ID KEY=VALUE ...', where ID is {options.TARGET_HELP}"
     )
     add("b", metavar="B", help="what is compared with it")
+    add("unquoted", nargs="*", help=argparse.SUPPRESS)
     add("--scripts", action="store_true", help="each is '[VARIABLE=VALUE ...] FILE [ARGS]'")
     add("--same-output", action="store_true", help="exit 1 unless B's output is identical, close or alike")
     reports.add_limits(parser, threshold=0.05)
@@ -54,7 +55,8 @@ def _env(text: str, args: argparse.Namespace) -> "EnvArgument":
     except argparse.ArgumentTypeError as error:
         raise ValueError(f"{text}: {error}") from None
     name = words[0].strip("'\"")
-    if not name or (re.search(r"\s", name) and not os.path.isfile(name.rpartition(":")[0] or name)):
+    file, _, rest = name.rpartition(":")
+    if not name or (re.search(r"\s", rest if os.path.isfile(file) else name) and not os.path.isfile(name)):
         raise ValueError(f"expected 'ID' or 'ID KEY=VALUE ...', and not {text!r}; for scripts, add --scripts")
     kwargs = options.kwargs(args) | own
     return EnvArgument(
@@ -104,6 +106,10 @@ def _measure(args: argparse.Namespace) -> "Report":
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.unquoted:
+        raise ValueError(
+            f"quote each of A and B as one word, as in {shlex.quote(' '.join([args.b, *args.unquoted]))}"
+        )
     reports.check_outputs(args)
     report = dataclasses.replace(_measure(args), same_output=args.same_output)
     return reports.give(report, args, is_printed=False)

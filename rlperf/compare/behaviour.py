@@ -80,6 +80,7 @@ def _by_distribution(
         f"equal seeds give other episodes, so distributions were compared. That could hide {found.could_hide}"
     )
     note += "" if played[0].steps.truncated.any() or len(limits) > 1 else "; no episode reached a time limit"
+    note += ". --episodes narrows that, and --policy reaches other states"
     return LongRun(output._replace(verdict=ALIKE, note=note), memory=memory)
 
 

@@ -20,6 +20,7 @@ from rlperf.model.sides import Location, Side
 
 _LARGE = 2**28  # bytes, beyond which a file is known by its size and date
 _VARIABLE = re.compile(rb"""["'$]\{?([A-Z][A-Z0-9_]+)\b""")
+_OWN_PREFIXES = "ASV_", "GIT_", "RLPERF_"  # the harness names these, and they differ between commits
 # These differ between two environments of one recipe, and say nothing of what runs in them.
 BOOKKEEPING = ("pyvenv.cfg", "asv-build-cache", "asv-env-info.json", "asv-install-status.json")
 
@@ -135,7 +136,12 @@ class Contents:
             return os.path.isdir(path), os.path.exists(path)
         stamp = (found := os.stat(path)).st_size, found.st_mtime_ns
         digest, words = (stamp, ()) if found.st_size > _LARGE else _read(path, self._folders, stamp)
-        named = [(word, self._plain(self._variables[word])) for word in words if word in self._variables]
+        prefixes = tuple(word for word in words if word.endswith("_") and word not in _OWN_PREFIXES)
+        named = [
+            (name, self._plain(value))
+            for name, value in self._variables.items()
+            if name in words or name.startswith(prefixes)
+        ]
         return digest, found.st_mode & 0o100, sorted(named)
 
     def inputs(self, names: Iterable[str], details: object) -> Inputs:

@@ -36,7 +36,15 @@ class Watch:
         paths = set(map(_reads.source_of, read))
         paths.update(real for path in set(named) for real in self._resolved(_reads.source_of(path)))
         names = set(filter(None, map(self._name, paths)))
-        return names | self._alternatives(names, takes_seed)
+        return names | self._alternatives(names, takes_seed) | self._sought_in_tree(names)
+
+    def _sought_in_tree(self, names: Iterable[str]) -> set[str]:
+        """An ignored file of the working tree may come to stand where the checkout has none."""
+        return {
+            inputs.TREE + name.removeprefix(inputs.PROJECT)
+            for name in names
+            if name.startswith(inputs.PROJECT) and not os.path.isfile(self._contents.path(name))
+        }
 
     def _resolved(self, path: str) -> Iterator[str]:
         if path.startswith(self._contents.roots[inputs.HARNESS]):

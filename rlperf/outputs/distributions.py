@@ -21,10 +21,8 @@ _MOST_STEPS = 100_000  # of each env, in the fit; but for those of its first epi
 _KEPT_EPISODES = 200
 _ROUNDING = 1e-5  # of a quantity's size
 _FAR = 1e9  # in place of what is no number
-_FEATURES, _WEIGHTS = (
-    64,
-    16,
-)  # random ones, for the fit; and those of each sort that a residual is tested with
+_FEATURES = 64  # random ones, for the fit
+_WEIGHTS = 16  # the features of each sort that a residual is tested with
 START, STEP, END = "start", "step", "end"
 
 
@@ -149,9 +147,7 @@ def _z(differences: np.ndarray, rounding: float) -> float:
 
 def _described(found: _Statistics) -> str:
     if found.part == STEP:
-        return (
-            f"{found.name} differs for like observations and actions, by {found.gap:.2%} of its size or more"
-        )
+        return f"{found.name} differs for the same state and action, by {found.gap:.2%} of its size or more"
     if found.values.shape[1] > 2:
         return f"{found.name} differs"
     a, b = (f"{own.mean():.3g} ± {own.std():.2g}" for own in np.split(found.values[:, 0], 2))
@@ -168,13 +164,14 @@ def _could_hide(found: Sequence[_Statistics], count: int, limit: float) -> str:
     bias = np.format_float_positional(100 * max(largest(STEP), _ROUNDING), 2, fractional=False, trim="-")
     shift = f"a shift of the starts by {largest(START):.0%} of their spread, " * bool(largest(START))
     share = min(limit**2 / count, 1)
-    return f"a bias of {bias}% in a step or its reward, {shift}or what only {share:.0%} of the episodes show"
+    rare = f"a fault that under {share:.0%} of the episodes meet"
+    return f"a bias of {bias}% in a step or its reward, {shift}or {rare}"
 
 
 def _endings(old: Transitions, new: Transitions) -> Iterator[tuple[float, str]]:
     """For each way to end: a z by Chernoff's bound, and the shares. All of each env's episodes count."""
     episodes = [int(one.is_first.sum()) for one in (old, new)]
-    for name in "terminated", "truncated":
+    for name in "truncated", "terminated":
         ends = [int(getattr(one, name).sum()) for one in (old, new)]
         a, b = (f"{some:,} of {all:,}" for some, all in zip(ends, episodes, strict=True))
         text = f"{a} episodes are {name} in A, and {b} in B"
@@ -182,6 +179,24 @@ def _endings(old: Transitions, new: Transitions) -> Iterator[tuple[float, str]]:
             shares = zip(counts, episodes, strict=True)
             gain = sum(k * math.log(k * sum(episodes) / (sum(counts) * n)) for k, n in shares if k)
             yield math.sqrt(2 * max(gain, 0)), text
+
+
+def _reaches(old: Transitions, new: Transitions, names: Sequence[str]) -> Iterator[tuple[float, str]]:
+    """Of equally many episodes, the k that go furthest are all one env's with a chance under 2^-k."""
+    count = min(int(one.is_first.sum()) for one in (old, new))
+    for sign in 1, -1:
+        peaks = [
+            np.fmax.reduceat(sign * one.observation, np.flatnonzero(one.is_first))[:count]
+            for one in (old, new)
+        ]
+        for (own, other), (side, other_side) in (peaks, ("A", "B")), (peaks[::-1], ("B", "A")):
+            for name, values, bound in zip(names, own.T, other.max(0), strict=True):
+                beyond = int((values > bound + 100 * _ROUNDING * np.abs(values).max()).sum())
+                yield (
+                    math.sqrt(2 * math.log(2) * beyond),
+                    f"{name} never passes {sign * bound:.3g} in {other_side}, "
+                    f"but does in {beyond:,} episodes of {side}, up to {sign * values.max():.3g}",
+                )
 
 
 def _first_episodes(found: Transitions, count: int) -> Transitions:
@@ -192,7 +207,7 @@ def _first_episodes(found: Transitions, count: int) -> Transitions:
 def compare(played: Sequence[Played], names: Sequence[str], least: int) -> Finding:
     """`names` are those of an observation's entries. It uses at `least` so many episodes, if it can."""
     (old_starts, old), (new_starts, new) = played
-    endings = list(_endings(old, new))
+    endings, reaches = list(_endings(old, new)), list(_reaches(old, new, names))
     count = min(
         min(int(one.is_first.sum()), max(int(one.is_first[:_MOST_STEPS].sum()), least, _KEPT_EPISODES))
         for one in (old, new)
@@ -207,17 +222,20 @@ def compare(played: Sequence[Played], names: Sequence[str], least: int) -> Findi
     ]
     found += _starts(old_starts, new_starts, names, count)  # half of these came from an autoreset
     limit = math.sqrt(
-        2 * math.log(4 * (sum(one.values.shape[1] for one in found) + len(endings)) / FALSE_ALARMS)
+        2 * math.log(4 * (sum(one.values.shape[1] for one in found) + len(endings + reaches)) / FALSE_ALARMS)
     )
     scores = [(_z(one.differences, one.rounding), one) for one in found]
     # Other starts lead to other steps and ends, so they are named first; and else the largest clear gap.
-    clear = max(limit, 0.8 * max(z for z, _ in (*scores, *endings)))
+    clear = max(limit, 0.8 * max(z for z, _ in (*scores, *endings, *reaches)))
+    beyond: list[tuple[float, float, str]]
     beyond = [(2, z, _described(one)) for z, one in scores if z > limit and one.part == START]
     beyond += [(1, z, text) for z, text in endings if z > clear]
+    beyond += [(-0.5, z, text) for z, text in reaches if z > clear]
     beyond += [(-(one.part != STEP), one.gap, _described(one)) for z, one in scores if z > clear]
     return Finding(
         Coverage(count, len(new.reward), int(new.terminated.sum()), bool(np.ptp(new.reward))),
-        max(beyond)[2] if beyond else "",
+        max(beyond, key=lambda one: one[:2])[2] if beyond else "",
         _could_hide(found[: -len(names)], count, limit),
-        not beyond and (max(z for z, _ in scores) > _SUSPICIOUS or max(endings)[0] > _SUSPICIOUS_END),
+        not beyond
+        and (max(z for z, _ in (*scores, *reaches)) > _SUSPICIOUS or max(endings)[0] > _SUSPICIOUS_END),
     )

@@ -96,7 +96,7 @@ def compare(old_rows: Sequence[Row], new_rows: Sequence[Row], sub_envs: int) -> 
     lengths = [side.is_playing[chosen].sum(1) - 1 for side in (old, new)]
     returns = [side.rewards[chosen].sum(1) for side in (old, new)]
     means = [
-        f"{length.mean():,.6g} steps and a return of {total.mean():,.6g}"
+        f"{length.mean():,.4g} steps and a return of {total.mean():,.6g}"
         for length, total in zip(lengths, returns, strict=True)
     ]
     lead = {0: "so far, an episode has", 1: "an episode has"}.get(

@@ -18,7 +18,8 @@ _MOST_ENTRIES = 64  # of an observation or an action; more are averaged in as ma
 _MOST_SUB_ENVS = 256  # that are recorded
 _MORE_STARTS = 10_000
 _ENOUGH_BYTES = 24 * 2**20  # in a second
-_STYLES = *HOLDS, *[0] * len(HOLDS)  # for how long an episode holds its actions; 0 if it steers
+_BY_RISE, _BY_SUM = 0, -1  # how an episode steers; any other style is for how long it holds its actions
+_STYLES = *HOLDS, *[_BY_RISE, _BY_SUM] * len(HOLDS)
 _LEAST_RISE = 1e-4  # beyond rounding
 _PLAIN = np.ndarray, np.number, int, float
 
@@ -141,10 +142,17 @@ class _Player(Stepping):
     def _explored(self, obs: np.ndarray) -> Any:
         """A random action, in a style that is drawn for each episode.
 
-        It is held for a while; or it is one of two, by whether some entry of the observation rises. That can
-        swing a pendulum up, or balance it, and so reaches ends that plain chance does not.
+        It is held for a while; or it is one of two, by whether some entry of the observation rises, or by the
+        sign of a weighted sum. That can swing a pendulum up, or balance it, and so reaches rare ends.
         """
         raise NotImplementedError
+
+    def _two_actions(self) -> tuple[Any, Any]:
+        """They mostly differ."""
+        first, second = self.adapter.draw(), self.adapter.draw()
+        for _ in range(2):
+            second = np.where(second == first, self.adapter.draw(), second)[()]
+        return first, second
 
     def _next_action(self) -> Any:
         adapter, obs = self.adapter, _entries(self.adapter.obs, self.sub_envs)
@@ -197,12 +205,15 @@ class _Single(_Player, Step):
     def _explored(self, obs: np.ndarray) -> Any:
         chance, draw = self._chance, self.adapter.draw
         if self._is_new:
-            self._style = chance.choice(_STYLES), chance.randrange(obs.shape[1]), draw(), draw()
-            return self._style[2]
-        hold, entry, otherwise, if_rising = self._style
-        if hold:
-            return draw() if chance.random() * hold < 1 else self._action
-        return if_rising if _rises(obs.item(entry), self._before[0].item(entry)) else otherwise
+            entry, weights = chance.randrange(obs.shape[1]), self._rng.normal(size=obs.shape[1])
+            self._style = chance.choice(_STYLES), entry, weights, *self._two_actions()
+            return self._style[3]
+        style, entry, weights, otherwise, if_so = self._style
+        if style > 0:
+            return draw() if chance.random() * style < 1 else self._action
+        if style == _BY_SUM:
+            return if_so if obs[0].dot(weights) > 0 else otherwise
+        return if_so if _rises(obs.item(entry), self._before[0].item(entry)) else otherwise
 
 
 def _where(choice: np.ndarray, chosen: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -222,16 +233,20 @@ class _Vector(_Player, VectorStep):
     def _explored(self, obs: np.ndarray) -> Any:
         rng, draw, count, is_new = self._rng, self.adapter.draw, self.sub_envs, self._is_new
         if self._style is None or is_new.any():
-            drawn = rng.choice(_STYLES, count), rng.integers(obs.shape[1], size=count), draw(), draw()
+            entry, weights = rng.integers(obs.shape[1], size=count), rng.normal(size=(count, obs.shape[1]))
+            drawn = rng.choice(_STYLES, count), entry, weights, *self._two_actions()
             if self._style is None:
                 self._style = drawn
-                return drawn[2]
+                return drawn[3]
             self._style = [_where(is_new, *both) for both in zip(drawn, self._style, strict=True)]
-        hold, entry, otherwise, if_rising = self._style
-        places = np.arange(count) % len(obs), entry
-        steered = _where(_rises(obs[places], self._before[0][places]), if_rising, otherwise)
-        held = _where(rng.random(count) * hold < 1, draw(), self._action)
-        return _where(is_new, otherwise, _where(hold > 0, held, steered))
+        style, entry, weights, otherwise, if_so = self._style
+        rows = np.arange(count) % len(obs)
+        rises = _rises(obs[rows, entry], self._before[0][rows, entry])
+        steered = _where(
+            np.where(style == _BY_SUM, (obs[rows] * weights).sum(1) > 0, rises), if_so, otherwise
+        )
+        held = _where(rng.random(count) * style < 1, draw(), self._action)
+        return _where(is_new, otherwise, _where(style > 0, held, steered))
 
 
 class Episodes:

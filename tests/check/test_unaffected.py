@@ -66,7 +66,7 @@ STAYS = {
     "levels/2.txt": "1",
     "prompts/a.md": "",
     "stamped.py": "import os; COMMIT = os.environ['ASV_COMMIT']",
-    "chooser.py": "import os; COST = 1; os.getenv('PICK') and __import__('pkg.module')",
+    "chooser.py": "import os; COST = 1; os.getenv('APP_' + 'pick'.upper()) and __import__('pkg.module')",
 }
 
 
@@ -108,7 +108,7 @@ def test_no_way_in_is_missed(found, tmp_path, monkeypatch):
     )
     commit(tmp_path, planted(3) | added | {"pkg/shadowed/__init__.py": "COST = 3"})
     assert found("HEAD") == {"untouched", "other_data", "chosen"}
-    monkeypatch.setenv("PICK", "1")  # what is remembered of that case no longer holds
+    monkeypatch.setenv("APP_PICK", "1")  # what is remembered of that case no longer holds
     assert found("HEAD") == {"untouched", "other_data"}
 
     write(tmp_path, {"override.xml": ""})  # native code may have looked for it
@@ -122,14 +122,16 @@ def test_without_access_times_nothing_is_proved(found, monkeypatch):
 
 def test_check_and_bisect_leave_out_what_cannot_have_changed(tmp_path, monkeypatch):
     monkeypatch.delenv("RLPERF_ALL")
-    files = {"train.py": "import cost; print('SPS:', 90 // cost.COST)", "cost.py": "COST = 1", "tool.py": ""}
-    first = commit(tmp_path, files)
+    train = "import cost, os; os.path.exists('.env') and __import__('tool'); print('SPS:', 90 // cost.COST)"
+    first = commit(tmp_path, {"train.py": train, "cost.py": "COST = 1", "tool.py": "", ".gitignore": ".env"})
     script = ["-b", "printed", "--higher", "SPS", "--script", "train.py"]
     write(tmp_path, {"tool.py": "print(1)", "README.md": "Hello"})
     text = run("rlperf", "check", "HEAD", "--strict", "--same-output", *script, cwd=tmp_path)[0]
     assert "1 unaffected, and not timed" in text and "same" not in text and "verdict" not in text
-    report = json.loads(run("rlperf", "check", "HEAD", "--json", "--all", *script, cwd=tmp_path)[0])
+    write(tmp_path, {".env": ""})  # it was looked for, and now leads to the changed file
+    report = json.loads(run("rlperf", "check", "HEAD", "--json", *script, cwd=tmp_path)[0])
     assert [case["verdict"] for case in report["cases"]] == ["same"]
+    (tmp_path / ".env").unlink()
 
     costs = {2: "COST = 1 # a comment", 5: "COST = 3", 7: "COST = 3 # another"}
     hashes = [

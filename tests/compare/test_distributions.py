@@ -66,3 +66,8 @@ class Shifted(gym.vector.VectorWrapper):
 )
 def test_a_wrong_port_differs(port, entry):
     assert entry in compared("CartPole-v1", port()).difference
+
+
+def test_an_end_that_few_episodes_meet_differs():
+    found = compared("CartPole-v1", cartpole(x_threshold=4.8), episodes=1600)
+    assert "observation[0] never passes" in found.difference
