@@ -30,17 +30,18 @@ def stepping(envs: Any, actions: np.ndarray, lazy: bool = False) -> Entry:
 
 
 def _gymnax(env_id: str, actions: np.ndarray) -> Entry:
+    """One scan of all the steps, with nothing kept per step."""
     import gymnax
     import jax
 
     env, params = gymnax.make(env_id)
-    count = actions.shape[1]
+    count, each = actions.shape[1], jax.vmap(env.step, (0, 0, 0, None))
 
     def step(carry: Any, action: Any) -> Any:
         key, _, state, total = carry
         keys = jax.random.split(key, count + 1)
-        obs, state, reward, done, _ = jax.vmap(env.step, (0, 0, 0, None))(keys[1:], state, action, params)
-        return (keys[0], obs, state, total + reward.reshape(count) + done), None  # nothing is kept per step
+        obs, state, reward, ended, cut, _ = each(keys[1:], state, action, params)
+        return (keys[0], obs, state, total + reward.reshape(count) + (ended | cut)), None
 
     scan = jax.jit(lambda carry, actions: jax.lax.scan(step, carry, actions)[0])
     key = jax.random.key(0)  # the default generator; "unsafe_rbg" is slower on the CPU

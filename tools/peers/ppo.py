@@ -65,11 +65,22 @@ def _train_baselines(threads: int, seed: int) -> Actor:
 
 
 def _rejax_trainer(run: Run) -> Callable[[int], Actor]:
+    import gymnax
     import jax
     import rejax
 
+    env, params = gymnax.make("CartPole-v1")
+    step = env.step
+
+    def with_one_flag(*arguments: Any) -> Any:
+        """rejax takes the step of gymnax before 1.0."""
+        obs, state, reward, terminated, truncated, info = step(*arguments)
+        return obs, state, reward, terminated | truncated, info
+
+    env.step = with_one_flag
     algorithm = rejax.PPO.create(
-        env="CartPole-v1",
+        env=env,
+        env_params=params,
         agent_kwargs={"activation": run.activation, "hidden_layer_sizes": (run.width,) * 2},
         total_timesteps=run.steps,
         eval_freq=run.steps,
