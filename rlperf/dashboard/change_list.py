@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from rlperf.builds.publishing import detect_steps
 from rlperf.dashboard.history import Loaded, Shown
 from rlperf.history import acceptances, changes
 from rlperf.history.output_changes import ChangedOutput
@@ -38,6 +37,9 @@ class Change:
     runs_after: int
     accepted: str | None  # the reason
     undone: str | None  # by later changes: "fully" or "partly"
+    confirmed: bool  # it rests on no single measurement
+    track: int  # the number of the results among which it was found
+    levels: tuple[int, int]  # before and after; one that the track comes back to keeps its number
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,10 @@ def _rounded(value: float) -> float:
     return float(f"{value:.5g}")
 
 
+def as_factor(relative: float) -> float:
+    return _rounded(math.exp(min(relative, 100)))
+
+
 def _bisect_command(found: changes.Change | ChangedOutput) -> str:
     pattern = re.escape(case_name(*found.case)).replace("\\ ", " ")
     # Most names hold single quotes, which double ones keep readable.
@@ -137,6 +143,9 @@ def _change(found: changes.Change, loaded: Loaded) -> Change:
         found.runs_after,
         accepted,
         found.undone,
+        found.confirmed,
+        found.track,
+        found.levels,
     )
 
 
@@ -182,17 +191,12 @@ def _series_starts(shown: Shown) -> dict[str, int]:
 
 def _unlisted(sizes: dict[CaseKey, float]) -> Unlisted:
     noisiest = max(sizes, key=sizes.__getitem__)
-    typical, largest = (
-        _rounded(math.exp(min(size, 100))) for size in (median(sizes.values()), sizes[noisiest])
-    )
-    return Unlisted(typical, largest, case_name(*noisiest))
+    return Unlisted(as_factor(median(sizes.values())), as_factor(sizes[noisiest]), case_name(*noisiest))
 
 
 def of(shown: Shown, loaded: Loaded) -> ChangeList:
     history, last = shown.history, shown.history.runs[-1]
-    speeds = {name for name, benchmark in loaded.suite.items() if benchmark.is_speed}
-    thresholds = {name: benchmark.threshold for name, benchmark in loaded.suite.items()}
-    entries, unlisted = changes.find(history, speeds, detect_steps, thresholds)
+    entries, unlisted = shown.findings.entries, shown.findings.unlisted
     tried = (case for case, points in history.points.items() if points[-1].run.commit == last.commit)
     tried_in_vain = (case for case, run in history.missing.items() if run.commit == last.commit)
     return ChangeList(

@@ -18,7 +18,8 @@ from rlperf.dashboard.history import Loaded, Shown
 from rlperf.history.records import Failed, Skipped
 from rlperf.history.series import CaseKey, Run, by_series, changed_versions
 
-_FIELDS = ("case", "commit", "backfill", "series", "value", "low", "high", "noise_low", "noise_high")
+_PLACE = "case", "commit", "measured_at", "backfill", "track"
+_FIELDS = *_PLACE, *Figure._fields[2:]
 _IN_A_SPARKLINE = 40  # the most points
 
 
@@ -39,12 +40,17 @@ class HistoryData:
     def __init__(self, shown: Shown, loaded: Loaded, numbers: dict[CaseKey, int]) -> None:
         self._shown, self._loaded, self._numbers = shown, loaded, numbers
         self._history, self._commits, self._figures = shown.history, shown.commits, Figures(shown.history)
+        self._tracks: dict[CaseKey, dict[Run, int]] = defaultdict(dict)
+        for number, track in enumerate(shown.findings.tracks, 1):
+            self._tracks[track.case] |= dict.fromkeys(track.runs, number)
 
     def _of(self, case: CaseKey) -> CaseFigures:
         return self._figures.of(case, self._loaded.suite[case[0]])
 
     def _row(self, case: CaseKey, figure: Figure) -> tuple[float, ...]:
-        return self._numbers[case], self._commits[figure.run.commit], figure.run.backfill, *figure[1:]
+        run, commits = figure.run, self._commits
+        place = commits[run.commit], commits.get(figure.measured_at, -1), run.backfill
+        return self._numbers[case], *place, self._tracks[case].get(run, 0), *figure[2:]
 
     def _table(self, figures: Iterable[tuple[CaseKey, Figure]]) -> Any:
         return json.loads(_columns([number for one in figures for number in self._row(*one)]))
@@ -216,5 +222,6 @@ class HistoryData:
             "envs": [one._asdict() | self._trend(one.case, base) for one in in_table],
             "headlines": [self._trend(one, base) for one in headlines.other_cases(suite, times, in_table)],
             "events": self._events(),
+            "unlisted": [change_list.as_factor(track.unlisted) for track in self._shown.findings.tracks],
             "change_list": change_list.of(self._shown, self._loaded),
         }

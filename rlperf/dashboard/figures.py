@@ -19,6 +19,7 @@ class Figure(NamedTuple):
     """In the stored unit. A paired time is the one at the machine's full speed."""
 
     run: Run
+    measured_at: str  # another commit than its run's, if it is a copy
     series: int  # numbered within its case; 0 if unpaired
     value: float
     low: float  # its 99% interval
@@ -46,7 +47,7 @@ def _paired(points: list[Point], series: int, scale: rates.Scale) -> list[Figure
     for point in points:
         value, low, high = factor * point.value, factor * point.low, factor * point.high
         ends = _widened(value, low, high, margin) if low > 0 else (low, high)
-        figures.append(Figure(point.run, series, value, *ends, low, high))
+        figures.append(Figure(point.run, point.measured_at, series, value, *ends, low, high))
     return figures
 
 
@@ -62,13 +63,15 @@ def _unpaired(points: list[Point], is_speed: bool) -> list[Figure]:
     assumed = rates.DAY_TO_DAY if is_speed else UNPAIRED_OTHER
     margin = _DEVIATIONS * (median(map(abs, gaps)) / _MEDIAN_GAP if len(gaps) >= _ENOUGH_GAPS else assumed)
     figures = []
-    for run, value, low, high, *_ in points:
+    for point in points:
+        run, value, low, high, *_ = point
         if usual is None:
             noise = _widened(value, low, high, margin)
         else:
             below, above = (math.hypot(end - value, margin * usual) for end in (low, high))
             noise = value - below, value + above
-        figures.append(Figure(run, 0, value, *(noise if is_speed and usual is None else (low, high)), *noise))
+        shown = noise if is_speed and usual is None else (low, high)
+        figures.append(Figure(run, point.measured_at, 0, value, *shown, *noise))
     return figures
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlperf.builds.publishing import stored_suite
+from rlperf.builds.publishing import detect_steps, stored_suite
 from rlperf.dashboard.commits import Log
 from rlperf.dashboard.suite import Suite, describe
-from rlperf.history import results, series
+from rlperf.history import changes, results, series
 from rlperf.history.records import Failed
 from rlperf.model.cases import has_given_up
 
@@ -18,6 +18,13 @@ class Shown:
     history: series.History
     branch: str
     positions: dict[str, int]
+    suite: Suite
+
+    @functools.cached_property
+    def findings(self) -> changes.Findings:
+        speeds = {name for name, benchmark in self.suite.items() if benchmark.is_speed}
+        thresholds = {name: benchmark.threshold for name, benchmark in self.suite.items()}
+        return changes.find(self.history, speeds, detect_steps, thresholds)
 
     @functools.cached_property
     def commits(self) -> dict[str, int]:
@@ -68,6 +75,6 @@ def load(conf: Any, range_spec: Any = None) -> Loaded:
         positions = log.positions(branch, dates)
         fresh = [one for one in series.histories(runs, positions) if not seen.issuperset(one.runs)]
         fresh.sort(key=lambda one: (-positions[one.runs[-1].commit], -len(one.runs)))
-        shown += [Shown(one, branch, positions) for one in fresh]
+        shown += [Shown(one, branch, positions, suite) for one in fresh]
         seen.update(run for one in fresh for run in one.runs)
     return Loaded(suite, log, shown, unread, len(dates.keys() - {run.commit for run in seen}))

@@ -24,13 +24,14 @@ _GONE = (
 
 
 def _losses(found: ChangeList, positions: dict[str, int], but: reported.Losses) -> ChangeList:
-    """With only the losses that still stand, and that nobody accepted."""
+    """With only the confirmed losses that still stand, and that nobody accepted."""
     entries, known = [], reported.Known(but, found.entries, positions)
     for entry in found.entries:
         if own := [
             change
             for change in entry.changes
             if change.verdict == "slower"
+            and change.confirmed
             and not (change.accepted or change.undone == FULLY or known.has(entry, change))
         ]:
             commands = entry.commands[:1] if own[0] is entry.changes[0] else []

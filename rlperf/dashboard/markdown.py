@@ -1,5 +1,6 @@
 """The list of changes in Markdown."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
 
@@ -24,7 +25,6 @@ def _row(change: Change, suite: Suite) -> list[str]:
     notes = [
         "higher is better" * change.higher_is_better,
         "unpaired" * (is_speed and not change.paired),
-        "it rests on one run" * (min(change.runs_before, change.runs_after) == 1),
         f"{change.undone} undone since" * bool(change.undone),
         f"accepted: {change.accepted}" * bool(change.accepted),
     ]
@@ -92,11 +92,22 @@ def _coverage(found: ChangeList) -> list[str]:
     return [" ".join(filter(None, sentences)), ""]
 
 
+def _part(entries: list[Entry], suite: Suite, confirmed: bool) -> list[str]:
+    lines = []
+    for entry in entries:
+        changes = [change for change in entry.changes if change.confirmed == confirmed]
+        own = dataclasses.replace(entry, changes=changes, outputs=entry.outputs * confirmed)
+        lines += entry_lines(own, suite) if own.changes or own.outputs else []
+    return lines
+
+
 def report(lists: list[ChangeList], suite: Suite) -> str:
     lines = []
     for found in lists:
         lines += [*heading(found, lists), *_coverage(found)]
         if rows := [[one.case, one.commit[:8], one.cause] for one in found.failures]:
             lines += ["### Failed at the last try", "", *table(["case", "commit", "cause"], rows)]
-        lines += [line for entry in found.entries for line in entry_lines(entry, suite)]
+        lines += _part(found.entries, suite, confirmed=True)
+        if doubtful := _part(found.entries, suite, confirmed=False):
+            lines += ["## Unconfirmed", "", "Each of these rests on one measurement.", "", *doubtful]
     return "\n".join(lines)

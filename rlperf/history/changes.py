@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from statistics import median, median_low
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ _LEAST_NOISE = 0.75  # of what the intervals of paired points imply
 _PENALTY = 3.5  # Log-likelihood threshold for one case. With N cases, log(N) is added.
 _LEAST_CASES = 100  # for that N: every publish tests again, so even a small suite gives chance many tries
 # The prior odds that a step shares the commit of a like step in its benchmark, against any one other commit.
-SHARED_COMMIT_ODDS = 100.0
+_SHARED_COMMIT_ODDS = 100.0
 _SURE = 0.9  # the chance of the right commit, below which an entry says that it may be a neighbour
 _STANDARD_ERRORS = 2.8  # to each side of a 99% interval, with room for the noise being an estimate
 
@@ -49,7 +49,10 @@ class Change:
     paired: bool
     runs_before: int  # those that show the old level
     runs_after: int
-    undone: str | None  # by later changes: FULLY, if they bring the case back within its margin, or PARTLY
+    undone: str | None  # by later changes: FULLY, if they bring the case back to its old level, or PARTLY
+    confirmed: bool  # it rests on no single measurement
+    track: int  # its number among `Findings.tracks`, from 1
+    levels: tuple[int, int]  # before and after; one that a track comes back to keeps its number
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,21 @@ class Entry:
     outputs: Sequence[ChangedOutput] = ()
 
 
+class Fitted(NamedTuple):
+    """The results of one case among which changes were sought."""
+
+    case: CaseKey
+    runs: list[Run]
+    unlisted: float  # the largest `Change.relative` at the last of them that could go unlisted
+
+
 class Findings(NamedTuple):
     entries: list[Entry]  # the newest first
-    # For each case that has results to compare, the largest `Change.relative` at its newest commit
-    # that could go unlisted.
-    unlisted: dict[CaseKey, float]
+    tracks: list[Fitted]  # the newest last
+
+    @property
+    def unlisted(self) -> dict[CaseKey, float]:
+        return {track.case: track.unlisted for track in self.tracks}
 
 
 @dataclass(eq=False)
@@ -81,6 +94,7 @@ class _Track:
     usual_size: float | None  # by which the values were divided, if they have no logarithm
     control: list[float] | None  # the values as measured, if `levels` has them over the reference time
     margin: float  # the smallest `Change.relative` that is listed
+    number: int = 0
 
     def commit(self, index: int) -> str:
         return self.points[index].run.commit
@@ -173,7 +187,7 @@ def _align(tracks: list[_Track]) -> set[tuple[_Track, int]]:
     for track, index in found * 2:
         counts[kind(track, index, track.levels.edges[index])] -= 1
         odds = {
-            place: fit + math.log1p(SHARED_COMMIT_ODDS * counts[kind(track, index, place)])
+            place: fit + math.log1p(_SHARED_COMMIT_ODDS * counts[kind(track, index, place)])
             for place, fit in track.levels.places(index).items()
         }
         best = track.levels.edges[index] = max(odds, key=odds.__getitem__)
@@ -184,7 +198,7 @@ def _align(tracks: list[_Track]) -> set[tuple[_Track, int]]:
     }
 
 
-def control_agrees(track: _Track, shift: steps.Shift) -> bool:
+def _control_agrees(track: _Track, shift: steps.Shift) -> bool:
     """An unpaired change has to show both against the reference time and as measured."""
     if track.control is None:
         return True
@@ -193,12 +207,41 @@ def control_agrees(track: _Track, shift: steps.Shift) -> bool:
     return size / shift.size > 0.5
 
 
-def _change(track: _Track, shift: steps.Shift, later: Sequence[steps.Shift]) -> Change:
+def _net(shifts: Sequence[steps.Shift], margin: float) -> float:
+    """What they come to together, or 0 if they cancel."""
+    size, error = sum(one.size for one in shifts), math.hypot(*(one.error for one in shifts))
+    return size if len(shifts) == 1 or abs(size) >= max(margin, _STANDARD_ERRORS * error) else 0
+
+
+def _level_numbers(shifts: Sequence[steps.Shift], margin: float) -> list[int]:
+    numbers = [0]
+    for end in range(1, len(shifts) + 1):
+        alike = (numbers[start] for start in reversed(range(end)) if not _net(shifts[start:end], margin))
+        numbers.append(next(alike, end))
+    return numbers
+
+
+def _change(track: _Track, shifts: Sequence[steps.Shift], at: int, levels: Sequence[int]) -> Change:
+    shift = shifts[at]
     after, unit = track.points[shift.after], track.usual_size
     ends = (shift.size + sign * _STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
     size, low, high = (end * unit if unit else math.exp(end) for end in ends)
     start, end = track.levels.span(shift)
-    least_left = min(accumulate((one.size / shift.size for one in later), initial=1.0)) * abs(shift.size)
+    # Those on a ramp support both of its ends.
+    runs_before, runs_after = shift.after - start, end - shift.before - 1
+    least_left = min(
+        _net(shifts[at:last], track.margin) / shift.size for last in range(at + 1, len(shifts) + 1)
+    )
+
+    def is_borne_out(runs: int, point: Point, with_neighbour: Sequence[steps.Shift]) -> bool:
+        """The baseline's own result is exact, and so is a paired number that never varies."""
+        is_exact = bool(point.series) and point.low == point.high
+        return (
+            runs > 1
+            or is_exact
+            or (len(with_neighbour) > 1 and _net(with_neighbour, track.margin) / shift.size > 0)
+        )
+
     return Change(
         track.case,
         track.last_run(shift.before),
@@ -209,9 +252,13 @@ def _change(track: _Track, shift: steps.Shift, later: Sequence[steps.Shift]) -> 
         is_difference=bool(unit),
         relative=shift.size,
         paired=bool(after.series),
-        runs_before=shift.after - start,  # those on a ramp support both of its ends
-        runs_after=end - shift.before - 1,
-        undone=FULLY if least_left < track.margin else PARTLY if least_left < abs(shift.size) else None,
+        runs_before=runs_before,
+        runs_after=runs_after,
+        undone=FULLY if least_left <= 0 else PARTLY if least_left < 1 else None,
+        confirmed=is_borne_out(runs_before, track.points[shift.before], shifts[max(at - 1, 0) : at + 1])
+        and is_borne_out(runs_after, after, shifts[at : at + 2]),
+        track=track.number,
+        levels=(levels[at], levels[at + 1]),
     )
 
 
@@ -244,9 +291,10 @@ def _entries(
     for track in tracks:
         nearest = functools.partial(bisect_left, track.points, key=lambda point: order[point.run])
         known = [(nearest(order[creep.since]), nearest(order[creep.run])) for creep in creeps if creep.since]
-        shifts = [one for one in track.levels.shifts(track.margin, known) if control_agrees(track, one)]
-        for number, shift in enumerate(shifts, 1):
-            change = _change(track, shift, shifts[number:])
+        shifts = [one for one in track.levels.shifts(track.margin, known) if _control_agrees(track, one)]
+        levels = _level_numbers(shifts, track.margin)
+        for at, shift in enumerate(shifts):
+            change = _change(track, shifts, at, levels)
             if shift.after - shift.before > 1:
                 gradual.append(change)
             else:
@@ -286,8 +334,10 @@ def find(
         if len(points) > 1
     ]
     order = {run: index for index, run in enumerate(history.runs)}
-    newest_last = sorted(tracks, key=lambda track: order[track.points[-1].run])
-    unlisted = {track.case: max(track.levels.least_last_step(), track.margin) for track in newest_last}
+    fitted = []
+    for track in sorted(tracks, key=lambda track: order[track.runs[-1]]):
+        fitted.append(Fitted(track.case, track.runs, max(track.levels.least_last_step(), track.margin)))
+        track.number = len(fitted)
     tracks = [track for track in tracks if track.levels.steps]
     sure_places = _align(tracks)
     entries = _entries(tracks, sure_places, order, [])
@@ -295,4 +345,4 @@ def find(
     if creeps := [entry for entry in entries if entry.since]:
         entries = _entries(tracks, sure_places, order, creeps)
     changed = [one for case, points in comparable for one in output_changes.find(case, points)]
-    return Findings(sorted(_with_outputs(entries, changed), key=lambda entry: -order[entry.run]), unlisted)
+    return Findings(sorted(_with_outputs(entries, changed), key=lambda entry: -order[entry.run]), fitted)

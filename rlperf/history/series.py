@@ -63,6 +63,10 @@ class Point(NamedTuple):
     copied_from: str | None = None
     first: Sequence[float] | None = None
 
+    @property
+    def measured_at(self) -> str:
+        return self.copied_from or self.run.commit
+
 
 @dataclass
 class History:
@@ -88,7 +92,7 @@ def measurements(points: Iterable[Point]) -> list[Point]:
     """The evidence among a case's points: each measurement once, at the first commit that shows it."""
     found, seen = [], set()
     for point in points:
-        if (key := (point.copied_from or point.run.commit, point.value)) not in seen:
+        if (key := (point.measured_at, point.value)) not in seen:
             seen.add(key)
             if point.first:
                 value, low, high = point.first

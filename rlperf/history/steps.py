@@ -20,7 +20,7 @@ _MEDIAN_GAP = 0.8  # the median of |a - b| / sqrt(2), for two draws from that t
 _ASSUMED_GAPS = 8  # how many gaps between neighbours the stated scales count for
 _MOST_REMOVED = 3  # neighbouring steps that are tried for removal together
 _PROPOSAL_PENALTY = 3.0  # low, so that the solver proposes every step that could stay
-MOST_STEPS_IN_A_RAMP = 12  # it bounds the search
+_MOST_STEPS_IN_A_RAMP = 12  # it bounds the search
 
 
 class Level(NamedTuple):
@@ -169,7 +169,7 @@ class Levels:
         ramps = []
         for first, end in combinations(range(1, len(self.edges)), 2):
             if (
-                end - first <= MOST_STEPS_IN_A_RAMP
+                end - first <= _MOST_STEPS_IN_A_RAMP
                 and len({found[i].size > 0 for i in range(first, end)}) == 1
             ):
                 saving, ramp = self._ramp(self.edges[first - 1 : end + 1], known)

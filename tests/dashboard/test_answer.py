@@ -26,10 +26,10 @@ def test_the_mean_is_geometric_and_its_interval_holds_the_truth(publish, tmp_pat
             for name, truth in truths.items()
         }
 
-    made_up.history(tmp_path, [row(False), row(True)])
+    hashes = made_up.history(tmp_path, [row(False), row(False), row(True), row(True)])
     page, truth = publish(), 100 / statistics.geometric_mean(truths.values()) - 100
     for view in "overview", "compare":
-        answer = visit(page, view).locator(".answer")
+        answer = visit(page, f"{view}?old={hashes[0]}").locator(".answer")
         expect(answer).to_contain_text("faster overall; 20 cases got slower")
         expect(answer).to_contain_text("50 cases compared: 10 faster, 20 slower.")
         found = re.search(r"is (\S+)% faster \(99% interval: (\S+)% to (\S+)% faster", answer.inner_text())
@@ -51,20 +51,15 @@ def test_noisy_cases_give_no_all_clear(publish, tmp_path, cell):
     """However many they are: they share their benchmark's error, or their day's."""
     made_up.history(tmp_path, [{"step": [cell] * 100}] * 3)
     page = publish()
-    expect(page.locator(".verdict")).to_contain_text(
-        re.compile(r"between [12]\.\d\dx slower and [12]\.\d\dx faster")
-    )
-    expect(page.locator(".answer")).to_contain_text(re.compile(r"could have changed by [12]\.\d\dx"))
-    expect(page.locator(".columns")).to_contain_text(
-        re.compile(r"a typical case could hide a change of [23]\.\d\dx")
-    )
+    expect(page.locator(".verdict")).to_contain_text(re.compile(r"a typical case could hide [23]\.\d\dx"))
+    expect(page.locator(".answer")).to_contain_text(re.compile(r"[12]\.\d\dx slower to [12]\.\d\dx faster"))
 
 
 def test_the_answer_says_how_little_a_partial_run_covers(publish, tmp_path):
     whole = {"core": paired(1e-6), "rare": [paired(1e-6)] * 9}
     made_up.history(tmp_path, [{"core": paired(1e-6)}, whole, {"core": paired(1e-6)}])
     answer = publish().locator(".answer")
-    expect(answer).to_contain_text("in the 1 speed that could be compared")
+    expect(answer).to_contain_text("in the 1 case that could be compared")
     expect(answer).to_contain_text("9 cases could not be compared")
     expect(answer).to_contain_text("The most common reason is “not measured on either side”")
 
@@ -75,7 +70,7 @@ def test_the_answer_says_how_little_a_partial_run_covers(publish, tmp_path):
     ids=["another benchmark", "unpaired results", "a trial run"],
 )
 def test_the_answer_passes_over_a_first_commit_with_little_to_compare(publish, tmp_path, first):
-    later = [{"reset": paired(1e-6), "step": [paired(time)] * 3} for time in (1e-6, 1.2e-6, 1.2e-6)]
+    later = [{"reset": paired(1e-6), "step": [paired(time)] * 3} for time in (1e-6, 1e-6, 1.2e-6, 1.2e-6)]
     commits = made_up.history(tmp_path, [first, *later])
     answer = publish().locator(".answer")
     expect(answer).to_contain_text(f"Since the first comparable commit, {commits[1][:8]}")
@@ -108,7 +103,7 @@ def test_compare_puts_real_changes_first_and_never_scales_bytes(publish, tmp_pat
         return {
             "wild": paired([1e-6, 6e-5][n], 700),
             "held": {"result": 1_000_000 + 100 * n},
-            "real": paired([1e-6, 1.2e-6][n]),
+            "real": made_up.measured_twice([1e-6, 1.2e-6][n]),
             "sized": [paired(2048, level=2048, day=2) | {"reference": 1e-4 * (1 + n)}] * 2,
         }
 
@@ -118,7 +113,7 @@ def test_compare_puts_real_changes_first_and_never_scales_bytes(publish, tmp_pat
     expect(page.locator(".card strong")).to_have_text(["2.00 KiB"] * 2)
     rows = visit(page, "compare").locator(".cases tbody tr")
     expect(rows).to_contain_text(
-        ["real20.0% slower", "wildwithin the noise", "heldwithin the noise", "2.00 KiB2.00 KiB"]
+        ["real20.0% slower", "wildtoo noisy to tell", "heldwithin ±", "2.00 KiB2.00 KiB"]
     )
     expect(page.get_by_role("status")).to_have_text("5 cases shown, of which 1 changed.")
     for view in "scaling", "history?case=sized(n=1)":

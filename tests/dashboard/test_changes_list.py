@@ -79,10 +79,10 @@ def test_changed_outputs_accepted_slowdowns_and_failures_are_on_every_page(publi
     page, differs = publish(), "differs: at step 9 of seed 0, <i>reward</i> is 1"
     expect(page.locator("article")).to_contain_text(
         [
-            "init rests on one run2.00x faster",
             f"step is not identical: rlperf check {hashes[2][:8]} {hashes[3][:8]}",
             "Accepted for 1 case: <b>safe</b>",
             f"step {differs}",
+            "init rests on one run2.00x faster",
         ]
     )
     expect(page.locator("div.change", has_text="accepted")).to_contain_text(["2.00x slower"])
@@ -95,7 +95,7 @@ def test_changed_outputs_accepted_slowdowns_and_failures_are_on_every_page(publi
     )
 
     rows = visit(page, f"compare?old={hashes[0]}").locator(".cases tbody tr")
-    expect(rows).to_contain_text([FAILED["error"], "3.00x slower3.000", "accepted: <b>safe</b>"])
+    expect(rows).to_contain_text([FAILED["error"], "3.00x slower", "accepted: <b>safe</b>"])
     expect(rows.filter(has_text="accepted")).to_contain_text(differs)
     expect(visit(page, "history?case=step").locator(".changes")).to_contain_text("Accepted: <b>safe</b>")
     expect(page.locator(".changes")).to_contain_text(differs)
@@ -108,7 +108,11 @@ def test_the_command_prints_the_same_list(tmp_path):
     printed, _ = run(
         "rlperf", "results", "changes", "--json", "--config=../asv.conf.json", cwd=tmp_path / "elsewhere"
     )
-    assert json.loads(printed) == json.loads((SAMPLES / "changes-v1.json").read_text())
+    released = json.loads(
+        printed,
+        object_hook=lambda own: {key: own[key] for key in own.keys() - {"confirmed", "track", "levels"}},
+    )
+    assert released == json.loads((SAMPLES / "changes-v1.json").read_text())
     (found,) = json.loads(printed)["histories"]
     assert [entry["commit"] for entry in found["entries"]] == [hashes[n] for n in (5, 3, 2, 1)]
     assert [(one["case"], one["ratio"], one["accepted"]) for one in found["entries"][2]["changes"]] == [
@@ -156,7 +160,7 @@ def test_an_outlying_first_point_is_marked_and_a_threshold_is_kept(publish, tmp_
     made_up.history(tmp_path, rows, attributes={"loose": {"threshold": "20%"}})
     page = publish()
     expect(page.locator("div.change")).to_contain_text(["odd rests on one run before it30.0% slower"])
-    expect(page.locator(".answer")).to_contain_text("0 faster, 1 slower")
+    expect(page.locator(".answer")).to_contain_text("0 faster, 0 slower, 1 unconfirmed")
 
 
 def test_each_range_has_an_entry_that_opens_its_own_cases(publish, tmp_path):

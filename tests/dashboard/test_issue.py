@@ -47,13 +47,13 @@ def github(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv("GITHUB_REPOSITORY", "o/r")
 
-    def track(step, reset="", subjects=None, cases=None):
+    def track(step, reset="", subjects=None, cases=None, twice=True):
         """Each digit is a commit's time, and a dot a commit that was not measured. Returns our issue."""
         (repo := tmp_path / f"clone-{len(list(tmp_path.iterdir()))}").mkdir()
 
         def row(a, b):
-            cell = paired(int(a) * 1e-6)
-            return {"step": [cell] * cases if cases else cell, "reset": paired(int(b) * 1e-6)}
+            step, reset = ((made_up.measured_twice if twice else paired)(int(x) * 1e-6) for x in (a, b))
+            return {"step": [step] * cases if cases else step, "reset": reset}
 
         times = zip(step, reset.ljust(len(step), "1"), strict=True)
         made_up.history(repo, [None if a == "." else row(a, b) for a, b in times], subjects)
@@ -82,6 +82,11 @@ def test_it_opens_follows_the_losses_and_closes_when_they_are_undone(github):
     issue = github.track("2221133211", "1111111222")
     assert issue.state == "open" and "| step |" not in issue.body
     assert github.track("222113321111", "111111122211").state == "closed"
+
+
+def test_a_loss_that_rests_on_one_measurement_opens_nothing(github):
+    assert github.track("1112", twice=False) is None
+    assert github.track("11122", twice=False).state == "open"
 
 
 def test_once_closed_it_reopens_only_for_a_new_loss(github):

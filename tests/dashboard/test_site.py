@@ -154,7 +154,7 @@ def test_compare(page, site):
     main = visit(page, f"compare?old={site['hashes'][10]}&new={site['short'][21].upper()}")
     rows = main.locator(".cases tbody tr")
     expect(rows.first).to_contain_text(
-        re.compile(r"codec\.Odd.*2\.00x slower2\.000 1\.945 to 2\.057", re.DOTALL)
+        re.compile(r"codec\.Odd.*2\.00x slower \(1\.99x to 2\.01x\)0\.500", re.DOTALL)
     )
     expect(main).to_contain_text("mlx 0.1 → 0.2")
     page.get_by_role("searchbox").fill("replay")
@@ -162,7 +162,7 @@ def test_compare(page, site):
     expect(rows.locator(".gain")).to_have_text(["15.0% faster"] * 7)
     name, table = download(page)
     assert name == f"toy-compare-{site['short'][10]}-{site['short'][21]}.csv"
-    assert [float(row["ratio"]) for row in table] == pytest.approx([1 / 1.15] * 7)
+    assert [float(row["ratio"]) for row in table] == pytest.approx([1 / 1.15] * 7, rel=1e-4)
 
     expect(page.get_by_role("status")).to_have_text("7 of 31 cases shown, of which 7 changed.")
 

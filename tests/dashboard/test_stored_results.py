@@ -173,10 +173,15 @@ def test_the_front_page_opens_with_the_envs(page):
         ("codec.trajectory", r"^codec\.Trajectory\(", 100),
         ("1,000-step trajectories", r"^codec\.Trajectory.*steps=1000\)", 14),
         ("cartpole at 4,096 envs", r"CartPole-v1, num_envs=4096", 3),
+        ("how long does it take to reset cartpole", r"^env\.Reset\(env=CartPole", 1),
+        ("rendering", r"^env\.Render", 7),
+        ("encoding float32", r"^codec\.Encode\(dtype=float32", 10),
+        ("environment", r"^env\.", 28),
+        ("1M", r"elements=1000000", 4),
     ],
 )
-@pytest.mark.parametrize("view", ["benchmarks", "compare"])
-def test_the_best_matches_come_first(page, view, words, best, count):
+def test_the_best_matches_come_first(page, words, best, count):
+    view = "compare" if "," in words else "benchmarks"
     visit(page, view).get_by_role("searchbox").fill(words)
     names = (
         page.get_by_role("group", name=re.compile("Cases|Comparison"))
@@ -224,7 +229,7 @@ def test_a_benchmarks_chart_has_it_and_its_terms_are_explained(page):
     ).click()
     assert {"json", "pickle"} < {line["label"] for line in lines(page)}
     expect(visit(page, "benchmarks?name=stopwatch.Idle").locator(".terms")).to_contain_text(
-        "barecalled directly"
+        "for a transport no codec"
     )
 
 

@@ -72,6 +72,11 @@ def paired(value, width=0.02, level=1e-6, day=1.0, series="s1", baseline="b1", a
     return {"result": value, "stats_ci_99_a": low, "stats_ci_99_b": high} | ratios | times | names
 
 
+def measured_twice(value):
+    """As `asv run` measures a case that has moved."""
+    return paired(value) | {"first": [value, value / 1.02, value * 1.02]}
+
+
 def noisy(rng, value, noise, **options):
     error, width = paired_error(rng, noise)
     return paired(value * math.exp(error), width, **options)

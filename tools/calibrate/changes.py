@@ -1,18 +1,15 @@
-"""What the dashboard lists in made-up histories, as it is and with each of its heuristics left out."""
+"""What the dashboard lists in made-up histories."""
 
 import argparse
-import contextlib
 import itertools
 import json
 import math
 import random
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
-from unittest import mock
 
 from rlperf.builds.publishing import detect_steps
-from rlperf.history import changes, results, steps
+from rlperf.history import changes, results
 from rlperf.history.series import CaseKey, History, Point, Run
 from tools.calibrate.project import ROOT
 
@@ -150,32 +147,14 @@ def slow_weeks(rng: random.Random) -> tuple[History, Score]:
 
 
 SCENARIOS = (five_percent_steps, creep, newest_commit, young_history, slow_weeks)
-VARIANTS: dict[str, Any] = {
-    "as it is": contextlib.nullcontext(),
-    "without alignment": mock.patch.object(changes, "SHARED_COMMIT_ODDS", 0),
-    "without the prior on the noise": mock.patch.object(steps, "_ASSUMED_GAPS", 0),
-    "removing one step at a time": mock.patch.object(steps, "_MOST_REMOVED", 1),
-    "without ramps": mock.patch.object(steps, "MOST_STEPS_IN_A_RAMP", 0),
-    "without the control series": mock.patch.object(changes, "control_agrees", return_value=True),
-}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tools.calibrate.changes", description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 10), metavar=("FIRST", "END"))
-    parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
-    args = parser.parse_args()
-    counts = {(variant, scenario): Counter[str]() for variant in args.only for scenario in SCENARIOS}
-    for scenario, seed in itertools.product(SCENARIOS, range(*args.seeds)):
-        made_up, scored = scenario(random.Random(seed))
-        for variant in args.only:
-            with VARIANTS[variant]:
-                speeds = {name for name, _ in made_up.points}
-                counts[variant, scenario].update(
-                    scored(changes.find(made_up, speeds, detect_steps, {}).entries)
-                )
-    names = ["Variant", *(scenario.__name__ for scenario in SCENARIOS)]
-    print(f"| {' | '.join(names)} |\n|{'---|' * len(names)}")
-    for variant in args.only:
-        row = [counts[variant, scenario] for scenario in SCENARIOS]
-        cells = [f"{one['found']} of {one['planted']}; {one['false']} false" for one in row]
-        print(f"| {variant} | {' | '.join(cells)} |")
+    parser.add_argument("--seeds", type=int, default=10)
+    seeds = parser.parse_args().seeds
+    for scenario in SCENARIOS:
+        counts = Counter[str]()
+        for made_up, scored in (scenario(random.Random(seed)) for seed in range(seeds)):
+            speeds = {name for name, _ in made_up.points}
+            counts.update(scored(changes.find(made_up, speeds, detect_steps, {}).entries))
+        print(f"| {scenario.__name__} | {counts['found']} of {counts['planted']}; {counts['false']} false |")

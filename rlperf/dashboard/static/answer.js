@@ -8,27 +8,30 @@ import { caseLink, commitLink, packagesNote, table } from "./widgets.js";
 
 const A_TIME = { benchmark: { is_speed: true, higher_is_better: false } };
 const speedText = (ratio) => (ratio === 1 ? "0%" : sizeTexts({ ratio, one: A_TIME })[0]);
-const isClear = ({ low, high }) => low > 1 || high < 1;
-const meanText = (mean) => amount(speedText(mean.ratio), isClear(mean) ? lossOrGain({ ...mean, one: A_TIME }) : "soft");
+const meanText = (mean) => amount(speedText(mean.ratio), mean.isClear ? lossOrGain({ ...mean, one: A_TIME }) : "soft");
 const meanInterval = ({ low, high }) => (low > 1 ? [low, high] : [high, low]).map(speedText).join(" to ").replace(/ (\w+)(?= to .*\1)/, "");
 const counted = (count, word, className) => amount(`${count.toLocaleString("en")} ${word}`, count ? className : "");
 
-function tally({ faster, slower, better, worse, failed, mean, compared }) {
+function tally({ faster, slower, better, worse, failed, mean, compared, unconfirmed, unaffected }) {
   const onlyOthers = compared > 0 && !mean && faster + slower === 0;
   return listed([
     (mean || faster + slower > 0) && [counted(faster, "faster", "gain"), ", ", counted(slower, "slower", "loss")],
     (better > 0 || onlyOthers) && counted(better, "better", "gain"),
     (worse > 0 || onlyOthers) && counted(worse, "worse", "loss"),
     failed > 0 && counted(failed, "failed", "loss"),
+    unconfirmed > 0 && counted(unconfirmed, "unconfirmed"),
+    unaffected > 0 && counted(unaffected, "unaffected"),
   ]);
 }
 
 // It has to be true when read alone, so it names the losses and the gaps that a mean would hide.
-function verdict({ mean, compared, notCompared, slower, worse, failed, outputs }) {
-  const speed = !mean ? (compared ? "there is no mean speed" : "no case could be compared") : isClear(mean) ? [meanText(mean), " overall"] : `overall speed is between ${speedText(mean.high)} and ${speedText(mean.low)}`;
-  const scope = mean && notCompared > 0 && `, in the ${plural(mean.cases, "speed")} that could be compared`;
+function verdict({ mean, compared, notCompared, faster, slower, better, worse, failed, outputs, unconfirmed, unaffected, hidden }) {
+  const doubt = hidden?.typical > 1 ? `, though a typical case could hide ${factorText(hidden.typical)}` : "";
+  const quiet = !compared ? "no case could be compared" : unaffected === compared ? "no case is affected" : faster + slower + better + worse === 0 && `no ${unconfirmed ? "confirmed " : ""}change stands out`;
+  const speed = quiet || (!mean ? "there is no mean speed" : mean.isClear ? [meanText(mean), " overall"] : `overall speed is between ${speedText(mean.high)} and ${speedText(mean.low)}`);
+  const scope = compared > 0 && notCompared > 0 && `, in the ${mean && !quiet ? plural(mean.cases, "speed") : plural(compared, "case")} that could be compared`;
   const losses = [slower + worse > 0 && `${plural(slower + worse, "case")} got ${worse ? "worse" : "slower"}`, failed > 0 && `${plural(failed, "case")} failed`].filter(Boolean);
-  return [speed, scope, losses.length > 0 && ["; ", el("span", { className: "loss" }, losses.join(", and "))], outputs > 0 && "; an output changed"];
+  return [speed, scope, quiet && doubt, losses.length > 0 && ["; ", el("span", { className: "loss" }, losses.join(", and "))], outputs > 0 && "; an output changed", unconfirmed > 0 && `; ${plural(unconfirmed, "change")} unconfirmed`];
 }
 
 export function drawbacksNote(machine, commit) {
@@ -48,9 +51,8 @@ export function answer(sides, lead, rows, ...more) {
     el("p", { className: "verdict" }, lead, ": ", verdict(all)),
     rows.length > 0 && el("p", {}, plural(compared, "case"), " compared", compared + all.failed > 0 && [": ", tally(all)], ".", notCompared > 0 && ` ${plural(notCompared, "case")} could not be compared.`),
     soft(
-      mean && `The geometric mean of ${plural(mean.cases, "speed")} is ${speedText(mean.ratio)} (99% interval: ${meanInterval(mean)}). `,
+      mean && all.unaffected < compared && `The geometric mean of ${plural(mean.cases, "speed")} is ${speedText(mean.ratio)} (99% interval: ${meanInterval(mean)}). `,
       hidden && ["Changes can hide in the noise: ", hidden.cases > 1 ? [`a typical one of the ${hidden.cases < compared ? "other " : ""}cases could have changed by ${factorText(hidden.typical)}, and `, noisiest] : [caseLink(machine, hidden.noisiest.one), ` could have changed by ${factorText(hidden.typical)}`], ". "],
-      compared >= 50 && "By chance alone, up to 1 case in 100 counts as changed.",
     ),
     all.outputs > 0 && el("p", {}, `The output of ${plural(all.outputs, "case")} changed in between, so the two sides may not do the same work.`),
     packagesNote("Packages, from old to new", changedPackages(sides)),

@@ -6,14 +6,15 @@ import { el, heading, link, notice } from "./dom.js";
 import { lost } from "./loading.js";
 import { Problem, findMachine, site } from "./model.js";
 import { benchmarks } from "./pages/benchmarks.js";
+import { changes } from "./pages/changes.js";
 import { compare } from "./pages/compare.js";
 import { caseHistory } from "./pages/history.js";
 import { overview } from "./pages/overview.js";
 import { scaling } from "./pages/scaling.js";
 import { explainTerms } from "./terms.js";
 
-const PAGES = new Map(Object.entries({ overview, compare, scaling, benchmarks, history: caseHistory }));
-const TABS = { overview: "Overview", compare: "Compare", scaling: "Scaling", benchmarks: "Benchmarks" };
+const PAGES = new Map(Object.entries({ overview, changes, compare, scaling, benchmarks, history: caseHistory }));
+const TABS = { overview: "Overview", changes: "What changed", compare: "Compare", scaling: "Scaling", benchmarks: "Benchmarks" };
 const project = site.project ?? document.title;
 const [main, loading] = [document.querySelector("main"), document.querySelector("#loading")];
 
@@ -62,6 +63,8 @@ async function render() {
   if (twin) replaceAround(document.activeElement, twin);
   else main.replaceChildren(page);
   setLoading(false);
+  // Which machine comes first can change, so an address that is shared has to name it.
+  if (state.machine && !state.options.machine && state.view !== "overview") history.replaceState(place, "", address(state.view, state.machine, state.options));
   explainTerms();
   document.title = `${main.querySelector("h2").textContent} · ${project}`;
   if (shownView && !twin) main.querySelector("h2").focus({ preventScroll: true });

@@ -11,6 +11,7 @@ export const SHAPES = ["circle", "rect", "triangle", "rectRot"];
 const FONT = "12px system-ui, sans-serif";
 const BESIDE_THE_PLOT = 120; // pixels, at most
 const LABEL_GAP = 12;
+const ARROW = 7;
 
 const cssColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
@@ -47,14 +48,19 @@ const annotations = (events) => ({
       ctx.lineTo(x.getPixelForValue(at), Math.max(to, area.top));
       ctx.stroke();
     };
+    const arrow = (at, tip, back) => ctx.fill(new Path2D(`M${x.getPixelForValue(at)} ${tip}l${-back / 2} ${back}h${back}z`));
     const bar = (at, [low, high], globalAlpha) => {
       ctx.globalAlpha = globalAlpha;
-      if (high > low) stroke(at, y.getPixelForValue(low), y.getPixelForValue(high));
+      if (!(high > low)) return;
+      stroke(at, y.getPixelForValue(low), y.getPixelForValue(high));
+      ctx.globalAlpha = 0.6;
+      if (low < y.min) arrow(at, area.bottom, -ARROW);
+      if (high > y.max) arrow(at, area.top, ARROW);
     };
     ctx.save();
     chart.data.datasets.forEach(({ data, borderColor }, index) => {
-      Object.assign(ctx, { strokeStyle: borderColor, lineWidth: data.length > 150 ? 1 : 3 });
-      for (const point of chart.isDatasetVisible(index) ? data : []) {
+      Object.assign(ctx, { strokeStyle: borderColor, fillStyle: borderColor, lineWidth: data.length > 150 ? 1 : 3 });
+      for (const point of chart.isDatasetVisible(index) ? data.filter(({ isCopy }) => !isCopy) : []) {
         bar(point.x, [point.low, point.high], point.noise ? 0.15 : 0.4);
         if (point.noise) bar(point.x, point.noise, 0.6);
       }
@@ -76,7 +82,8 @@ const annotations = (events) => ({
 
 function dataset({ name, points, colour, shape = "circle", hollow, joined = true, listed = true }, hidden) {
   const borderColor = cssColour(colour);
-  const pointRadius = Math.min(Math.max(innerWidth / 4 / points.length, 1.5), 4);
+  const radius = Math.min(Math.max(innerWidth / 4 / points.length, 1.5), 4);
+  const pointRadius = points.map(({ isCopy }) => (isCopy ? radius / 3 : radius));
   return { label: name, data: points, listed, hidden, showLine: joined, borderColor, backgroundColor: hollow ? cssColour("paper") : borderColor, borderWidth: 1.5, pointStyle: shape, pointRadius, pointHitRadius: 6 };
 }
 

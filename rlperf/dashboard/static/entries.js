@@ -3,37 +3,23 @@
 import { address } from "./address.js";
 import { csvButton } from "./csv.js";
 import { amount, aside, el, link, listed, notice, soft } from "./dom.js";
-import { dateText, directionText, factorText, isLoss, lossOrGain, packageText, plural, sizeTexts } from "./format.js";
-import { caseNamed, site } from "./model.js";
+import { dateText, directionText, isLoss, lossOrGain, packageText, plural, sizeTexts } from "./format.js";
+import { site } from "./model.js";
 import { caseLink, commitLink, controls, packagesNote } from "./widgets.js";
 
-const MOST_ENTRIES = 40;
 const MOST_OPEN_CASES = 10;
 const MOST_GROUPS = 8;
 const MOST_OPEN_OUTPUTS = 3;
 
-// With the commits and cases that they name, the newest first.
-export function entriesOf(machine) {
-  const change = (one) => {
-    const [low, high] = one.interval ?? one.difference_interval;
-    return { ...one, one: caseNamed(one.case), low, high };
-  };
-  return machine.change_list.entries.map((entry) => ({
-    ...entry,
-    since: machine.byHash.get(entry.since),
-    commit: machine.byHash.get(entry.commit),
-    changes: entry.changes.map(change),
-    outputs: entry.outputs.map((output) => ({ ...output, one: caseNamed(output.case) })),
-  }));
-}
+const styleOf = (change) => (change.confirmed ? lossOrGain(change) : "");
 
 export function changeSize(change) {
   const [size, interval] = sizeTexts(change);
-  return [amount(size, lossOrGain(change)), " ", amount(`(${interval})`, "soft")];
+  return [amount(size, styleOf(change)), " ", amount(`(${interval})`, "soft")];
 }
 
-export function changeNotes({ one, paired, runs_before, runs_after, accepted, undone }) {
-  const support = runs_after === 1 ? "rests on one run" : runs_before === 1 && "rests on one run before it";
+export function changeNotes({ one, paired, confirmed, runs_after, accepted, undone }) {
+  const support = !confirmed && (runs_after === 1 ? "rests on one run" : "rests on one run before it");
   return [!paired && one.benchmark.is_speed && "unpaired", support, accepted && "accepted", undone && `${undone} undone since`].filter(Boolean);
 }
 
@@ -58,7 +44,7 @@ function changeGroup(machine, entry, changes) {
   const about = [`${changes.length} of ${plural(entry.measured[benchmark.asv_name], "measured case")}`, ...shared].join(", ");
   const [most, least] = [largest, changes.at(-1)].map((change) => sizeTexts(change)[0]);
   const sizes = most === least ? most : `${most.replace(` ${directionText(largest)}`, "")} to ${least}`;
-  const line = el("span", { className: "change" }, el("span", {}, benchmark.name, aside(about)), amount(sizes, lossOrGain(largest)));
+  const line = el("span", { className: "change" }, el("span", {}, benchmark.name, aside(about)), amount(sizes, styleOf(largest)));
   const group = el("details", { open: entry.changes.length <= MOST_OPEN_CASES }, el("summary", {}, line));
   group.ontoggle = () => group.open && group.children.length === 1 && group.append(...changes.map((change) => changeRow(machine, change, change.one.detail, shared)));
   group.ontoggle();
@@ -86,7 +72,7 @@ function entryCard(machine, entry) {
   const rest = groups.length > MOST_GROUPS + 1 ? groups.splice(MOST_GROUPS) : [];
   const tally = [...Map.groupBy(changes, (change) => (change.one.benchmark.is_speed ? change.verdict : isLoss(change) ? "worse" : "better"))];
   const facts = [
-    ...tally.map(([word, own]) => el("b", { className: lossOrGain(own[0]) }, `${plural(own.length, "case")} ${word}`)),
+    ...tally.map(([word, own]) => el("b", { className: styleOf(own[0]) }, `${plural(own.length, "case")} ${word}`)),
     outputs.length > 0 && el("b", {}, `the output of ${plural(outputs.length, "case")} changed`),
     dateText(commit.date),
     entry.backfill && "backfill",
@@ -95,7 +81,7 @@ function entryCard(machine, entry) {
   const unmeasured = entry.commits ? "These cases were not measured at the commits in between." : "This clone cannot tell what lies in between.";
   return el(
     "article",
-    { className: `entry ${changes.some(isLoss) ? "with-loss" : ""} ${outputs.length ? "with-output" : ""}` },
+    { className: `entry ${changes.some((change) => styleOf(change) === "loss") ? "with-loss" : changes[0]?.confirmed && !outputs.length ? "with-gain" : ""}` },
     el("h4", {}, entryTitle(machine, entry)),
     soft(listed(facts, " · ")),
     packagesNote("Changed with it", entry.packages),
@@ -116,9 +102,7 @@ function coverage(machine) {
   return soft(
     unlisted && [
       `A change is listed if it stands out from its case's noise, and is at least ${paired} (${unpaired} if unpaired) or its benchmark's own threshold. `,
-      `At its newest commit, a typical case could hide a change of ${factorText(unlisted.typical)}, and the noisiest one, `,
-      caseLink(machine, caseNamed(unlisted.largest_in)),
-      `, a change of ${factorText(unlisted.largest)}. Later runs bring smaller ones out. `,
+      "Later runs bring smaller ones out. ",
       not_compared > 0 && `With no two results to compare: ${plural(not_compared, "case")}. `,
     ],
     stale > 0 && `Not measured at the latest commit: ${plural(stale, "case")}. `,
@@ -129,19 +113,27 @@ function coverage(machine) {
 function csvRows(machine, entries) {
   return entries.flatMap(({ commit, since, kind, packages, changes, outputs }) => {
     const where = { machine: machine.label, commit: commit.hash, date: dateText(commit.date), subject: commit.subject, since: kind === "commit" ? "" : since.hash, shape_of_change: kind === "creep" ? "creep" : "step" };
-    const row = ({ one, ratio, low, high, paired, difference, accepted, undone, runs_before, runs_after }, change, loss, output) => ({ one, columns: { ...where, change, ratio, low, high, paired, packages: packages.map(packageText).join("; "), difference, loss, accepted, output, undone, runs_before, runs_after } });
+    const row = ({ one, ratio, low, high, paired, difference, accepted, undone, runs_before, runs_after, confirmed }, change, loss, output) => ({ one, columns: { ...where, change, ratio, low, high, paired, packages: packages.map(packageText).join("; "), difference, loss, accepted, output, undone, runs_before, runs_after, confirmed } });
     return [...changes.map((change) => row(change, directionText(change), isLoss(change))), ...outputs.map((output) => row(output, "output", undefined, `${output.verdict}: ${output.note}`))];
   });
 }
 
-export function changeList(machine, showsAll) {
-  const [entries, { compared }] = [entriesOf(machine), machine.change_list];
-  const shown = showsAll ? entries : entries.slice(0, MOST_ENTRIES);
-  const none = compared ? `No change stands out from that noise, in ${plural(compared, "case")} over ${plural(machine.commits.length, "measured commit")}.` : "No case has two results that can be compared yet.";
+// The newest `most` entries; and apart from them, the changes that rest on one measurement.
+export function changeList(machine, most) {
+  const { compared } = machine.change_list;
+  const part = (isConfirmed) => machine.entries
+    .map((entry) => ({ ...entry, changes: entry.changes.filter(({ confirmed }) => confirmed === isConfirmed), outputs: isConfirmed ? entry.outputs : [] }))
+    .filter(({ changes, outputs }) => changes.length + outputs.length);
+  const [sure, doubtful] = [part(true), part(false)];
+  const cards = (entries) => [
+    entries.slice(0, most).map((entry) => entryCard(machine, entry)),
+    entries.length > most && el("p", {}, link(address("changes", machine, { all: "yes" }), `All ${entries.length} entries`)),
+  ];
+  const none = compared ? `No ${doubtful.length ? "confirmed " : ""}change stands out from the noise, in ${plural(compared, "case")} over ${plural(machine.commits.length, "measured commit")}.` : "No case has two results that can be compared yet.";
   return [
     coverage(machine),
-    entries.length ? shown.map((entry) => entryCard(machine, entry)) : notice(none),
-    shown.length < entries.length && el("p", {}, link(address("overview", machine, { all: "yes" }), `All ${entries.length} entries`)),
-    entries.length > 0 && controls(csvButton(`changes ${machine.label}`, () => csvRows(machine, entries))),
+    sure.length ? cards(sure) : notice(none),
+    doubtful.length > 0 && el("div", { className: "unconfirmed" }, el("h3", {}, "Unconfirmed"), soft("Each of these rests on one measurement, so it may be chance."), cards(doubtful)),
+    machine.entries.length > 0 && controls(csvButton(`changes ${machine.label}`, () => csvRows(machine, machine.entries))),
   ];
 }

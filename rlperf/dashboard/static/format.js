@@ -68,9 +68,16 @@ export function sizeTexts(change) {
 // A factor of 1 or more, as a bound.
 export const factorText = (factor) => (factor < 1.5 ? `${(Math.ceil(1000 * (factor - 1) - 1e-6) / 10).toFixed(1)}%` : factor < 10 ? `${factor.toFixed(2)}x` : "10x or more");
 
+// What a comparison of two figures comes to.
+export function kindText(row) {
+  if (row.kind === "noise") return row.bound < 10 ? `within ${row.bound < 1.5 ? "±" : ""}${factorText(row.bound)}` : "too noisy to tell";
+  if (["equal", "unaffected"].includes(row.kind)) return row.kind;
+  return sizeTexts(row)[0] + ({ unconfirmed: ", unconfirmed", creep: ", within a slow creep" }[row.kind] ?? "");
+}
+
 export const dateText = (milliseconds) => new Date(milliseconds).toISOString().slice(0, 10);
 export const shortened = (subject) => (subject.length > 50 ? `${subject.slice(0, 49)}…` : subject);
 export const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const packageText = ({ name, old, new: now }) => (old && now ? `${name} ${old} → ${now}` : now ? `${name} ${now} added` : `${name} ${old} removed`);
 
-export const figureNotes = ({ one, paired, backfill, remark }) => [!paired && one.benchmark.is_speed && "unpaired", backfill && "backfill", remark].filter(Boolean);
+export const figureNotes = ({ one, paired, isCopy, backfill, remark }) => [!paired && one.benchmark.is_speed && "unpaired", isCopy && "copied", backfill && "backfill", remark].filter(Boolean);

@@ -3,7 +3,7 @@
 import { historyAddress } from "./address.js";
 import { compareFigures } from "./comparison.js";
 import { amount, el, link } from "./dom.js";
-import { factorText, figureNotes, intervalText, lossOrGain, shownValue, sizeTexts, valueText } from "./format.js";
+import { figureNotes, intervalText, kindText, lossOrGain, shownValue, valueText } from "./format.js";
 import { lineName, sizeOf, sizeText } from "./lines.js";
 import { allCases, figuresIn } from "./model.js";
 import { table } from "./widgets.js";
@@ -27,11 +27,10 @@ function sparkline(figures) {
   return svg;
 }
 
-function changeText(since, figure, base) {
+function changeText(machine, since, figure, base) {
   if (since.commit.index >= figure.commit.index) return el("span", { className: "soft" }, figure.commit.index > base.index ? "first result" : "no newer result");
-  const change = compareFigures(since, figure);
-  const text = { noise: `within ${change.bound < 1.5 ? "±" : ""}${factorText(change.bound)}`, equal: "equal" }[change.kind] ?? sizeTexts(change)[0];
-  return [el("span", { className: `figure ${change.kind === "change" ? lossOrGain(change) : "soft"}` }, text), since.commit !== base && el("span", { className: "soft" }, ` since ${since.commit.short}`)];
+  const change = compareFigures(machine, since, figure);
+  return [el("span", { className: { change: `figure ${lossOrGain(change)}`, noise: "figure soft" }[change.kind] ?? "soft" }, kindText(change)), since.commit !== base && el("span", { className: "soft" }, ` since ${since.commit.short}`)];
 }
 
 // A case's latest figure, its change since the commit `base`, and its sparkline.
@@ -46,7 +45,7 @@ function trend(machine, data, base, detail) {
     problem,
     line(link(historyAddress(machine, one), el("strong", {}, valueText(figure)))),
     line(amount(intervalText(figure), "soft")),
-    line(sparkline(figuresIn(machine, data.sparkline)), changeText(figuresIn(machine, data.since)[0], figure, base)),
+    line(sparkline(figuresIn(machine, data.sparkline)), changeText(machine, figuresIn(machine, data.since)[0], figure, base)),
     notes.length > 0 && el("div", { className: "soft" }, notes.join(", ")),
   ];
 }

@@ -31,6 +31,9 @@ export function figuresIn(machine, fields) {
   return fields.value.map((value, at) => ({
     one: allCases[fields.case[at]],
     commit: machine.commits[fields.commit[at]],
+    measuredAt: fields.measured_at[at],
+    isCopy: fields.measured_at[at] !== fields.commit[at],
+    track: fields.track[at],
     backfill: fields.backfill[at] > 0,
     series: fields.series[at],
     paired: fields.series[at] > 0,
@@ -50,6 +53,16 @@ export function missingIn(groups) {
 
 export const settingsOf = (machine) => Object.entries({ ...machine.versions, ...machine.variables }).map(([name, value]) => `${name} ${value ?? ""}`.trim());
 
+// An entry of the list of changes, with the commits and cases that it names.
+function listedEntry(machine, entry) {
+  const span = { since: machine.byHash.get(entry.since), commit: machine.byHash.get(entry.commit) };
+  const change = (one) => {
+    const [low, high] = one.interval ?? one.difference_interval;
+    return { ...one, ...span, one: caseNamed(one.case), low, high };
+  };
+  return { ...entry, ...span, changes: entry.changes.map(change), outputs: entry.outputs.map((output) => ({ ...output, one: caseNamed(output.case) })) };
+}
+
 // One computer has several histories if it measures several environments or branches side by side.
 site.machines.forEach((machine, number) => {
   const twins = site.machines.filter((other) => other.name === machine.name);
@@ -64,6 +77,8 @@ site.machines.forEach((machine, number) => {
   machine.byHash = new Map(machine.commits.map((commit) => [commit.hash, commit]));
   machine.latest = new Map(figuresIn(machine, machine.latest).map((figure) => [figure.one, { ...figure, remark: machine.remarks[figure.one.number] }]));
   machine.missing = missingIn(machine.missing);
+  machine.entries = machine.change_list.entries.map((entry) => listedEntry(machine, entry));
+  machine.changesByTrack = Map.groupBy(machine.entries.flatMap((entry) => entry.changes).reverse(), ({ track }) => track);
 });
 
 export function findMachine(id) {

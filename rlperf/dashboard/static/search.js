@@ -1,7 +1,9 @@
 // Finds cases by their name or by words, the best matches first.
 
-const FILLERS = new Set(["a", "an", "and", "at", "by", "for", "in", "of", "on", "per", "the", "to", "with"]);
-const [IN_TEXT, IN_NAME, WITH_ITS_PARAMETER] = [1, 2, 4]; // what a word counts for
+const FILLERS = new Set("a an and are at be by can cost did do does fast for from how i in is it its long many much my of on one per quick s show slow speed take takes than that the this time to what when where which why with".split(" "));
+const SYNONYMS = new Map(Object.entries({ environment: "env", environments: "env", initialise: "init", initialize: "init" }));
+// What a word counts for, by where it is found.
+const [IN_TEXT, AS_A_PARAMETER, AS_A_VALUE, IN_NAME, WITH_ITS_PARAMETER] = [1, 2, 4, 5, 6];
 
 function wordsOf(text) {
   const plain = text.normalize("NFKC").toLowerCase().replace(/(?<=\d)[,_'’](?=\d{3}(?!\d))/g, "").replace(/(?<=\d) ?[×x] ?(?=\d)/g, "x");
@@ -13,18 +15,19 @@ const withParts = (text) => wordsOf(`${text} ${text.replace(/(?<=\p{Ll})(?=\p{Lu
 
 // A number has to match whole, and any other word matches those that begin with its stem.
 function matcher(word) {
-  const [, digits, thousands] = word.match(/^(\d+)(k?)$/) ?? [];
-  if (thousands) return (other) => +other === digits * 1024 || Math.floor(other / 1000) === +digits;
-  const stem = word.replace(/(?<=...)(ies|s|y)$/, "");
+  const [, digits, prefix] = word.match(/^(\d+)([km]?)$/) ?? [];
+  const power = " km".indexOf(prefix);
+  if (power > 0) return (other) => +other === digits * 1024 ** power || Math.floor(other / 1000 ** power) === +digits;
+  const stem = (SYNONYMS.get(word) ?? word).replace(/(?<=...)(?:(?<=([npt]))\1)?(ing|ed)$|(?<=...)(ies|s|y)$/, "");
   return digits ? (other) => other === digits : (other) => other.startsWith(stem);
 }
 
 const indexed = new Map();
 function indexOf(one) {
-  const { summary, chart, label, env, asv_name } = one.benchmark;
+  const { name, summary, chart, label, env, asv_name } = one.benchmark;
   if (!indexed.has(one)) {
-    const params = [...one.params].map(([name, value]) => ({ name: withParts(name), value: withParts(value) }));
-    indexed.set(one, { name: withParts(one.name), text: withParts([asv_name, summary, chart, label, env].join(" ")), params });
+    const params = [...one.params].map(([key, value]) => ({ name: withParts(key), value: withParts(value) }));
+    indexed.set(one, { name: withParts(name), text: withParts([asv_name, summary, chart, label, env].join(" ")), params });
   }
   return indexed.get(one);
 }
@@ -35,7 +38,8 @@ function weights(one, matchers, note = "") {
   return matchers.map((matches, at) => {
     const neighbours = [matchers[at - 1], matchers[at + 1]].filter(Boolean);
     if (params.some((param) => param.value.some((word) => /^\d+$/.test(word) && matches(word)) && neighbours.some((names) => param.name.some(names)))) return WITH_ITS_PARAMETER;
-    return name.some(matches) ? IN_NAME : [...text, ...wordsOf(note)].some(matches) ? IN_TEXT : 0;
+    const places = [[name, IN_NAME], [params.flatMap((param) => param.value), AS_A_VALUE], [params.flatMap((param) => param.name), AS_A_PARAMETER], [[...text, ...wordsOf(note)], IN_TEXT]];
+    return places.find(([words]) => words.some(matches))?.[1] ?? 0;
   });
 }
 
@@ -46,21 +50,22 @@ function named(cases, query) {
   return whole.length ? whole : having((name) => name.startsWith(squeezed(query)));
 }
 
-// The cases that match the most words. Equally good ones keep their order. `noteOf` gives further text to search.
+// Only a word that some case is named by can rule another out; the rest only rank. Equally good cases keep their order.
+// `noteOf` gives further text to search, such as why a case was skipped.
 export function search(cases, query = "", noteOf) {
-  const byName = /\w\.\w/.test(query) ? named(cases, query) : [];
-  if (byName.length) return { found: byName, isPartial: false };
   const words = wordsOf(query.replace(/(?<=\b\d{1,3})[.\s](?=0\d\d\b)/g, ""));
+  if (!words.length) return { found: cases, isPartial: false };
+  const exact = /\w\.\w/.test(query) ? named(cases, query) : [];
+  const noted = exact.length ? exact : cases.filter((one) => `${wordsOf(noteOf(one) ?? "").join(" ")} `.startsWith(`${words.join(" ")} `));
+  if (noted.length) return { found: noted, isPartial: false };
   const telling = words.filter((word) => !FILLERS.has(word));
   const matchers = (telling.length ? telling : words).map(matcher);
-  if (!matchers.length) return { found: cases, isPartial: false };
-  const scored = cases.map((one) => {
-    const own = weights(one, matchers, noteOf(one));
-    return { one, matched: own.filter(Boolean).length, score: own.reduce((sum, weight) => sum + weight) };
-  });
-  const most = scored.reduce((best, { matched }) => Math.max(best, matched), 1);
-  const found = scored.filter(({ matched }) => matched === most).sort((a, b) => b.score - a.score);
-  return { found: found.map(({ one }) => one), isPartial: found.length > 0 && most < matchers.length };
+  const scored = cases.map((one) => ({ one, own: weights(one, matchers, noteOf(one)) })).filter(({ own }) => own.some(Boolean));
+  const names = matchers.map((_, at) => scored.some(({ own }) => own[at] > IN_TEXT));
+  const whole = scored.filter(({ own }) => own.every((weight, at) => weight || !names[at]));
+  const score = ({ own }) => own.reduce((sum, weight) => sum + weight);
+  const found = (whole.length ? whole : scored).sort((a, b) => score(b) - score(a));
+  return { found: found.map(({ one }) => one), isPartial: found.length > 0 && !found.some(({ own }) => own.every(Boolean)) };
 }
 
-export const PARTIAL = " No case matches every word, and these match the most.";
+export const PARTIAL = " No case matches every word; the best matches come first.";

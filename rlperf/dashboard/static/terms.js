@@ -3,15 +3,18 @@
 import { el } from "./dom.js";
 
 const TERMS = [
-  ["fused", "the whole operation runs as one hand-written kernel."],
+  ["fused", "the whole operation runs as one compiled kernel."],
   ["portable", "the same operation, built from MLX's own array operations."],
   ["paired", "timed in turns with a fixed baseline, so that the machine's speed that day cancels out."],
   ["unpaired", "measured with no baseline beside it. An unpaired time moves with the machine's speed that day."],
   ["baseline", "the fixed commit, with its packages, that each run takes turns with."],
   ["backfill", "measured later, with newer packages than the commit's own."],
+  ["unaffected", "nothing that the case uses differs between the two commits."],
+  ["copied", "not timed at this commit, since nothing that the case uses had changed. It is another commit's result."],
+  ["unconfirmed", "it rests on one measurement, so it may be chance."],
   ["creep", "a change made of many small ones."],
   ["geometric mean", "the average of the cases' ratios. Twice as fast and twice as slow cancel out."],
-  ["bare", "called directly, with no timer or wrapper around it."],
+  ["bare", "the same work without the part whose cost is in question: with no timer, no monitor, or for a transport no codec."],
   ["vector step", "the steps per second of all envs together, with the fastest kind and number of envs."],
   ["BLAS", "the library that multiplies matrices."],
   ["MLX", "Apple's array library."],

@@ -5,7 +5,7 @@ import { answer, groupTable, releasesLink, revisionText, standIn } from "../answ
 import { compareCommits } from "../comparison.js";
 import { csvButton } from "../csv.js";
 import { amount, aside, el, heading, notice, present, soft } from "../dom.js";
-import { figureNotes, lossOrGain, plural, shortened, sizeTexts, storedUnit, valueText } from "../format.js";
+import { figureNotes, kindText, lossOrGain, plural, shortened, shownValue, sizeTexts, storedUnit, valueText } from "../format.js";
 import { loadCommit } from "../loading.js";
 import { Problem, findMachine, findRevision, revisionOf, site } from "../model.js";
 import { PARTIAL, search } from "../search.js";
@@ -26,18 +26,19 @@ function chosenSides({ options, machine }) {
   return [sideOf(machine, options.old, counterpart ?? machine.commits.at(-1)), now];
 }
 
-const verdictText = (row) => row.why ?? { noise: "within the noise", equal: "equal" }[row.kind] ?? sizeTexts(row)[0];
-const standsOut = (row) => row.kind === "change" || row.kind === "failed" || row.output;
+const verdictText = (row) => row.why ?? kindText(row);
+const hasMoved = (row) => ["change", "unconfirmed"].includes(row.kind);
+const standsOut = (row) => hasMoved(row) || row.kind === "failed" || row.output;
 
 function cells([old, now], row) {
-  const { one, ratio, difference, low, high, kind } = row;
-  const digits = (value) => (!ratio ? `${value > 0 ? "+" : ""}${+value.toPrecision(3)}` : value < 0.1 || value >= 100 ? String(+value.toPrecision(3)) : value.toFixed(3));
+  const { one, kind } = row;
+  const ratio = row.ratio && shownValue(row.now.value, one) / shownValue(row.old.value, one);
   const notes = new Set([row.old, row.now].filter(Boolean).flatMap(figureNotes));
   const style = kind === "change" ? `figure ${lossOrGain(row)}` : kind === "failed" ? "loss" : "soft";
   return [
     [caseLink((row.now ? now : old).machine, one), aside([...notes, one.benchmark.higher_is_better && "higher is better"].filter(Boolean).join(", "))],
-    [el("span", { className: style }, verdictText(row)), [row.accepted, row.output].map((text) => text && el("div", { className: "soft" }, text))],
-    row.size && [amount(digits(ratio ?? difference)), " ", high > low && amount(`${digits(low)} to ${digits(high)}`, "soft")],
+    [el("span", { className: style }, verdictText(row)), hasMoved(row) && [" ", amount(`(${sizeTexts(row)[1]})`, "soft")], [row.accepted, row.output].map((text) => text && el("div", { className: "soft" }, text))],
+    ratio && amount(ratio < 0.1 || ratio >= 100 ? String(+ratio.toPrecision(3)) : ratio.toFixed(3), "soft"),
     ...[row.old, row.now].map((figure) => figure && amount(valueText(figure))),
   ];
 }
@@ -46,7 +47,7 @@ function csvRow([old, now], row) {
   const { one, ratio, difference, low, high, accepted, output } = row;
   const sides = { old_machine: old.machine.label, old_commit: old.commit.hash, new_machine: now.machine.label, new_commit: now.commit.hash };
   const values = { unit: storedUnit(one), old: row.old?.value, new: row.now?.value, ratio, ratio_low: ratio && low, ratio_high: ratio && high };
-  return { one, columns: { ...sides, ...values, verdict: verdictText(row), paired: !!row.paired, difference, ...(!ratio && { difference_low: low, difference_high: high }), accepted, output } };
+  return { one, columns: { ...sides, ...values, verdict: row.kind === "noise" ? "within the noise" : verdictText(row), paired: !!row.paired, difference, ...(!ratio && { difference_low: low, difference_high: high }), accepted, output } };
 }
 
 function sideControls(label, side, onMachine, onCommit) {
@@ -68,7 +69,7 @@ function caseList(state, sides, rows, to) {
     const { found, isPartial } = matching();
     const changed = found.filter((row) => row.kind === "change").length;
     count.textContent = `${found.length < rows.length ? `${found.length.toLocaleString("en")} of ` : ""}${plural(rows.length, "case")} shown, of which ${changed} changed.${isPartial ? PARTIAL : ""}`;
-    list.replaceChildren(...present([found.length ? table("Comparison", ["Case", "Change", "Ratio", "Old", "New"], found, (row) => cells(sides, row)) : notice("No case matches.")]));
+    list.replaceChildren(...present([found.length ? table("Comparison", ["Case", "Change", "New / old", "Old", "New"], found, (row) => cells(sides, row)) : notice("No case matches.")]));
   };
   show();
   const groups = [...new Set([...rows.map((row) => row.one.benchmark.group), options.group].filter(Boolean))].sort();
@@ -83,9 +84,7 @@ function caseList(state, sides, rows, to) {
     count,
     el("div", { className: "cases" }, list),
     soft(
-      "The ratio is the new value over the old, with its 99% interval; where a value is zero or negative, the difference stands in its place. ",
-      "A rise is worse for a time or a size, and better for a case marked “higher is better”. ",
-      `A case counts as changed if its interval leaves no doubt of the direction, and the change is at least ${Math.round(100 * (site.margins.paired - 1))}% or its benchmark's own threshold.`,
+      across ? "A case differs if its two 99% intervals are apart." : "A change and its 99% interval are those of “What changed”, which are fitted to all the runs. So they can differ a little from the ratio of these two results.",
     ),
   ];
 }
@@ -103,7 +102,7 @@ export async function compare(state) {
   const head = [
     heading(across ? "Compare two machines" : "Compare two commits"),
     sideControls("Old", old, (id) => toMachines(id, now.machine.id), (name) => to({ ...pair, old: name })),
-    sideControls("New", now, (id) => toMachines(old.machine.id, id), (name) => to({ ...pair, new: name })),
+    sideControls("New", now, (id) => toMachines(old.machine.id, id), (name) => to({ new: name, old: across ? old.name : findRevision(machine, name).commit.index > old.commit.index && options.old })),
     !across && el("p", {}, releasesLink(machine)),
     sides.map((side) => [side.lacks && notice(`${side.lacks} was not measured on ${side.machine.label}, so ${side.name} is shown in its place.`), standIn(side.machine, side)]),
   ];
@@ -116,8 +115,8 @@ export async function compare(state) {
     head,
     answer(
       loaded,
-      `${name(now)} against ${name(old)}`,
-      rows,
+      `${options.group ? `The group ${options.group}, at ` : ""}${name(now)} against ${name(old)}`,
+      rows.filter((row) => !options.group || row.one.benchmark.group === options.group),
       across && soft("Machines are not paired with each other. The intervals include how each one's speed varies from day to day.", old.commit.hash !== now.commit.hash && " The commits differ too."),
       !across && old.commit.index > now.commit.index && soft("The old side is the later commit, so each change runs backwards in time."),
     ),

@@ -4,8 +4,8 @@ import { address, commitAddress } from "../address.js";
 import { chart, chartPoint, hidingIn, labelledAxis } from "../chart.js";
 import { csvButton, figureRow } from "../csv.js";
 import { amount, aside, el, heading, link, listed, notice, soft } from "../dom.js";
-import { changeNotes, changeSize, entriesOf, entryTitle, outputText } from "../entries.js";
-import { dateText, figureNotes, packageText, shortened, shownEnds } from "../format.js";
+import { changeNotes, changeSize, entryTitle, outputText } from "../entries.js";
+import { dateText, figureNotes, packageText, shortened, shownEnds, sizeTexts } from "../format.js";
 import { chartOptions, plottedCases } from "../lines.js";
 import { loadCase, loadScript } from "../loading.js";
 import { Problem, allCases, site } from "../model.js";
@@ -14,11 +14,17 @@ import { chooser, commitLink, controls, machineChooser, result, table } from "..
 
 const SPANS = [20, 100, 500];
 
-// What happened to the measuring, by commit.
+function stepText(kind, change) {
+  const where = kind === "commit" ? `with “${change.commit.subject}”` : `since ${change.since.short}`;
+  return [`${sizeTexts(change)[0]} ${where}`, !change.confirmed && "unconfirmed", change.accepted && `accepted: ${change.accepted}`].filter(Boolean).join(", ");
+}
+
+// What happened to the case and to its measuring, by commit.
 function eventsOf(machine, data, entries) {
   const firsts = [...Map.groupBy(data.figures, (figure) => figure.series).values()].map(([figure]) => figure);
   const seriesText = (figure) => (figure === firsts.find(({ paired }) => paired) ? "pairing begins" : "another series begins, on a level of its own");
   const found = [
+    ...entries.flatMap(({ kind, commit, changes }) => changes.map((change) => ({ commit: commit.index, text: stepText(kind, change) }))),
     ...machine.events.map(({ commit, packages }) => ({ commit, text: packages.map(packageText).join(", ") })),
     ...data.new_baselines.map((commit) => ({ commit, text: "the baseline was replaced, and the series goes on" })),
     ...firsts.slice(1).filter(({ paired }) => paired).map((figure) => ({ commit: figure.commit.index, text: seriesText(figure) })),
@@ -45,6 +51,7 @@ function historyChart(state, one, figures, events) {
     ...chartPoint(figure.commit.index, figure),
     noise: figure.paired && shownEnds([figure.noiseLow, figure.noiseHigh], one),
     commit: figure.commit,
+    isCopy: figure.isCopy,
     title: [figure.commit.short, ...figure.commit.tags, shortened(figure.commit.subject)].join(" "),
   });
   const lines = [...Map.groupBy(figures, (figure) => figure.series).values()].map((members) => {
@@ -65,7 +72,8 @@ function historyChart(state, one, figures, events) {
     chart({ description: `The history of ${one.name}`, lines, x, y, one, hiding: hidingIn(state), events: marked, onPick }),
     picked,
     soft(
-      "Bars are 99% intervals, and a point leads to its commit.",
+      "Bars are 99% intervals, with an arrow where they go beyond the chart. A point leads to its commit.",
+      figures.some(({ isCopy }) => isCopy) && " A small point with no bar is copied.",
       figures.some(({ paired }) => paired) && " A paired point's dark bar leaves out the error that its whole series shares, so it is the one to compare commits by.",
       figures.some(({ isOtherSeries }) => isOtherSeries) && " Another series rests on another level, and cannot be compared with the current one.",
     ),
@@ -96,7 +104,7 @@ export async function caseHistory(state) {
   if (!site.install_for_charts) loadScript("chart-library").catch(() => {}); // beside the data; the chart reports a failure
   const data = await loadCase(machine, one);
   const own = (items) => items.filter((item) => item.one === one);
-  const entries = entriesOf(machine).map((entry) => ({ ...entry, changes: own(entry.changes), outputs: own(entry.outputs) }));
+  const entries = machine.entries.map((entry) => ({ ...entry, changes: own(entry.changes), outputs: own(entry.outputs) }));
   const spans = SPANS.filter((span) => span < data.figures.length).map((span) => [String(span), `The last ${span}`]);
   const figures = data.figures.slice(-Math.max(+options.last || 0, 0)).map((figure) => ({ ...figure, isOtherSeries: figure.paired && figure.series !== data.current_series }));
   const end = Math.max(figures.at(-1).commit.index, data.failures.at(-1)?.commit ?? 0);

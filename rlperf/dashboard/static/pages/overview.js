@@ -13,6 +13,7 @@ import { termsPlace } from "../terms.js";
 import { caseLink, chooser, commitLink, controls, machineChoices } from "../widgets.js";
 
 const MOST_FAILURES = 3;
+const MOST_ENTRIES = 5;
 
 function failures(machine) {
   const all = machine.change_list.failures;
@@ -37,14 +38,14 @@ function leftOut(machine, base, rows) {
   ];
 }
 
-async function machineSection(machine, options) {
+async function machineSection(machine) {
   const { cpu, num_cpu, ram } = machine.hardware;
   const [base, newest] = [machine.last_release ? findRevision(machine, machine.last_release) : revisionOf(machine.commits[machine.first_comparable]), machine.commits.at(-1)];
   const since = machine.last_release ? revisionText(base) : `the first ${machine.first_comparable ? "comparable" : "measured"} commit, ${base.name}`;
   const pair = { old: base.name, new: newest.short };
   const sides = base.commit !== newest && (await Promise.all([base.commit, newest].map((commit) => loadCommit(machine, commit))));
   const rows = sides && compareCommits(sides);
-  const links = el("p", {}, listed([link(address("compare", machine, pair), "Compare case by case"), releasesLink(machine)], " · "));
+  const links = el("p", {}, listed([link(address("changes", machine), "What changed"), link(address("compare", machine, pair), "Compare case by case"), releasesLink(machine)], " · "));
   const groups = rows && groupTable(machine, rows, pair);
   return el(
     "section",
@@ -56,7 +57,7 @@ async function machineSection(machine, options) {
     envTable(machine, base.commit),
     headlineCards(machine, base.commit),
     machine.envs.length + machine.headlines.length > 0 && soft("Under each figure is its 99% interval.", rows && ` Then come its latest results, and its change since ${revisionText(base)}. “Within ±3%” means that no change stands out, though one of that size could hide.`),
-    rows && el("div", { className: "columns" }, el("div", {}, el("h3", {}, "What changed"), changeList(machine, options.all)), groups && el("div", {}, el("h3", {}, `By group, since ${revisionText(base)}`), groups)),
+    rows && el("div", { className: "columns" }, el("div", {}, el("h3", {}, "What changed"), changeList(machine, MOST_ENTRIES)), groups && el("div", {}, el("h3", {}, `By group, since ${revisionText(base)}`), groups)),
     soft(`${cpu}, ${num_cpu} cores, ${ram}. ${[machine.system, ...settingsOf(machine)].join(", ")}.`),
     skips(machine),
   );
@@ -67,7 +68,7 @@ export async function overview({ options, machine }) {
   const choices = [["", "All machines"], ...machineChoices()];
   return [
     site.machines.length > 1 && controls(chooser("Machine", choices, options.machine ? machine.id : "", (id) => address("overview", { id }))),
-    await Promise.all(shown.map((one) => machineSection(one, options))),
+    await Promise.all(shown.map(machineSection)),
     termsPlace(),
     site.off_branch > 0 && soft(`Left out: ${plural(site.off_branch, "measured commit")} not on the branch, such as one that was amended.`),
     site.unread.length > 0 && soft(`Left out, as damaged or foreign: ${site.unread.join(", ")}.`),

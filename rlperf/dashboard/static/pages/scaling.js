@@ -4,7 +4,7 @@ import { address, historyAddress } from "../address.js";
 import { chart, chartPoint, hidingIn, labelledAxis } from "../chart.js";
 import { csvButton, latestRow } from "../csv.js";
 import { amount, el, heading, link, listed, notice, soft } from "../dom.js";
-import { intervalText, shownValue, valueText } from "../format.js";
+import { intervalText, shownUnit, shownValue, valueText } from "../format.js";
 import { crossovers, facetsOf, lineName, linePoints, lineStyles, optionName, optionsFor, plottedCases, sizeText } from "../lines.js";
 import { Problem } from "../model.js";
 import { termsPlace } from "../terms.js";
@@ -45,7 +45,7 @@ function sourceNotes(machine, { lines }) {
   const points = lines.flatMap((line) => line.points);
   const commits = [...new Set(points.map((point) => point.commit))].sort((a, b) => a.index - b.index);
   return soft(
-    `Each case's latest result on ${machine.label}, at `,
+    "Each case's latest result, at ",
     listed(commits.map((commit) => commitLink(machine, commit))),
     ". Bars are 99% intervals.",
     points.some((point) => point.paired) && " A paired line is drawn at the machine's full speed.",
@@ -80,7 +80,8 @@ export function scaling(state) {
   const pairs = (values) => [...values].map((value) => [value, value]);
   return [
     heading(`Scaling: ${title}`),
-    one.benchmark.env && el("p", {}, `The env is ${one.benchmark.env}.`),
+    [...new Set(cases.map(({ benchmark }) => benchmark))].map(({ label, summary }, _, all) => el("p", {}, all.length > 1 && label && el("b", {}, `${label}: `), summary)),
+    soft(`On ${machine.label}. A line gives ${shownUnit(one)}, by ${one.benchmark.axis}.`, one.benchmark.env && ` The env is ${one.benchmark.env}.`),
     controls(
       chooser("Chart", pairs(titles), title, (value) => address("scaling", machine, { chart: value })),
       [...facets].map(([name, values]) => chooser(name, pairs(values), chosen.get(name), (value) => address("scaling", machine, { ...options, ...optionsFor(title, new Map(chosen).set(name, value)) }))),
