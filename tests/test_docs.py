@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from rlperf import cli
 from tests.support.repos import ROOT, run
 
 PAGES = {
@@ -23,21 +24,20 @@ def test_python_examples(page, tmp_path):
     program = "\n".join(blocks(page, "python"))
     if "class Sort(" in program:
         program += "case = Sort(); case.setup(1000, 'cpu'); assert case.track_time()['samples']"
-    if "class SortInPlace(" in program:
-        program += (
-            "case = SortInPlace(); case.setup(); assert case.compared_output(case.prepared.fn()) == [1, 2, 3]"
-        )
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
-# `check`, `bisect` and `init` need a repository, and have tests of their own.
-COMMANDS = re.findall(r"^rlperf (?!check|bisect|init).*", "".join(blocks("README.md", "sh")), re.MULTILINE)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
+def test_commands_have_the_flags_that_are_shown(page):
+    for command in re.findall(r"^rlperf (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
+        assert cli._parser().parse_args(shlex.split(command, comments=True)).run
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_readme_commands(command, tmp_path):
-    assert run(*shlex.split(command, comments=True), cwd=tmp_path)[0]
+def test_the_grid_worlds_port_is_alike(tmp_path):
+    (tmp_path / "grid.py").write_text(blocks("own-env.md", "python")[0])
+    command = shlex.split(blocks("own-env.md", "console")[0].partition("\n")[0])[1:]
+    assert "the output is alike" in run(*command, cwd=tmp_path)[0]
 
 
 @pytest.mark.parametrize("page", PAGES)

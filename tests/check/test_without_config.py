@@ -100,7 +100,7 @@ def test_what_is_known_is_printed_before_two_ctrl_cs(tmp_path):
         (["--env", "new.py", "-b", "Step"], "nothing was compared"),
         (["--env", "bad.py"], "SyntaxError: '(' was never closed (at bad.py:2)"),
         (["--env", "maze.py", "-b", "step"], "such as rlperf_env.AsyncVector"),
-        (["-k", "size=1"], "-k gives an --env"),
+        (["-k", "size=1"], "are for an --env"),
     ],
 )
 def test_what_cannot_be_compared(tmp_path, arguments, message):

@@ -68,11 +68,11 @@ def test_help_has_an_example(command, capsys):
         (options.seconds, ["120", "120s", "2m", "2 min"], 120),
         (options.share, ["5%", "0.05", "5 %"], 0.05),
         (
-            options._keywords,
+            options.keywords,
             ["a=False", "a=false", " a = False", '{"a": false}', "{'a': False}"],
             {"a": False},
         ),
-        (options._keywords, ["a=8x8", "a='8x8'"], {"a": "8x8"}),
+        (options.keywords, ["a=8x8", "a='8x8'"], {"a": "8x8"}),
     ],
 )
 def test_as_people_type_it(parse, spellings, value):

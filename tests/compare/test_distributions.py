@@ -60,7 +60,7 @@ class Shifted(gym.vector.VectorWrapper):
         (lambda: gym.wrappers.vector.TransformReward(cartpole(), lambda reward: 1.01 * reward), "the reward"),
         (lambda: Shifted(cartpole()), "observation[0] at the start"),
         (lambda: cartpole(max_episode_steps=30), "episodes are t"),
-        (lambda: cartpole(theta_threshold_radians=0.3), "terminate"),
+        (lambda: cartpole(theta_threshold_radians=0.3), "observation[2] never passes 0.209 in A"),
     ],
     ids=["gravity", "force", "reward", "start", "limit", "end"],
 )

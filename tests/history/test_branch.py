@@ -86,6 +86,8 @@ def test_no_commit_is_passed_over_because_others_followed_it_quickly(tmp_path, m
     measured(5, date=6, is_complete=False, result={"result": None, "skipped": "it could not be installed"})
     assert older() == [7, 6, 4]
     measured(11, date=7, is_complete=False, result={"result": None, "skipped": "it could not be installed"})
+    assert measuring.due(hashes[:-6:-1], folder)[0] == hashes[13]  # under RLPERF_ALL
+    monkeypatch.delenv("RLPERF_ALL")
     assert measuring.due(hashes[:-6:-1], folder) == [hashes[12], hashes[10], hashes[9]]
 
 
@@ -228,7 +230,7 @@ def test_store_fails_for_what_a_newer_file_keeps_out(tmp_path, remote):
     BRANCH.store([tmp_path / "out"], pytest.fail)
     git(tmp_path, "clone", "--branch", "rlperf-results", remote[0], "newer")
     (path,) = results.paths(tmp_path / "newer/results")
-    path.write_text(path.read_text().replace('results","version":2', 'results","version":99'))
+    path.write_text(path.read_text().replace('results","version":3', 'results","version":99'))
     commit(tmp_path / "newer", {})
     git(tmp_path / "newer", "push")
     made_up.store(tmp_path / "out", made_up.result_file(b, {"b": {(): 2.0}}))

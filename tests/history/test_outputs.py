@@ -62,4 +62,5 @@ def test_a_stored_file_with_outputs_opens_whole(tmp_path):
     assert result.output and [change.verdict for change in result.output_changes] == ["differs"]
     assert file.benchmarks["b.track_steps"].cases[()].seeds == 12
     file.write(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == (SAMPLES / "results-v2-outputs.json").read_text()
+    again = (tmp_path / "again.json").read_text().replace('"version":3', '"version":2')
+    assert again == (SAMPLES / "results-v2-outputs.json").read_text()
