@@ -2,8 +2,8 @@
 
 from rlperf._text import indented, one_line, table
 from rlperf.check.bisection_report import Bisection, Probe
-from rlperf.check.rendering import amount, profile_rows, size
 from rlperf.check.report import CaseReport
+from rlperf.check.wording import amount, profile_rows, size
 
 
 def _change(found: CaseReport | Probe | Bisection) -> str:

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 from rlperf._github import gh, listing, ours
-from rlperf.check import rendering, shards
+from rlperf.check import markdown, shards
 
 MARKER = "<!-- rlperf check -->"
 
@@ -22,7 +22,7 @@ def post(folder: Path) -> int:
         raise ValueError("this runs only in a GitHub workflow that `workflow_run` started")
     repository, run = f"repos/{event['repository']['full_name']}", event["workflow_run"]
     try:
-        text = rendering.as_markdown(shards.merge(sorted(map(str, folder.glob("*.json")))))
+        text = markdown.as_markdown(shards.merge(sorted(map(str, folder.glob("*.json")))))
     except ValueError:
         text = "### rlperf check: it did not finish\n"
     body = f"{MARKER}\n{text}\n[The run]({run['html_url']})"

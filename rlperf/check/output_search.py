@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from rlperf.check import unaffected
 from rlperf.check.bisection_report import Bisection, Probe
-from rlperf.check.rendering import about_unaffected
 from rlperf.check.report import CaseReport
 from rlperf.check.search import MOST_NOTES, Search
 from rlperf.check.verdicts import with_output
+from rlperf.check.wording import about_unaffected
 from rlperf.measuring import outputs, suites
 from rlperf.model.cases import Case
 from rlperf.model.errors import BuildFailed

@@ -8,10 +8,10 @@ from itertools import pairwise
 
 from rlperf.check import checking
 from rlperf.check.bisection_report import Bisection, Probe
-from rlperf.check.rendering import about_unaffected
 from rlperf.check.report import CaseReport
 from rlperf.check.search import MOST_NOTES, Search
 from rlperf.check.selection import about_imports
+from rlperf.check.wording import about_unaffected
 from rlperf.measuring import scheduler
 from rlperf.measuring.profiles import largest_changes
 from rlperf.model.cases import Case

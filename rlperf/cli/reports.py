@@ -73,16 +73,16 @@ def check_outputs(args: argparse.Namespace) -> None:
 
 def give(report: "Report", args: argparse.Namespace, *, is_printed: bool) -> int:
     """In each form that is asked for. `is_printed`: the terminal has it already. Returns the exit status."""
-    from rlperf.check import rendering
+    from rlperf.check import markdown, plot, rendering
 
     if args.markdown == "-":
-        print(rendering.as_markdown(report))
+        print(markdown.as_markdown(report))
     elif args.json or not is_printed:
         print(report.to_json() if args.json else rendering.as_text(report), flush=True)
     if args.markdown and args.markdown != "-":
-        write_atomically(args.markdown, rendering.as_markdown(report))
+        write_atomically(args.markdown, markdown.as_markdown(report))
     if args.plot:
-        is_saved = rendering.plot(report, args.plot)
+        is_saved = plot.plot(report, args.plot)
         print(
             f"Saved {args.plot}" if is_saved else "There is no plot, since no env was timed.", file=sys.stderr
         )

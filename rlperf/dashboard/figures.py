@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from rlperf.dashboard.suite import Benchmark
 from rlperf.history import rates
-from rlperf.history.changes import UNPAIRED_OTHER
 from rlperf.history.series import CaseKey, History, Point, Run, by_series, measurements
+from rlperf.history.tracks import UNPAIRED_OTHER
 
 _ENOUGH_GAPS = 8  # between runs, for a case to show its own noise
 _MEDIAN_GAP = 0.95  # the median of |a - b|, for two draws with an s.d. of 1

@@ -16,7 +16,7 @@ from rlperf.builds.publishing import log
 from rlperf.dashboard import chart_library, history
 from rlperf.dashboard.bundle import bundle
 from rlperf.dashboard.data import HistoryData
-from rlperf.history import changes
+from rlperf.history import tracks
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -50,7 +50,7 @@ def build(conf: Any, range_spec: Any = None) -> None:
     summary = {
         "project": conf.project,
         "commit_url": conf.show_commit_url if re.match("https?://", conf.show_commit_url) else None,
-        "margins": {"paired": changes.PAIRED_MARGIN, "unpaired": changes.UNPAIRED_MARGIN},
+        "margins": {"paired": tracks.PAIRED_MARGIN, "unpaired": tracks.UNPAIRED_MARGIN},
         "install_for_charts": None if has_charts else chart_library.INSTALL,
         "unread": loaded.unread,
         "off_branch": loaded.off_branch if range_spec is None else 0,

@@ -7,33 +7,19 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from statistics import median, median_low
 from typing import NamedTuple
 
 from rlperf.history import output_changes, steps
 from rlperf.history.output_changes import ChangedOutput
-from rlperf.history.series import CaseKey, History, Point, Run, by_series, measurements
-
-# The smallest changes that are listed.
-PAIRED_MARGIN = 1.03
-UNPAIRED_MARGIN = 1.10
+from rlperf.history.series import CaseKey, History, Point, Run
+from rlperf.history.tracks import STANDARD_ERRORS, Track, comparable_parts, fit, unthrottled
 
 FULLY, PARTLY = "fully", "partly"
 
-# The scale of the noise, until a history is long enough to show its own.
-_PER_HALF_WIDTH = 0.22  # of a paired point's 99% interval
-_UNPAIRED_SPEED = 0.08  # for a time or a rate
-UNPAIRED_OTHER = 0.01
-_LEAST_SCALE = 0.001
-_LEAST_NOISE = 0.75  # of what the intervals of paired points imply
-
-_PENALTY = 3.5  # Log-likelihood threshold for one case. With N cases, log(N) is added.
-_LEAST_CASES = 100  # for that N: every publish tests again, so even a small suite gives chance many tries
 # The prior odds that a step shares the commit of a like step in its benchmark, against any one other commit.
 _SHARED_COMMIT_ODDS = 100.0
 _SURE = 0.9  # the chance of the right commit, below which an entry says that it may be a neighbour
-_STANDARD_ERRORS = 2.8  # to each side of a 99% interval, with room for the noise being an estimate
 
 
 @dataclass(frozen=True)
@@ -83,93 +69,7 @@ class Findings(NamedTuple):
         return {track.case: track.unlisted for track in self.tracks}
 
 
-@dataclass(eq=False)
-class _Track:
-    """Points of one case that may be compared with each other."""
-
-    case: CaseKey
-    points: list[Point]  # each measurement once
-    runs: list[Run]  # those of the copies too
-    levels: steps.Levels
-    usual_size: float | None  # by which the values were divided, if they have no logarithm
-    control: list[float] | None  # the values as measured, if `levels` has them over the reference time
-    margin: float  # the smallest `Change.relative` that is listed
-    number: int = 0
-
-    def commit(self, index: int) -> str:
-        return self.points[index].run.commit
-
-    def last_run(self, index: int) -> Run:
-        """That shows this measurement, which is not the last."""
-        return self.runs[max(self.runs.index(self.points[index + 1].run) - 1, 0)]
-
-
-def _comparable(points: list[Point]) -> Iterator[list[Point]]:
-    """A backfill among commits with other pins would show those pins' effect at the wrong commit."""
-    for track in by_series(points).values():
-        own = [point for point in track if not point.run.backfill]
-        groups: dict[str | None, list[Point]] = defaultdict(list)
-        passed = 0
-        for point in track if len(own) < len(track) else ():
-            around = {p.run.environment for p in own[max(passed - 1, 0) : passed + 1]}
-            fits = not point.run.backfill or around == {point.run.environment}
-            groups[None if fits else point.run.environment].append(point)
-            passed += not point.run.backfill
-        yield from groups.values() or [track]
-
-
-def _unthrottled(case: CaseKey, points: list[Point]) -> list[Point]:
-    """Without the unpaired speeds that were measured on a throttled machine, which would look like losses."""
-    return [
-        p
-        for p in points
-        if p.series or not (case in p.run.conditions and p.run.conditions[case].is_throttled)
-    ]
-
-
-def _track(
-    case: CaseKey,
-    shown: list[Point],
-    is_speed: bool,
-    threshold: float | None,
-    cases: int,
-    solve: steps.Solver,
-) -> _Track:
-    points, usual_size, control = measurements(shown), None, None
-    scales = [_UNPAIRED_SPEED if is_speed else UNPAIRED_OTHER] * len(points)
-    if min(point.value for point in points) <= 0:
-        usual_size = median([abs(point.value) for point in points if point.value] or [1.0])
-        values = [point.value / usual_size for point in points]
-    else:
-        values = [math.log(point.value) for point in points]
-        if points[0].series:
-            widths = [math.log(point.high / point.low) / 2 for point in points]
-            usual = median([width for width in widths if width] or [0.0])  # the baseline's own point has none
-            # A few pairs give a rough interval, so each is blended with the usual one.
-            scales = [
-                max(_PER_HALF_WIDTH * math.hypot(w or usual, usual) / 2**0.5, _LEAST_SCALE) for w in widths
-            ]
-        elif references := [point.reference for point in points if point.reference]:
-            usual = median(references)
-            control, values = values, [math.log(point.value / (point.reference or usual)) for point in points]
-    if is_over_seeds := any(point.is_over_seeds for point in points):
-        # Equal code repeats its values exactly, so the history itself shows too little of the seeds' noise.
-        halves = ((point.high - point.low) / 2 / (usual_size or point.value) for point in points)
-        scales = [max(scale, half / _STANDARD_ERRORS) for scale, half in zip(scales, halves, strict=True)]
-    factor = max(steps.noise_factor(values, scales), _LEAST_NOISE if points[0].series or is_over_seeds else 0)
-    penalty = _PENALTY + math.log(max(cases, _LEAST_CASES))
-    joined = {
-        at
-        for at, (old, new) in enumerate(pairwise(points), 1)
-        if old.run is new.run or (new.inputs and new.inputs == old.inputs)
-    }
-    scales = [max(scale * factor, _LEAST_SCALE) for scale in scales]
-    levels = steps.Levels(values, scales, penalty, solve, joined)
-    margin = 1 + threshold if threshold else PAIRED_MARGIN if points[0].series else UNPAIRED_MARGIN
-    return _Track(case, points, [point.run for point in shown], levels, usual_size, control, math.log(margin))
-
-
-def _align(tracks: list[_Track]) -> set[tuple[_Track, int]]:
+def _align(tracks: list[Track]) -> set[tuple[Track, int]]:
     """Move each step to its likeliest commit, given where its benchmark's other cases changed.
 
     Returns the places of which it is sure.
@@ -179,7 +79,7 @@ def _align(tracks: list[_Track]) -> set[tuple[_Track, int]]:
     found.sort(key=lambda one: abs((step := one[0].levels.step(one[1])).size) / step.error)
     rises = {(track, index): track.levels.step(index).size > 0 for track, index in found}
 
-    def kind(track: _Track, index: int, place: int) -> tuple[str, str, bool]:
+    def kind(track: Track, index: int, place: int) -> tuple[str, str, bool]:
         return track.commit(place), track.case[0], rises[track, index]
 
     counts = Counter(kind(track, index, track.levels.edges[index]) for track, index in found)
@@ -198,7 +98,7 @@ def _align(tracks: list[_Track]) -> set[tuple[_Track, int]]:
     }
 
 
-def _control_agrees(track: _Track, shift: steps.Shift) -> bool:
+def _control_agrees(track: Track, shift: steps.Shift) -> bool:
     """An unpaired change has to show both against the reference time and as measured."""
     if track.control is None:
         return True
@@ -210,7 +110,7 @@ def _control_agrees(track: _Track, shift: steps.Shift) -> bool:
 def _net(shifts: Sequence[steps.Shift], margin: float) -> float:
     """What they come to together, or 0 if they cancel."""
     size, error = sum(one.size for one in shifts), math.hypot(*(one.error for one in shifts))
-    return size if len(shifts) == 1 or abs(size) >= max(margin, _STANDARD_ERRORS * error) else 0
+    return size if len(shifts) == 1 or abs(size) >= max(margin, STANDARD_ERRORS * error) else 0
 
 
 def _level_numbers(shifts: Sequence[steps.Shift], margin: float) -> list[int]:
@@ -221,10 +121,10 @@ def _level_numbers(shifts: Sequence[steps.Shift], margin: float) -> list[int]:
     return numbers
 
 
-def _change(track: _Track, shifts: Sequence[steps.Shift], at: int, levels: Sequence[int]) -> Change:
+def _change(track: Track, shifts: Sequence[steps.Shift], at: int, levels: Sequence[int]) -> Change:
     shift = shifts[at]
     after, unit = track.points[shift.after], track.usual_size
-    ends = (shift.size + sign * _STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
+    ends = (shift.size + sign * STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
     size, low, high = (end * unit if unit else math.exp(end) for end in ends)
     start, end = track.levels.span(shift)
     # Those on a ramp support both of its ends.
@@ -285,7 +185,7 @@ def _creeps(changes: list[Change], order: Mapping[Run, int]) -> Iterator[Entry]:
 
 
 def _entries(
-    tracks: list[_Track], sure_places: set[tuple[_Track, int]], order: Mapping[Run, int], creeps: list[Entry]
+    tracks: list[Track], sure_places: set[tuple[Track, int]], order: Mapping[Run, int], creeps: list[Entry]
 ) -> list[Entry]:
     by_commit, sure, gradual = defaultdict(list), set(), []
     for track in tracks:
@@ -326,10 +226,10 @@ def find(
     comparable = [
         (case, points)
         for case, every in history.points.items()
-        for points in _comparable(_unthrottled(case, every) if case[0] in speeds else every)
+        for points in comparable_parts(unthrottled(case, every) if case[0] in speeds else every)
     ]
     tracks = [
-        _track(case, points, case[0] in speeds, thresholds.get(case[0]), len(comparable), solve)
+        fit(case, points, case[0] in speeds, thresholds.get(case[0]), len(comparable), solve)
         for case, points in comparable
         if len(points) > 1
     ]

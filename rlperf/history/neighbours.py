@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlperf.history import results
-from rlperf.history.changes import PAIRED_MARGIN, UNPAIRED_MARGIN
 from rlperf.history.records import Measured, Paired, is_measured
 from rlperf.history.results import ResultFile
+from rlperf.history.tracks import PAIRED_MARGIN, UNPAIRED_MARGIN
 from rlperf.model.cases import Case
 from rlperf.model.inputs import Inputs
 

@@ -6,7 +6,7 @@ import json
 import pytest
 from markdown_it import MarkdownIt
 
-from rlperf.check import rendering, shards
+from rlperf.check import markdown, rendering, shards
 from rlperf.check.report import CaseReport, Revision
 from tests.support.repos import SAMPLES
 
@@ -83,7 +83,7 @@ def test_text_stays_text():
     result = sample(
         cases=[row, dataclasses.replace(row, verdict="same")], warnings=[name], base=Revision(name, "c")
     )
-    html = MarkdownIt().enable("table").render(rendering.as_markdown(result))
+    html = MarkdownIt().enable("table").render(markdown.as_markdown(result))
     assert not any(tag in html for tag in ("<script", "<img", "<a "))
     assert html.count("<td>") == 2 * 9
     assert html.count("<code>b('a\\nb | &lt;script&gt;") >= 4
@@ -94,7 +94,7 @@ def test_text_stays_text():
 
 def test_a_huge_report_fits_in_a_comment():
     row = sample().cases[0]
-    text = rendering.as_markdown(sample(cases=[row, dataclasses.replace(row, verdict="same")] * 3000))
+    text = markdown.as_markdown(sample(cases=[row, dataclasses.replace(row, verdict="same")] * 3000))
     assert len(text) < 65_536
     assert "more, which the JSON report lists" in text
 

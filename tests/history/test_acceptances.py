@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlperf.check import rendering
+from rlperf.check import markdown, rendering
 from rlperf.check.report import CaseReport, Report, Revision
 from rlperf.check.verdicts import Limits
 from rlperf.history.acceptances import PLACEHOLDER, Acceptance, between, in_message, largest_for
@@ -92,7 +92,7 @@ def test_the_comments_lines_accept_its_regressions_and_no_other_benchmark(param,
         CaseReport(name, "seconds", "slower", ratio, (ratio / 1.01, ratio * 1.01), 1, ratio) for name in names
     ]
     report = Report(Revision("a", "a"), Revision("b", "b"), 0.05, count, [1], 1, 0, False, [], rows)
-    for page in rendering.as_markdown(report), rendering.as_text(report):
+    for page in markdown.as_markdown(report), rendering.as_text(report):
         lines = in_message(page.replace(PLACEHOLDER, "a reason"), "a").acceptances
         assert all(ratio < largest_for(name, lines).size < 1.25 * ratio for name in names)
         assert not largest_for(names[0].replace("_it", "_it_too"), lines)

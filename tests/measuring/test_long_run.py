@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from rlperf.check import rendering
+from rlperf.check import markdown, rendering
 from rlperf.check.accepting import lines_to_paste
 from rlperf.check.report import Report, Revision
 from rlperf.check.verdicts import leak_report
@@ -68,7 +68,7 @@ def test_the_row_is_provisional_until_it_ends_and_says_what_was_covered(tmp_path
     (row,) = final.report.cases
     assert (row.verdict, row.output) == ("same", "identical") and row.coverage.episodes >= 150
     said = f"{row.coverage.episodes} terminated, and the reward never varied"
-    assert said in rendering.as_text(final.report) and said in rendering.as_markdown(final.report)
+    assert said in rendering.as_text(final.report) and said in markdown.as_markdown(final.report)
 
 
 def test_a_long_run_that_is_interrupted_leaves_no_verdict(tmp_path):

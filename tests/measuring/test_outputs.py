@@ -2,7 +2,7 @@
 
 import pytest
 
-from rlperf.check import rendering
+from rlperf.check import markdown, rendering
 from tests.support.repos import release
 from tests.support.sides import check, sides
 
@@ -82,7 +82,7 @@ def test_no_changed_output_reads_as_a_plain_gain(tmp_path):
         "fragile": ("same", "identical"),  # it breaks as it is recorded, which must not spoil its timing
     }
     assert "both sides raised" in rows["fragile"].output_note and rows["same"].output_count > 9
-    text, comment = rendering.as_text(report), rendering.as_markdown(report)
+    text, comment = rendering.as_text(report), markdown.as_markdown(report)
     assert "1 faster with a changed output" in text.splitlines()[-1] and report.outcome().status == 0
     assert (
         "| faster | differs |" in comment and "| same | unrepeatable |" in comment.partition("<details>")[0]
