@@ -1,5 +1,6 @@
 """Kernels that are generated from an env's MLX functions, against MLX itself."""
 
+import random
 from unittest import mock
 
 import gymnasium as gym
@@ -99,6 +100,31 @@ def register(advance, size=1):
     )
 
 
+def test_an_index_outside_stands_for_the_nearest_entry():
+    def advance(s, action):
+        board = mx.broadcast_to(mx.arange(4.0)[:, None], s.x.shape)
+        return (
+            {"x": board.at[action * 10**6, mx.arange(action.size)].add(5)},
+            mx.arange(9.0)[action * 99],
+            False,
+        )
+
+    register(advance, size=4)
+    with mx.stream(mx.cpu):
+        envs = make_vec("Own-v0", 2, form="fused")
+        envs.reset(seed=0)
+        obs, rewards, *_ = envs.step(np.arange(2))
+    assert (obs.tolist(), rewards.tolist()) == ([[5, 1, 2, 3], [0, 1, 2, 8]], [0, 8])
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 1)])
+def test_a_constant_is_the_same_for_every_env(form, shape):
+    register(lambda s, action: ({"x": mx.arange(3).reshape(shape)}, 0, False), size=3)
+    envs = make_vec("Own-v0", 3, form=form)
+    envs.reset(seed=0)
+    assert envs.step(np.zeros(3, int))[0].tolist() == [[0, 1, 2]] * 3
+
+
 def test_a_step_draws_numbers_of_its_own(device):
     register(lambda s, action, uniform: ({"x": [uniform(0), uniform(1)]}, 0, False), size=2)
 
@@ -139,6 +165,12 @@ def test_what_cannot_be_traced_is_named_and_runs_portably(change, reason, monkey
     [
         (lambda x: x if x > 0 else -x, r"test_tracing.py:\d+ .* Use mx.where in place of `if`"),
         (lambda x: x + mx.random.uniform(shape=x.shape), "draw with `uniform`"),
+        (lambda x: x + (random.random() < 1e-9), "draw with `uniform`"),
+        (lambda x: x + (np.random.random() < 1e-9), "draw with `uniform`"),
+        (lambda x: np.clip(x, 0, 1), r"test_tracing.py:\d+ .* MLX's functions"),
+        (lambda x: mx.ones(3)[x], r"add \.astype"),
+        (lambda x: [1, 2][x.astype(mx.int32)], "make the list an mx.array"),
+        (lambda x: x + mx.ones(2), "The envs are the last axis"),
     ],
 )
 def test_what_neither_form_can_do_is_refused(form, change, message):

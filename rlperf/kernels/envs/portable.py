@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import random
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import mlx.core as mx
+import numpy as np
 
 from rlperf.kernels.envs.dynamics import Dynamics, Fields, Uniform
 
@@ -17,6 +19,16 @@ from rlperf.kernels.envs.dynamics import Dynamics, Fields, Uniform
 Transition = Callable[[mx.array, mx.array, mx.array, mx.array], list[mx.array]]
 
 _GOLDEN = 0x9E3779B9
+_ADVICE = {
+    "to Python scalars|during function transformations": (
+        "needs an array's value in Python, but that array holds all the envs. Use mx.where in place of `if`; "
+        "&, | and ~ in place of `and`, `or` and `not`; MLX's functions and tables in place of Python's and "
+        "NumPy's; and float(...) around a NumPy number"
+    ),
+    "Indices must be integral": "indexes with floats, as a state's fields are; add .astype(mx.int32)",
+    "can be converted to an index": "indexes a list with an array; make the list an mx.array",
+    "be broadcast": "has shapes that do not fit. The envs are the last axis; a constant needs [:, None]",
+}
 
 
 def _unsigned(value: int) -> mx.array:
@@ -46,18 +58,20 @@ def _uniform(bits: mx.array) -> Uniform:
 def _column(what: str, value: Any, n: int, dtype: mx.Dtype = mx.float32) -> mx.array:
     value = value if isinstance(value, mx.array) else mx.array(value)
     if value.shape not in ((), (n,)):
-        raise ValueError(f"{what} must be a number or have shape {(n,)}, not {value.shape}")
+        raise ValueError(f"{what} must be a number or have shape (N,), not {value.shape}, where N is {n}")
     return mx.broadcast_to(value.astype(dtype), (n,))
 
 
 def _rows(what: str, value: Any, size: int, n: int) -> list[mx.array]:
     if not isinstance(value, list | tuple):
-        if (axes := getattr(value, "ndim", 0)) == 1 and size > 1:
-            raise ValueError(
-                f"{what} must be a list of {size} rows, or have shape {(size, n)}, not {value.shape}"
-            )
+        shape: tuple[int, ...] = getattr(value, "shape", ())
+        if shape in ((size,), (size, 1)):  # the same for every env
+            value = value.reshape(size)
+        elif len(shape) == 1 and size > 1:
+            raise ValueError(f"{what} must be a list of {size} rows, or have shape ({size}, N), not {shape}")
         # Indexed, since unpacking an array fails inside mx.compile.
-        value = [value[row] for row in range(value.shape[0])] if axes == 2 else [value] * size
+        is_rows = len(shape) == 2 or shape == (size,)
+        value = [value[row] for row in range(shape[0])] if is_rows else [value] * size
     if len(value) != size:
         raise ValueError(f"{what} must have {size} rows, not {len(value)}")
     return [_column(what, row, n) for row in value]
@@ -122,23 +136,31 @@ def uncompiled_transition(dynamics: Dynamics, same_step: bool) -> Transition:
     return step
 
 
+def _global_generators() -> object:
+    state = np.random.get_state(legacy=False)["state"]
+    return random.getstate(), {name: np.asarray(part).tobytes() for name, part in state.items()}
+
+
 @contextlib.contextmanager
 def explaining(dynamics: Dynamics) -> Iterator[None]:
-    """MLX's own words for asking an array's value in Python do not say what to do."""
+    """MLX's own words for the usual mistakes say neither where they are nor what to do."""
+    before = _global_generators()
     try:
         yield
-    except ValueError as error:
-        if not re.search("to Python scalars|during function transformations", str(error)):
+    except (ValueError, TypeError) as error:
+        if not (
+            advice := next((text for words, text in _ADVICE.items() if re.search(words, str(error))), None)
+        ):
             raise
-        frames = (
-            one for one in traceback.extract_tb(error.__traceback__)[::-1] if "/mlx/" not in one.filename
-        )
-        place = next(frames)
+        frames = traceback.extract_tb(error.__traceback__)[::-1]
+        place = next(one for one in frames if not re.search("/(mlx|numpy)/", one.filename))
         raise ValueError(
-            f"{dynamics.id}: {os.path.basename(place.filename)}:{place.lineno} needs an array's value in "
-            "Python, but that array holds all the envs. Use mx.where in place of `if`; &, | and ~ in place "
-            "of `and`, `or` and `not`; and MLX's functions and tables in place of Python's and NumPy's"
+            f"{dynamics.id}: {os.path.basename(place.filename)}:{place.lineno} {advice}"
         ) from error
+    if before != _global_generators():
+        raise ValueError(
+            f"{dynamics.id}: Python's and NumPy's random numbers would repeat; draw with `uniform`"
+        )
 
 
 @functools.cache

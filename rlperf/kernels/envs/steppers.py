@@ -148,7 +148,8 @@ def make_stepper(
         form,
         kernel_for(dynamics, same_step),
         lambda: forms_agree(dynamics, same_step),
-        check_cpu=dynamics.verify,
+        # MLX checks no index, so the portable form could crash where the trace takes the nearest entry.
+        check_cpu=dynamics.verify and "op::place" not in source,
     ):
         return _fused_stepper(dynamics, same_step, action_shape)
     return GraphStepper(dynamics, portable.transition(dynamics, same_step), "portable")

@@ -46,7 +46,7 @@ def _function(
                 None if ELSEWHERE in values else as_cpp([(value, "float32") for value in values], name)
             )
         if not texts[0] or texts[0] != texts[1]:
-            raise Untraceable("mixes several envs' values, or depends on their number or order")
+            raise Untraceable("mixes several envs' values, depends on their number or order, or is random")
     except Untraceable as error:
         raise Untraceable(f"its {name} {error}") from None
     tables, statements, results = texts[0]

@@ -171,7 +171,9 @@ class Program:
                 product = times(times(product, product), x) if bit == "1" else times(product, product)
             return self.operation("Divide", dtype)(1, product) if y < 0 else product
         if not is_float:
-            raise Untraceable("raises an integer to a power that is no small constant")
+            raise Untraceable(
+                "raises an integer to a power that is no small constant; write 2.0 ** n for 2 ** n"
+            )
         return self.number(dtype, _ON_FLOATS["Power"], self._argument(x, dtype), self._argument(y, dtype))
 
     def place(self, index: Number, size: int) -> Number:
