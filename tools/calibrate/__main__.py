@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from rlperf._machine import hardware
-from tools.calibrate import history, learning, levels, scripts, verdicts
+from tools.calibrate import history, learning, levels, peers, scripts, verdicts
 from tools.calibrate.project import Repository
 
 PARTS = {
@@ -23,6 +23,7 @@ PARTS = {
         *(levels.known_ratios, levels.two_first_runs),
         *(scripts.identical_script, scripts.slower_script, scripts.script_bisections),
         *(learning.fewer_epochs, learning.other_random_numbers),
+        peers.beside_peers,
     )
 }
 
