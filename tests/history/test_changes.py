@@ -14,7 +14,7 @@ from rlperf.builds.publishing import detect_steps
 from rlperf.dashboard import commits, suite
 from rlperf.dashboard.figures import Figures
 from rlperf.dashboard.history import load
-from rlperf.history import changes, series
+from rlperf.history import changes, series, tracks
 from tests.support import made_up
 from tests.support.repos import git
 
@@ -183,7 +183,7 @@ def test_a_step_well_beyond_what_could_hide_is_listed(length, noise, sign, seed)
         return changes.find(history, "b", detect_steps, {})
 
     (size,) = findings(1).unlisted.values()
-    assert size >= math.log(changes.PAIRED_MARGIN)
+    assert size >= math.log(tracks.PAIRED_MARGIN)
     assert findings(math.exp(sign * 1.5 * size)).entries[0].run.commit == str(length)
 
 

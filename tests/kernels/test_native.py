@@ -127,8 +127,8 @@ from rlperf.kernels import PPO, ActorCritic, ReplayBuffer, make_vec, networks
 from tests.kernels.test_native import calls
 run, _ = calls()
 run(), run()
-from tests.support.traced import EDGES, mixture, traced_and_eager
-traced_and_eager(mixture, np.reshape(np.meshgrid(EDGES, EDGES), (2, -1)))
+from tests.support.traced import EDGES, by_kernel, mixture
+by_kernel(mixture, np.reshape(np.meshgrid(EDGES, EDGES), (2, -1)))
 buffer = ReplayBuffer(5)
 for count in range(1, 14):
     buffer.add({"a": np.ones((count, 3), np.uint8), "b": mx.ones(count)}, np.arange(count) % 4 > 0)

@@ -10,7 +10,7 @@ import pytest
 
 from rlperf.kernels import PPO, forms, make_vec, register_env
 from rlperf.kernels.envs.dynamics import DYNAMICS
-from tests.support.traced import EDGES, expression, traced_and_eager
+from tests.support.traced import EDGES, by_kernel, expression, traced_and_eager
 
 pytestmark = pytest.mark.usefixtures("uncompiled")
 
@@ -46,7 +46,7 @@ def test_functions_are_accurate_to_rounding_also_at_their_edges():
         ]
 
     with mx.stream(mx.cpu), np.errstate(all="ignore"):
-        traced, _ = traced_and_eager(lambda x: each(mx, x), rows)
+        traced = by_kernel(lambda x: each(mx, x), rows)
         exact = np.array(each(np, rows.astype(float))).astype(np.float32)
     for name, got, wanted in zip(f"{unary} {binary}".split(), traced, exact, strict=True):
         got, wanted = np.arctan([got, wanted]) if name == "tan" else (got, wanted)  # which has poles

@@ -80,13 +80,17 @@ def dynamics_of(function, size):
         return DYNAMICS["Function-v0"]
 
 
-def traced_and_eager(function, rows):
-    """What its kernel gives for each column, and what MLX does."""
+def by_kernel(function, rows):
+    """What it gives for each column."""
     rows = np.asarray(rows, np.float32)
     with mock.patch.dict(DYNAMICS, {"Function-v0": dynamics_of(function, len(rows))}):
         envs = make_vec("Function-v0", rows.shape[1], form="fused", output="numpy")
     envs.reset(seed=0)
-    return envs.step(rows.T)[0].T, np.array(mx.stack(function(mx.array(rows))))
+    return envs.step(rows.T)[0].T
+
+
+def traced_and_eager(function, rows):
+    return by_kernel(function, rows), np.array(mx.stack(function(mx.array(np.float32(rows)))))
 
 
 def mixture(x):
