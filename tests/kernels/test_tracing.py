@@ -11,6 +11,7 @@ import pytest
 from rlperf.kernels import PPO, forms, make_vec, register_env
 from rlperf.kernels.envs.dynamics import DYNAMICS
 from tests.support.traced import EDGES, by_kernel, expression, traced_and_eager
+from tests.support.versions import needs
 
 pytestmark = pytest.mark.usefixtures("uncompiled")
 
@@ -31,6 +32,7 @@ def test_random_expressions(device, seed):
     np.testing.assert_allclose(traced, eager, rtol=1e-5, atol=1e-5)
 
 
+@needs("mlx", "0.32.5", "0.31.2 takes log and log2 of one slice for the same operation")
 def test_functions_are_accurate_to_rounding_also_at_their_edges():
     unary = (
         "exp expm1 log log2 log10 log1p sqrt tanh sinh cosh sin cos tan arcsin arccos arctan floor ceil round"
@@ -167,7 +169,11 @@ def test_what_cannot_be_traced_is_named_and_runs_portably(change, reason, monkey
         (lambda x: x + mx.random.uniform(shape=x.shape), "draw with `uniform`"),
         (lambda x: x + (random.random() < 1e-9), "draw with `uniform`"),
         (lambda x: x + (np.random.random() < 1e-9), "draw with `uniform`"),
-        (lambda x: np.clip(x, 0, 1), r"test_tracing.py:\d+ .* MLX's functions"),
+        pytest.param(
+            lambda x: np.clip(x, 0, 1),
+            r"test_tracing.py:\d+ .* MLX's functions",
+            marks=needs("mlx", "0.32.5", "0.31.2 raises only after the function has returned"),
+        ),
         (lambda x: mx.ones(3)[x], r"add \.astype"),
         (lambda x: [1, 2][x.astype(mx.int32)], "make the list an mx.array"),
         (lambda x: x + mx.ones(2), "The envs are the last axis"),

@@ -26,7 +26,7 @@ _ADVICE = {
         "NumPy's; and float(...) around a NumPy number"
     ),
     "Indices must be integral": "indexes with floats, as a state's fields are; add .astype(mx.int32)",
-    "can be converted to an index": "indexes a list with an array; make the list an mx.array",
+    "converted to an index|not array$": "indexes a list with an array; make the list an mx.array",
     "be broadcast": "has shapes that do not fit. The envs are the last axis; a constant needs [:, None]",
 }
 
