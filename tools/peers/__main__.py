@@ -40,10 +40,10 @@ def main() -> None:
             # A group whose rows are slow to set up asks first.
             for contest in contests(wanted) if inspect.signature(contests).parameters else contests():
                 if wanted(contest.work):
-                    print(contest.work, file=sys.stderr)
                     rows.append(contest.run(args.duration))
-        except ModuleNotFoundError as error:
-            rows.append([group, "", f"not run: {error.name} is not installed", "", ""])
+                    print(*rows[-1], sep=" | ", file=sys.stderr)  # the whole table takes many minutes
+        except ImportError as error:
+            rows.append([group, "", f"not run: {error}", "", ""])
     headers = ["Work", "rlperf", "Peers", "Speed over the best peer (95%)", "Target"]
     print(tabulate(rows, headers, "github", disable_numparse=True))
     installed = {d.name.lower().replace("_", "-"): d.version for d in metadata.distributions()}
