@@ -121,17 +121,14 @@ def _level_numbers(shifts: Sequence[steps.Shift], margin: float) -> list[int]:
     return numbers
 
 
-def _change(track: Track, shifts: Sequence[steps.Shift], at: int, levels: Sequence[int]) -> Change:
-    shift = shifts[at]
-    after, unit = track.points[shift.after], track.usual_size
-    ends = (shift.size + sign * STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
-    size, low, high = (end * unit if unit else math.exp(end) for end in ends)
+def _support(track: Track, shift: steps.Shift) -> tuple[int, int]:
+    """How many runs show its old level, and its new one. Those on a ramp support both of its ends."""
     start, end = track.levels.span(shift)
-    # Those on a ramp support both of its ends.
-    runs_before, runs_after = shift.after - start, end - shift.before - 1
-    least_left = min(
-        _net(shifts[at:last], track.margin) / shift.size for last in range(at + 1, len(shifts) + 1)
-    )
+    return shift.after - start, end - shift.before - 1
+
+
+def _is_confirmed(track: Track, shifts: Sequence[steps.Shift], at: int) -> bool:
+    shift = shifts[at]
 
     def is_borne_out(runs: int, point: Point, with_neighbour: Sequence[steps.Shift]) -> bool:
         """The baseline's own result is exact, and so is a paired number that never varies."""
@@ -142,6 +139,20 @@ def _change(track: Track, shifts: Sequence[steps.Shift], at: int, levels: Sequen
             or (len(with_neighbour) > 1 and _net(with_neighbour, track.margin) / shift.size > 0)
         )
 
+    points = track.points[shift.before], track.points[shift.after]
+    neighbours = shifts[max(at - 1, 0) : at + 1], shifts[at : at + 2]
+    return all(map(is_borne_out, _support(track, shift), points, neighbours))
+
+
+def _change(track: Track, shifts: Sequence[steps.Shift], at: int, levels: Sequence[int]) -> Change:
+    shift = shifts[at]
+    after, unit = track.points[shift.after], track.usual_size
+    ends = (shift.size + sign * STANDARD_ERRORS * shift.error for sign in (0, -1, 1))
+    size, low, high = (end * unit if unit else math.exp(end) for end in ends)
+    (runs_before, runs_after), confirmed = _support(track, shift), _is_confirmed(track, shifts, at)
+    # One measurement does not undo a confirmed change.
+    lasts = (last for last in range(at, len(shifts)) if not confirmed or _is_confirmed(track, shifts, last))
+    least_left = min(_net(shifts[at : last + 1], track.margin) / shift.size for last in lasts)
     return Change(
         track.case,
         track.last_run(shift.before),
@@ -155,8 +166,7 @@ def _change(track: Track, shifts: Sequence[steps.Shift], at: int, levels: Sequen
         runs_before=runs_before,
         runs_after=runs_after,
         undone=FULLY if least_left <= 0 else PARTLY if least_left < 1 else None,
-        confirmed=is_borne_out(runs_before, track.points[shift.before], shifts[max(at - 1, 0) : at + 1])
-        and is_borne_out(runs_after, after, shifts[at : at + 2]),
+        confirmed=confirmed,
         track=track.number,
         levels=(levels[at], levels[at + 1]),
     )

@@ -89,9 +89,7 @@ def fit(
             widths = [math.log(point.high / point.low) / 2 for point in points]
             usual = median([width for width in widths if width] or [0.0])  # the baseline's own point has none
             # A few pairs give a rough interval, so each is blended with the usual one.
-            scales = [
-                max(_PER_HALF_WIDTH * math.hypot(w or usual, usual) / 2**0.5, _LEAST_SCALE) for w in widths
-            ]
+            scales = [max(_PER_HALF_WIDTH * math.hypot(w, usual) / 2**0.5, _LEAST_SCALE) for w in widths]
         elif references := [point.reference for point in points if point.reference]:
             usual = median(references)
             control, values = values, [math.log(point.value / (point.reference or usual)) for point in points]

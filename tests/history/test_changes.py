@@ -283,6 +283,11 @@ def test_one_wide_point_needs_more_evidence_in_a_small_suite(values, expected):
     assert found(runs) == expected
 
 
+def test_the_baselines_own_point_is_no_outlier():
+    cells = [made_up.paired(1e-6, 0), *[made_up.paired(1.18e-6, 0.09)] * 2]
+    assert found([measured(n, [cell]) for n, cell in enumerate(cells)]) == [(None, 1)]
+
+
 def test_one_uncertain_point_does_not_split_a_benchmarks_change_over_two_commits():
     truths = [[1, 1]] * 30 + [[1.05, 1.019]] + [[1.05, 1.05]] * 29
     runs = [measured(n, [made_up.paired(1e-6 * t, 0.035) for t in row]) for n, row in enumerate(truths)]
