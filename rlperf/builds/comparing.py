@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from asv.benchmarks import Benchmarks
 from asv.console import log
 from asv.results import get_result_hash_from_prefix
+from asv.util import UserError
 
 from rlperf._text import one_line
 from rlperf.builds import invocation
@@ -164,6 +165,10 @@ def print_table(original: Any, command: Any, conf: Any, hash_1: str, hash_2: str
             sorted(Path(conf.results_dir, machine).glob(f"{prefix}-*.json")), log.warning
         )
         sides.append([file for file in found if env_names is None or file.header.env_name in env_names])
+        if not sides[-1] and not since:
+            raise UserError(
+                f"Did not find results for commit {commit}. To measure it: asv run '{commit[:8]}^!'"
+            )
     suite = Benchmarks.load(conf)
     rows: tuple[list[Any], list[Any]] = [], []
     notes: dict[str, set[str]] = defaultdict(set)  # what each one is about

@@ -92,6 +92,8 @@ def _text(reports: list["Report"], policy: str | None) -> str:
         if rows := [[report.label, *row] for report in reports if (row := cells(report))]:
             blocks.append(table(["env", *headers], rows))
     notes = [f"{r.label}: {' '.join(how)}" for r in reports if (how := options.how_played(vars(r.play)))]
+    if any(map(_versus, reports)):
+        notes.append("Compare settings by their ratio, for which they took turns. The times are one by one.")
     actions = (
         f"Actions come from {policy}, off the clock" if policy else "Random actions, drawn off the clock"
     )

@@ -25,7 +25,7 @@ def _row(change: Change, suite: Suite) -> list[str]:
     notes = [
         "higher is better" * change.higher_is_better,
         "unpaired" * (is_speed and not change.paired),
-        f"{change.undone} undone since" * bool(change.undone),
+        f"{change.undone} undone later" * bool(change.undone),
         f"accepted: {change.accepted}" * bool(change.accepted),
     ]
     return [
@@ -54,7 +54,8 @@ def entry_lines(entry: Entry, suite: Suite, room: float = math.inf) -> list[str]
     lines = [f"### {_title(entry)}", ""]
     if entry.changes:
         rows = [_row(change, suite) for change in entry.changes]
-        lines += table(["verdict", "case", "new against old", "99% interval", "note"], rows, room)
+        what = "time" if all(suite[change.benchmark].is_time for change in entry.changes) else "value"
+        lines += table(["verdict", "case", f"{what}, new against old", "99% interval", "note"], rows, room)
     if entry.outputs:
         rows = [[output.verdict, output.case, output.note] for output in entry.outputs]
         lines += table(["output", "case", "note"], rows, room)
@@ -75,7 +76,7 @@ def heading(found: ChangeList, every: Iterable[ChangeList]) -> list[str]:
 
 def _coverage(found: ChangeList) -> list[str]:
     """What the list can speak for."""
-    measured = f"{counted(found.commits, 'commit')} measured, up to {found.newest_commit[:8]}."
+    measured = f"There are results of {counted(found.commits, 'commit')}, up to {found.newest_commit[:8]}."
     if not found.unlisted:
         return [f"{measured} No case has two results that can be compared yet.", ""]
     starts = (f"{commit[:8]} ({counted(cases, 'case')})" for commit, cases in found.series_starts.items())

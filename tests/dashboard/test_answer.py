@@ -51,7 +51,9 @@ def test_noisy_cases_give_no_all_clear(publish, tmp_path, cell):
     """However many they are: they share their benchmark's error, or their day's."""
     made_up.history(tmp_path, [{"step": [cell] * 100}] * 3)
     page = publish()
-    expect(page.locator(".verdict")).to_contain_text(re.compile(r"a typical case could hide [23]\.\d\dx"))
+    expect(page.locator(".verdict")).to_contain_text(
+        re.compile(r"a typical case could hide a change of [23]\.\d\dx")
+    )
     expect(page.locator(".answer")).to_contain_text(re.compile(r"[12]\.\d\dx slower to [12]\.\d\dx faster"))
 
 

@@ -148,7 +148,7 @@ def test_a_group_gives_its_range_and_counts_only_measured_cases(publish, tmp_pat
 
     made_up.history(tmp_path, [row([1] * 5)] * 3 + [row([1.036, 2.03, 1, 2.06, 1.041])] * 3)
     page = publish()
-    expect(page.locator(".entry summary")).to_have_text("fill 4 of 5 measured cases2.06x to 3.6% faster")
+    expect(page.locator(".entry summary")).to_have_text("fill 4 of 5 measured cases3.6% to 2.06x faster")
     sizes = ["2.06x faster", "2.03x faster", "4.1% faster", "3.6% faster"]
     expect(page.locator("div.change .gain")).to_have_text(sizes)
 

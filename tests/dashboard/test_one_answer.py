@@ -51,7 +51,7 @@ def test_a_noisy_history_has_one_answer(publish, noisy, tmp_path):
     cells = page.locator(".cases tr:has(.loss) td:nth-child(2)").all_inner_texts()
     assert sorted(cell.partition("\n")[0] for cell in cells) == listed
     for row in page.locator(".cases tbody tr").all()[::9]:
-        ratio, old, new = (text.split()[0] for text in row.locator("td").all_inner_texts()[2:])
+        old, new, ratio = (text.split()[0] for text in row.locator("td").all_inner_texts()[2:])
         old, new = (float(rate.replace("k", "e3").replace("M", "e6")) for rate in (old, new))
         assert math.isclose(float(ratio), new / old, rel_tol=0.01)
 
@@ -87,8 +87,17 @@ def test_a_loss_that_was_undone_is_none_and_two_in_a_row_confirm_each_other(publ
     )
     page = publish()
     expect(page.locator(".unconfirmed")).to_have_count(0)
+    expect(page.locator(".entry", has_text="fully undone later").locator(".loss")).to_have_count(0)
     rows = visit(page, f"compare?old={hashes[0]}").locator(".cases tbody tr")
     expect(rows).to_contain_text(["twice3.00x slower", "backwithin ±"])
+
+
+def test_a_loss_that_one_run_takes_back_in_part_says_so(publish, tmp_path):
+    made_up.history(tmp_path, [{"step": paired(time * 1e-6)} for time in (1, 1, 1, 4, 4, 4, 2)])
+    page = publish()
+    expect(page.locator(".verdict")).to_contain_text("1 case got slower; 1 change unconfirmed")
+    expect(page.locator(".card")).to_contain_text("2.00x slower, partly unconfirmed")
+    expect(page.locator("main")).not_to_contain_text("undone")
 
 
 def test_copies_are_marked_and_unaffected(publish, tmp_path):
@@ -98,7 +107,9 @@ def test_copies_are_marked_and_unaffected(publish, tmp_path):
     made_up.history(tmp_path, [{"step": measured}] + [{"step": measured | {"copied_from": first}}] * 2)
     page = publish()
     expect(page.locator(".verdict")).to_contain_text("no case is affected")
-    expect(page.locator(".card")).to_contain_text("unaffectedcopied")
+    expect(page.locator(".card")).to_contain_text(f"unaffectedcopied from {first[:8]}")
+    old, new = visit(page, f"compare?old={first}").locator(".cases tbody td").all_inner_texts()[2:4]
+    assert "copied" not in old and "copied" in new
     results = visit(page, "history?case=step").get_by_role("group", name="Results")
     expect(results.locator("tr", has_text="copied")).to_have_count(2)
     expect(page.locator(".terms")).to_contain_text("It is another commit's result")

@@ -67,7 +67,7 @@ def test_what_changed(page, site):
     url = f"https://example.invalid/team/toy/commit/{site['hashes'][made.PIN]}"
     expect(pin.locator("h4 a")).to_have_attribute("href", url)
     expect(slower).to_contain_text("7 cases slower")
-    expect(slower.locator("div.change .loss")).to_have_text(["15.0% slower"] * 7)
+    expect(slower.locator("div.change")).to_contain_text(["15.0% slower"] * 7)
     expect(back).to_contain_text("7 cases faster")
     expect(creep).to_contain_text(re.compile(r"A slow creep.*misc\.Creep10\.5% slower"))
     assert named(creep) == [6, 16]
@@ -154,7 +154,7 @@ def test_compare(page, site):
     main = visit(page, f"compare?old={site['hashes'][10]}&new={site['short'][21].upper()}")
     rows = main.locator(".cases tbody tr")
     expect(rows.first).to_contain_text(
-        re.compile(r"codec\.Odd.*2\.00x slower \(1\.99x to 2\.01x\)0\.500", re.DOTALL)
+        re.compile(r"codec\.Odd.*2\.00x slower \(1\.99x to 2\.01x\).*0\.500", re.DOTALL)
     )
     expect(main).to_contain_text("mlx 0.1 → 0.2")
     page.get_by_role("searchbox").fill("replay")

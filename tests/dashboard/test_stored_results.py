@@ -98,7 +98,7 @@ def test_a_case_has_one_figure_on_every_page(page, machine):
         own = [row for row in rows if commits[row["link"]] == commit]
         assert own
         for row in own:
-            assert latest[row["link"]].startswith(figure(row["cells"][4]))
+            assert latest[row["link"]].startswith(figure(row["cells"][3]))
 
 
 def test_charts_and_downloads_have_that_figure_too(page):
@@ -177,6 +177,8 @@ def test_the_front_page_opens_with_the_envs(page):
         ("rendering", r"^env\.Render", 7),
         ("encoding float32", r"^codec\.Encode\(dtype=float32", 10),
         ("environment", r"^env\.", 28),
+        ("matrix multiplication", r"matmul", 4),
+        ("zmq latency", r"^transport\.Latency.*zeromq", 2),
         ("1M", r"elements=1000000", 4),
     ],
 )

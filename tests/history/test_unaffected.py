@@ -15,7 +15,8 @@ def test_a_case_is_measured_when_its_inputs_change_and_twice_when_it_moves(repo,
     monkeypatch.delenv("RLPERF_ALL")
     first = commit(repo, {"README.md": ""})
     asv(repo, "run", "HEAD^!", *CHOSEN)
-    commit(repo, {"README.md": "More"})
+    second = commit(repo, {"README.md": "More"})
+    assert f"To measure it: asv run '{second[:8]}^!'" in asv(repo, "compare", "HEAD~1", "HEAD", status=1)
     said = asv(repo, "run", "HEAD^!", *CHOSEN)
     assert "2 of 2 cases unaffected" in said and "baseline" not in said
     copy, origin = result_of(repo), result_of(repo, first)

@@ -26,12 +26,12 @@ function tally({ faster, slower, better, worse, failed, mean, compared, unconfir
 
 // It has to be true when read alone, so it names the losses and the gaps that a mean would hide.
 function verdict({ mean, compared, notCompared, faster, slower, better, worse, failed, outputs, unconfirmed, unaffected, hidden }) {
-  const doubt = hidden?.typical > 1 ? `, though a typical case could hide ${factorText(hidden.typical)}` : "";
+  const doubt = hidden?.typical > 1 ? `, though a typical case could hide a change of ${factorText(hidden.typical)}` : "";
   const quiet = !compared ? "no case could be compared" : unaffected === compared ? "no case is affected" : faster + slower + better + worse === 0 && `no ${unconfirmed ? "confirmed " : ""}change stands out`;
   const speed = quiet || (!mean ? "there is no mean speed" : mean.isClear ? [meanText(mean), " overall"] : `overall speed is between ${speedText(mean.high)} and ${speedText(mean.low)}`);
   const scope = compared > 0 && notCompared > 0 && `, in the ${mean && !quiet ? plural(mean.cases, "speed") : plural(compared, "case")} that could be compared`;
   const losses = [slower + worse > 0 && `${plural(slower + worse, "case")} got ${worse ? "worse" : "slower"}`, failed > 0 && `${plural(failed, "case")} failed`].filter(Boolean);
-  return [speed, scope, quiet && doubt, losses.length > 0 && ["; ", el("span", { className: "loss" }, losses.join(", and "))], outputs > 0 && "; an output changed", unconfirmed > 0 && `; ${plural(unconfirmed, "change")} unconfirmed`];
+  return [speed, scope, quiet && doubt, losses.length > 0 && ["; ", el("span", { className: "loss" }, losses.join(", and "))], faster > 0 && !mean?.isClear && `; ${plural(faster, "case")} got faster`, outputs > 0 && "; an output changed", unconfirmed > 0 && `; ${plural(unconfirmed, "change")} unconfirmed`];
 }
 
 export function drawbacksNote(machine, commit) {

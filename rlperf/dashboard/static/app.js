@@ -64,7 +64,7 @@ async function render() {
   else main.replaceChildren(page);
   setLoading(false);
   // Which machine comes first can change, so an address that is shared has to name it.
-  if (state.machine && !state.options.machine && state.view !== "overview") history.replaceState(place, "", address(state.view, state.machine, state.options));
+  if (state.machine && !state.options.machine && !["overview", "changes"].includes(state.view)) history.replaceState(place, "", address(state.view, state.machine, state.options));
   explainTerms();
   document.title = `${main.querySelector("h2").textContent} · ${project}`;
   if (shownView && !twin) main.querySelector("h2").focus({ preventScroll: true });

@@ -43,9 +43,10 @@ export function compareFigures(machine, old, now, across = false) {
   const [first, last] = [old.commit.index, now.commit.index].sort((a, b) => a - b);
   const met = (machine.changesByTrack.get(now.track) ?? []).filter(({ since, commit }) => commit.index > first && since.index < last);
   const within = met.filter(({ since, commit }) => since.index >= first && commit.index <= last);
-  if (within.length && within[0].levels[0] !== within.at(-1).levels[1]) return { ...asListed(old, now, within), paired: now.paired };
+  const isInPartUnconfirmed = new Set(within.map((change) => change.confirmed)).size > 1;
+  if (within.length && within[0].levels[0] !== within.at(-1).levels[1]) return { ...asListed(old, now, within), paired: now.paired, isInPartUnconfirmed };
   const kind = within.length < met.length ? "creep" : measured.kind === "equal" ? "equal" : "noise";
-  return { ...measured, kind, bound: kind === "equal" ? 1 : Math.max(measured.bound, machine.unlisted[now.track - 1]) };
+  return { ...measured, kind, isInPartUnconfirmed, bound: kind === "equal" ? 1 : Math.max(measured.bound, machine.unlisted[now.track - 1]) };
 }
 
 function compareCase(one, sides) {
@@ -116,7 +117,7 @@ export function overall(rows) {
     compared: compared.length,
     failed: having("failed").length,
     notCompared: having("not compared").length,
-    unconfirmed: having("unconfirmed").length,
+    unconfirmed: rows.filter((row) => row.kind === "unconfirmed" || row.isInPartUnconfirmed).length,
     unaffected: having("unaffected").length,
     outputs: rows.filter((row) => row.output).length,
     // Without a listed change behind it, a mean is no news.

@@ -11,7 +11,7 @@ const MOST_OPEN_CASES = 10;
 const MOST_GROUPS = 8;
 const MOST_OPEN_OUTPUTS = 3;
 
-const styleOf = (change) => (change.confirmed ? lossOrGain(change) : "");
+const styleOf = (change) => (change.confirmed && change.undone !== "fully" ? lossOrGain(change) : "");
 
 export function changeSize(change) {
   const [size, interval] = sizeTexts(change);
@@ -20,7 +20,7 @@ export function changeSize(change) {
 
 export function changeNotes({ one, paired, confirmed, runs_after, accepted, undone }) {
   const support = !confirmed && (runs_after === 1 ? "rests on one run" : "rests on one run before it");
-  return [!paired && one.benchmark.is_speed && "unpaired", support, accepted && "accepted", undone && `${undone} undone since`].filter(Boolean);
+  return [!paired && one.benchmark.is_speed && "unpaired", support, accepted && "accepted", undone && `${undone} undone later`].filter(Boolean);
 }
 
 export const outputText = ({ verdict, note }) => `${verdict === "differs" ? "" : "is "}${verdict}: ${note}`;
@@ -43,7 +43,7 @@ function changeGroup(machine, entry, changes) {
   const shared = changeNotes(largest).filter((note) => changes.every((change) => changeNotes(change).includes(note)));
   const about = [`${changes.length} of ${plural(entry.measured[benchmark.asv_name], "measured case")}`, ...shared].join(", ");
   const [most, least] = [largest, changes.at(-1)].map((change) => sizeTexts(change)[0]);
-  const sizes = most === least ? most : `${most.replace(` ${directionText(largest)}`, "")} to ${least}`;
+  const sizes = most === least ? most : `${least.replace(` ${directionText(largest)}`, "")} to ${most}`;
   const line = el("span", { className: "change" }, el("span", {}, benchmark.name, aside(about)), amount(sizes, styleOf(largest)));
   const group = el("details", { open: entry.changes.length <= MOST_OPEN_CASES }, el("summary", {}, line));
   group.ontoggle = () => group.open && group.children.length === 1 && group.append(...changes.map((change) => changeRow(machine, change, change.one.detail, shared)));
@@ -72,7 +72,7 @@ function entryCard(machine, entry) {
   const rest = groups.length > MOST_GROUPS + 1 ? groups.splice(MOST_GROUPS) : [];
   const tally = [...Map.groupBy(changes, (change) => (change.one.benchmark.is_speed ? change.verdict : isLoss(change) ? "worse" : "better"))];
   const facts = [
-    ...tally.map(([word, own]) => el("b", { className: styleOf(own[0]) }, `${plural(own.length, "case")} ${word}`)),
+    ...tally.map(([word, own]) => el("b", { className: own.map(styleOf).find(Boolean) ?? "" }, `${plural(own.length, "case")} ${word}`)),
     outputs.length > 0 && el("b", {}, `the output of ${plural(outputs.length, "case")} changed`),
     dateText(commit.date),
     entry.backfill && "backfill",
@@ -81,7 +81,7 @@ function entryCard(machine, entry) {
   const unmeasured = entry.commits ? "These cases were not measured at the commits in between." : "This clone cannot tell what lies in between.";
   return el(
     "article",
-    { className: `entry ${changes.some((change) => styleOf(change) === "loss") ? "with-loss" : changes[0]?.confirmed && !outputs.length ? "with-gain" : ""}` },
+    { className: `entry ${changes.some((change) => styleOf(change) === "loss") ? "with-loss" : changes.some(styleOf) && !outputs.length ? "with-gain" : ""}` },
     el("h4", {}, entryTitle(machine, entry)),
     soft(listed(facts, " · ")),
     packagesNote("Changed with it", entry.packages),
@@ -129,7 +129,7 @@ export function changeList(machine, most) {
     entries.slice(0, most).map((entry) => entryCard(machine, entry)),
     entries.length > most && el("p", {}, link(address("changes", machine, { all: "yes" }), `All ${entries.length} entries`)),
   ];
-  const none = compared ? `No ${doubtful.length ? "confirmed " : ""}change stands out from the noise, in ${plural(compared, "case")} over ${plural(machine.commits.length, "measured commit")}.` : "No case has two results that can be compared yet.";
+  const none = compared ? `No ${doubtful.length ? "confirmed " : ""}change stands out from the noise, in ${plural(compared, "case")} over ${plural(machine.commits.length, "commit")}.` : "No case has two results that can be compared yet.";
   return [
     coverage(machine),
     sure.length ? cards(sure) : notice(none),

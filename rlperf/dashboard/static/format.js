@@ -70,9 +70,10 @@ export const factorText = (factor) => (factor < 1.5 ? `${(Math.ceil(1000 * (fact
 
 // What a comparison of two figures comes to.
 export function kindText(row) {
-  if (row.kind === "noise") return row.bound < 10 ? `within ${row.bound < 1.5 ? "±" : ""}${factorText(row.bound)}` : "too noisy to tell";
+  const doubt = row.kind === "unconfirmed" ? ", unconfirmed" : row.isInPartUnconfirmed ? ", partly unconfirmed" : "";
+  if (row.kind === "noise") return row.bound < 10 ? `within ${row.bound < 1.5 ? "±" : ""}${factorText(row.bound)}${doubt}` : "too noisy to tell";
   if (["equal", "unaffected"].includes(row.kind)) return row.kind;
-  return sizeTexts(row)[0] + ({ unconfirmed: ", unconfirmed", creep: ", within a slow creep" }[row.kind] ?? "");
+  return sizeTexts(row)[0] + (row.kind === "creep" ? ", within a slow creep" : doubt);
 }
 
 export const dateText = (milliseconds) => new Date(milliseconds).toISOString().slice(0, 10);
@@ -80,4 +81,4 @@ export const shortened = (subject) => (subject.length > 50 ? `${subject.slice(0,
 export const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const packageText = ({ name, old, new: now }) => (old && now ? `${name} ${old} → ${now}` : now ? `${name} ${now} added` : `${name} ${old} removed`);
 
-export const figureNotes = ({ one, paired, isCopy, backfill, remark }) => [!paired && one.benchmark.is_speed && "unpaired", isCopy && "copied", backfill && "backfill", remark].filter(Boolean);
+export const figureNotes = ({ one, paired, isCopy, origin, backfill, remark }) => [!paired && one.benchmark.is_speed && "unpaired", isCopy && (origin ? `copied from ${origin.short}` : "copied"), backfill && "backfill", remark].filter(Boolean);

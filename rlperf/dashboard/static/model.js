@@ -32,6 +32,7 @@ export function figuresIn(machine, fields) {
     one: allCases[fields.case[at]],
     commit: machine.commits[fields.commit[at]],
     measuredAt: fields.measured_at[at],
+    origin: machine.commits[fields.measured_at[at]],
     isCopy: fields.measured_at[at] !== fields.commit[at],
     track: fields.track[at],
     backfill: fields.backfill[at] > 0,

@@ -1,7 +1,7 @@
 // Finds cases by their name or by words, the best matches first.
 
 const FILLERS = new Set("a an and are at be by can cost did do does fast for from how i in is it its long many much my of on one per quick s show slow speed take takes than that the this time to what when where which why with".split(" "));
-const SYNONYMS = new Map(Object.entries({ environment: "env", environments: "env", initialise: "init", initialize: "init" }));
+const SYNONYMS = new Map(Object.entries({ environment: "env", environments: "env", initialise: "init", initialize: "init", startup: "start", vectorized: "vector", vectorised: "vector", fps: "step", inference: "forward", multiplication: "matmul", multiply: "matmul", serialization: "codec", serialize: "codec", zmq: "zeromq", fp16: "float16", fp32: "float32", bf16: "bfloat16" }));
 // What a word counts for, by where it is found.
 const [IN_TEXT, AS_A_PARAMETER, AS_A_VALUE, IN_NAME, WITH_ITS_PARAMETER] = [1, 2, 4, 5, 6];
 

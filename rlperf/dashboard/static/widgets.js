@@ -53,6 +53,13 @@ export function machineChooser({ view, options, machine }) {
   return site.machines.length > 1 && chooser("Machine", machineChoices(), machine.id, (id) => address(view, { id }, options));
 }
 
+// For a page that shows every machine, unless its address names one.
+export const oneOrAll = ({ options, machine }) => (options.machine ? [machine] : site.machines);
+
+export function oneOrAllChooser({ view, options, machine }) {
+  return site.machines.length > 1 && controls(chooser("Machine", [["", "All machines"], ...machineChoices()], options.machine ? machine.id : "", (id) => address(view, { id })));
+}
+
 // Keeps the words in the address as they are typed.
 export function searchBox({ view, options, machine }, label, show) {
   const oninput = ({ target }) => {
@@ -61,5 +68,5 @@ export function searchBox({ view, options, machine }, label, show) {
     explainTerms();
     rememberPlace(address(view, machine, options));
   };
-  return el("label", { className: "search" }, label, el("input", { type: "search", name: label, placeholder: "as in: cartpole 4,096", value: options.q ?? "", oninput }));
+  return el("label", { className: "search" }, label, el("input", { type: "search", name: label, placeholder: "words or numbers", value: options.q ?? "", oninput }));
 }

@@ -48,7 +48,7 @@ export function benchmarks(state) {
   const [count, list] = [el("p", { className: "soft", role: "status" }), el("div")];
   const show = () => {
     const [{ found, isPartial }, isListing] = [matching(), chosen || options.q?.trim()];
-    count.textContent = `${plural(found.length, "case")}${isListing ? ", with 99% intervals" : ` in ${plural(site.benchmarks.length, "benchmark")}`}.${isPartial ? PARTIAL : ""}`;
+    count.textContent = `${plural(found.length, "case")}${isListing ? ", with 99% intervals".repeat(found.length > 0) : ` in ${plural(site.benchmarks.length, "benchmark")}`}.${isPartial ? PARTIAL : ""}`;
     list.replaceChildren(...present([!isListing ? benchmarkIndex(machine) : found.length ? caseTable(machine, found, chosen) : notice("No case matches.")]));
   };
   show();

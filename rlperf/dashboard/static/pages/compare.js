@@ -33,13 +33,12 @@ const standsOut = (row) => hasMoved(row) || row.kind === "failed" || row.output;
 function cells([old, now], row) {
   const { one, kind } = row;
   const ratio = row.ratio && shownValue(row.now.value, one) / shownValue(row.old.value, one);
-  const notes = new Set([row.old, row.now].filter(Boolean).flatMap(figureNotes));
   const style = kind === "change" ? `figure ${lossOrGain(row)}` : kind === "failed" ? "loss" : "soft";
   return [
-    [caseLink((row.now ? now : old).machine, one), aside([...notes, one.benchmark.higher_is_better && "higher is better"].filter(Boolean).join(", "))],
+    [caseLink((row.now ? now : old).machine, one), one.benchmark.higher_is_better && aside("higher is better")],
     [el("span", { className: style }, verdictText(row)), hasMoved(row) && [" ", amount(`(${sizeTexts(row)[1]})`, "soft")], [row.accepted, row.output].map((text) => text && el("div", { className: "soft" }, text))],
+    ...[row.old, row.now].map((figure) => figure && [amount(valueText(figure)), el("div", { className: "soft" }, figureNotes(figure).join(", "))]),
     ratio && amount(ratio < 0.1 || ratio >= 100 ? String(+ratio.toPrecision(3)) : ratio.toFixed(3), "soft"),
-    ...[row.old, row.now].map((figure) => figure && amount(valueText(figure))),
   ];
 }
 
@@ -69,7 +68,7 @@ function caseList(state, sides, rows, to) {
     const { found, isPartial } = matching();
     const changed = found.filter((row) => row.kind === "change").length;
     count.textContent = `${found.length < rows.length ? `${found.length.toLocaleString("en")} of ` : ""}${plural(rows.length, "case")} shown, of which ${changed} changed.${isPartial ? PARTIAL : ""}`;
-    list.replaceChildren(...present([found.length ? table("Comparison", ["Case", "Change", "New / old", "Old", "New"], found, (row) => cells(sides, row)) : notice("No case matches.")]));
+    list.replaceChildren(...present([found.length ? table("Comparison", ["Case", "Change", "Old", "New", "New / old"], found, (row) => cells(sides, row)) : notice("No case matches.")]));
   };
   show();
   const groups = [...new Set([...rows.map((row) => row.one.benchmark.group), options.group].filter(Boolean))].sort();
@@ -85,6 +84,7 @@ function caseList(state, sides, rows, to) {
     el("div", { className: "cases" }, list),
     soft(
       across ? "A case differs if its two 99% intervals are apart." : "A change and its 99% interval are those of “What changed”, which are fitted to all the runs. So they can differ a little from the ratio of these two results.",
+      " The last column divides the two figures beside it. The CSV has times in place of rates, as asv does.",
     ),
   ];
 }

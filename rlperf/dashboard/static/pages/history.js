@@ -94,7 +94,7 @@ export async function caseHistory(state) {
   if (!one) throw new Problem(`This suite has no such case as “${options.case ?? ""}”. It may have been renamed or removed.`);
   const [{ benchmark }, latest, missing] = [one, machine.latest.get(one), machine.missing.get(one)];
   const links = [
-    link(address("benchmarks", machine, { name: benchmark.name }), "Its other cases"),
+    benchmark.cases.length > 1 && link(address("benchmarks", machine, { name: benchmark.name }), "Its other cases"),
     plottedCases.includes(one) && link(address("scaling", machine, chartOptions(one)), "Its scaling chart"),
     link(`asv.html#${benchmark.asv_name}`, "In asv's pages"),
   ];

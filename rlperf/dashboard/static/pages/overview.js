@@ -10,7 +10,7 @@ import { envTable, headlineCards } from "../headlines.js";
 import { loadCommit } from "../loading.js";
 import { caseNamed, findRevision, revisionOf, settingsOf, site } from "../model.js";
 import { termsPlace } from "../terms.js";
-import { caseLink, chooser, commitLink, controls, machineChoices } from "../widgets.js";
+import { caseLink, commitLink, oneOrAll, oneOrAllChooser } from "../widgets.js";
 
 const MOST_FAILURES = 3;
 const MOST_ENTRIES = 5;
@@ -38,7 +38,8 @@ function leftOut(machine, base, rows) {
   ];
 }
 
-async function machineSection(machine) {
+// Of several machines, only the first gets more than its answer.
+async function machineSection(machine, place) {
   const { cpu, num_cpu, ram } = machine.hardware;
   const [base, newest] = [machine.last_release ? findRevision(machine, machine.last_release) : revisionOf(machine.commits[machine.first_comparable]), machine.commits.at(-1)];
   const since = machine.last_release ? revisionText(base) : `the first ${machine.first_comparable ? "comparable" : "measured"} commit, ${base.name}`;
@@ -47,13 +48,17 @@ async function machineSection(machine) {
   const rows = sides && compareCommits(sides);
   const links = el("p", {}, listed([link(address("changes", machine), "What changed"), link(address("compare", machine, pair), "Compare case by case"), releasesLink(machine)], " · "));
   const groups = rows && groupTable(machine, rows, pair);
+  const brief = [
+    heading(machine.label),
+    soft("At ", commitLink(machine, newest), `, of ${dateText(newest.date)}. There are results of ${plural(machine.commits.length, "commit")}.`),
+    rows ? answer(sides, `Since ${since}`, rows, leftOut(machine, base, rows), standIn(machine, base), links) : [notice("Only one commit has been measured, so there is nothing to compare yet."), drawbacksNote(machine, newest)],
+    failures(machine),
+  ];
+  if (place) return el("section", {}, brief, el("p", {}, link(address("overview", machine), "This machine's figures")));
   return el(
     "section",
     {},
-    heading(machine.label),
-    soft("At ", commitLink(machine, newest), `, of ${dateText(newest.date)}. ${plural(machine.commits.length, "commit")} measured.`),
-    rows ? answer(sides, `Since ${since}`, rows, leftOut(machine, base, rows), standIn(machine, base), links) : [notice("Only one commit has been measured, so there is nothing to compare yet."), drawbacksNote(machine, newest)],
-    failures(machine),
+    brief,
     envTable(machine, base.commit),
     headlineCards(machine, base.commit),
     machine.envs.length + machine.headlines.length > 0 && soft("Under each figure is its 99% interval.", rows && ` Then come its latest results, and its change since ${revisionText(base)}. “Within ±3%” means that no change stands out, though one of that size could hide.`),
@@ -63,12 +68,10 @@ async function machineSection(machine) {
   );
 }
 
-export async function overview({ options, machine }) {
-  const shown = options.machine ? [machine] : site.machines;
-  const choices = [["", "All machines"], ...machineChoices()];
+export async function overview(state) {
   return [
-    site.machines.length > 1 && controls(chooser("Machine", choices, options.machine ? machine.id : "", (id) => address("overview", { id }))),
-    await Promise.all(shown.map(machineSection)),
+    oneOrAllChooser(state),
+    await Promise.all(oneOrAll(state).map(machineSection)),
     termsPlace(),
     site.off_branch > 0 && soft(`Left out: ${plural(site.off_branch, "measured commit")} not on the branch, such as one that was amended.`),
     site.unread.length > 0 && soft(`Left out, as damaged or foreign: ${site.unread.join(", ")}.`),

@@ -13,7 +13,6 @@ import { chooser, commitLink, controls, machineChooser, table } from "../widgets
 // Round values for a logarithmic axis, as many as suit its span.
 function roundTicks(axis, unit) {
   const decades = Math.log10(axis.max / axis.min);
-  if (decades < 0.7) return;
   const [base, between] = unit === "bytes" ? [4, [2]] : [10, [2, 5]];
   const powers = Array.from({ length: 2 * Math.ceil(decades) + 2 }, (_, n) => base ** (Math.floor(Math.log(axis.min) / Math.log(base)) + n));
   const values = powers.flatMap((power) => [1, ...(decades > 3 ? [] : between)].map((times) => times * power));
@@ -31,7 +30,8 @@ function scalingChart({ title, lines, marks, sizes, one, hiding }) {
   const labels = [sizes.at(-1), ...sizes.slice(0, -1)].map((value) => ({ value, text: value.toLocaleString("en") }));
   const x = labelledAxis(labels, { type: "logarithmic", title: { display: true, text: axis }, min: sizes[0] / 1.15, max: sizes.at(-1) * 1.15 });
   const heights = drawn.flatMap((line) => line.points.map((p) => p.y)).filter((height) => height > 0 && height < Infinity);
-  const y = { type: "logarithmic", min: Math.min(...heights) / 1.3, max: Math.max(...heights) * 1.3, afterBuildTicks: (built) => roundTicks(built, one.unit) };
+  const [min, max] = [Math.min(...heights) / 1.3, Math.max(...heights) * 1.3];
+  const y = max / min < 5 ? { suggestedMin: min, suggestedMax: max } : { type: "logarithmic", min, max, afterBuildTicks: (built) => roundTicks(built, one.unit) };
   return chart({ description: `${title}, over ${axis}`, lines: drawn, x, y, one, hiding });
 }
 
@@ -89,6 +89,7 @@ export function scaling(state) {
       csvButton(`${title} ${[...chosen.values()].join(" ")} ${machine.label}`, () => cases.map((each) => latestRow(machine, each))),
     ),
     lines.length ? [scalingChart(plot), sourceNotes(machine, plot)] : notice("Nothing on this chart has been measured on this machine."),
+    lines.length > 0 && lines.every(({ points }) => points.length === 1) && soft(`For lines, add more values of ${one.benchmark.axis} to the benchmarks' grids.`),
     termsPlace(),
     plot.marks.map((mark) => el("p", { className: "crossover" }, `✕ ${mark.text}.`)),
     visible.length > 1 && !plot.marks.length && soft("No crossover is marked. One is, only where two lines share sizes on both sides of it, and each is clearly ahead on its side."),
