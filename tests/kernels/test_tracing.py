@@ -56,6 +56,27 @@ def test_functions_are_accurate_to_rounding_also_at_their_edges():
         np.testing.assert_allclose(got, wanted, 4e-6 if name == "power" else 6e-7, atol, err_msg=name)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+def test_an_integer_has_the_width_of_its_dtype(device, dtype):
+    def function(x):
+        small = (x - 500 * dtype.startswith("int")).astype(getattr(mx, dtype))
+        large = (small[0] * 1103515245 + 12345) * 1103515245
+        extremes = mx.array(np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 1, 2, 3], dtype))
+        results = [
+            large,
+            large % 1000003,
+            large // (small[1] * 0 + 1000003) if dtype.startswith("u") else mx.abs(large) // 1000003,
+            small[0] << (x[1] % np.iinfo(dtype).bits).astype(small.dtype),
+            mx.maximum(large, small[1]),
+            mx.where(x[0] > 500, large, -large) ^ extremes[x[1].astype(mx.int32) % 5],
+        ]
+        return [(one >> at) & 0xFFFF for one in results for at in range(0, np.iinfo(dtype).bits, 16)]
+
+    np.testing.assert_array_equal(
+        *traced_and_eager(function, np.random.default_rng(0).integers(0, 1000, (2, 99)))
+    )
+
+
 def test_tables_and_a_fields_own_entries(device):
     def function(x):
         index, envs = x[:2].astype(mx.int32), mx.arange(x.shape[1])

@@ -14,8 +14,8 @@ _LARGEST_CHOICE = 4  # a constant table of no more entries is looked up without 
 _LARGEST_PRODUCT = 16  # a whole exponent up to this is multiplied out
 
 # By MLX's dtype. A bool is 0 or 1, and a narrow integer is cut to its width after each operation.
-_TYPES = {"float32": "float", "uint32": "unsigned", "uint64": "unsigned"}
-_TYPES |= dict.fromkeys(["bool", "int8", "uint8", "int16", "uint16", "int32", "int64"], "int")
+_TYPES = {"float32": "float", "uint32": "unsigned", "int64": "long", "uint64": "op::ulong"}
+_TYPES |= dict.fromkeys(["bool", "int8", "uint8", "int16", "uint16", "int32"], "int")
 _NARROW = {"int8": "signed char", "uint8": "unsigned char", "int16": "short", "uint16": "unsigned short"}
 
 # By the primitive's name and its arguments, or its name alone.
@@ -64,7 +64,7 @@ _ON_FLOATS |= {
     for name in ("Exp", "Expm1", "Log1p", "Tanh", "Sinh", "Cosh", "Sigmoid")
 }
 _ON_FLOATS |= {name: f"op::{name.lower()}({{0}}, {{1}})" for name in ("ArcTan2", "Power", "LogAddExp")}
-# They go through unsigned, since in C++ a signed number may not overflow.
+# They go through unsigned, since in C++ a signed number may not overflow. `template` widens them to 64 bits.
 _ON_WHOLES = {
     "Add": "unsigned({0}) + unsigned({1})",
     "Subtract": "unsigned({0}) - unsigned({1})",
@@ -116,14 +116,15 @@ def literal(value: float, dtype: str) -> str:
         special = "RL_NAN" if math.isnan(value) else "RL_INFINITY" if math.isinf(value) else None
         text = special or f"{abs(np.float32(value))!s}f"
         return f"(-{text})" if math.copysign(1, value) < 0 else text
-    if not -(2**31) <= value < (2**32 if kind == "unsigned" else 2**31):
-        raise Untraceable(f"uses the integer {value}, which needs over 32 bits")
-    return f"{int(value)}u" if kind == "unsigned" else f"int({int(value)})" if value < 0 else str(int(value))
+    return f"{kind}({int(value) % 2**64}ul)" if dtype.endswith("64") else f"{kind}({int(value)})"
 
 
 def template(operation: str, dtype: str) -> str | None:
     own = _ON_FLOATS if c_type(dtype) == "float" else _ON_WHOLES
-    return own.get(operation) or _ON_ANY.get(operation)
+    code = own.get(operation) or _ON_ANY.get(operation)
+    if code and dtype.endswith("64"):
+        return code.replace("unsigned", "op::ulong").replace("& 31", "& 63")
+    return code
 
 
 class Program:

@@ -4,6 +4,7 @@ namespace rl { namespace op {
 
 #define RL_INFINITY from_bits(0x7f800000)
 #define RL_NAN from_bits(0x7fc00000)
+typedef unsigned long ulong;
 
 template <class Whole>
 RL_INLINE Whole select(int condition, Whole yes, Whole no) { return no ^ ((yes ^ no) & Whole(-condition)); }
@@ -15,14 +16,19 @@ template <class Number>
 RL_INLINE Number maximum(Number a, Number b) { return select((b > a) | (b != b), b, a); }
 
 // The sign of a remainder is the divisor's. An env that is due for a reset may divide by anything.
-RL_INLINE int divisor(int a, int b) { return select((b == 0) | ((b == -1) & (a == -2147483647 - 1)), 1, b); }
-RL_INLINE int quotient(int a, int b) { return a / divisor(a, b); }
-RL_INLINE int is_rounded_up(int a, int b) { return (a % divisor(a, b) != 0) & ((a ^ b) < 0); }
-RL_INLINE int floor_divide(int a, int b) { return quotient(a, b) - is_rounded_up(a, b); }
-RL_INLINE int remainder(int a, int b) { return a % divisor(a, b) + (b & -is_rounded_up(a, b)); }
-RL_INLINE unsigned quotient(unsigned a, unsigned b) { return a / (b + (b == 0)); }
-RL_INLINE unsigned floor_divide(unsigned a, unsigned b) { return quotient(a, b); }
-RL_INLINE unsigned remainder(unsigned a, unsigned b) { return a % (b + (b == 0)); }
+template <class Whole>
+RL_INLINE Whole divisor(Whole a, Whole b) {
+  const int overflows = (b == Whole(-1)) & (a < 0) & (a == Whole(ulong(1) << (8 * sizeof(Whole) - 1)));
+  return select((b == 0) | overflows, Whole(1), b);
+}
+template <class Whole>
+RL_INLINE Whole quotient(Whole a, Whole b) { return a / divisor(a, b); }
+template <class Whole>
+RL_INLINE int is_rounded_up(Whole a, Whole b) { return (a % divisor(a, b) != 0) & ((a ^ b) < 0); }
+template <class Whole>
+RL_INLINE Whole floor_divide(Whole a, Whole b) { return quotient(a, b) - is_rounded_up(a, b); }
+template <class Whole>
+RL_INLINE Whole remainder(Whole a, Whole b) { return a % divisor(a, b) + (b & Whole(-is_rounded_up(a, b))); }
 RL_INLINE float floor_divide(float a, float b) { return RL_MATH(floor)(a / b); }
 RL_INLINE float remainder(float a, float b) {
   const float left = RL_MATH(fma)(-floor_divide(a, b), b, a);
