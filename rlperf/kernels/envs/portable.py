@@ -65,12 +65,13 @@ def _column(what: str, value: Any, n: int, dtype: mx.Dtype = mx.float32) -> mx.a
 def _rows(what: str, value: Any, size: int, n: int) -> list[mx.array]:
     if not isinstance(value, list | tuple):
         shape: tuple[int, ...] = getattr(value, "shape", ())
-        if shape in ((size,), (size, 1)):  # the same for every env
+        is_constant = shape in ((size,), (size, 1)) and size * n > 1  # the same for every env
+        if is_constant:
             value = value.reshape(size)
         elif len(shape) == 1 and size > 1:
             raise ValueError(f"{what} must be a list of {size} rows, or have shape ({size}, N), not {shape}")
         # Indexed, since unpacking an array fails inside mx.compile.
-        is_rows = len(shape) == 2 or shape == (size,)
+        is_rows = len(shape) == 2 or is_constant
         value = [value[row] for row in range(shape[0])] if is_rows else [value] * size
     if len(value) != size:
         raise ValueError(f"{what} must have {size} rows, not {len(value)}")
