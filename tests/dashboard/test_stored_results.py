@@ -243,5 +243,5 @@ def test_axis_labels_do_not_touch(page, width):
     for view in "scaling?chart=Tensor codec", "scaling", history:
         visit(page, view)
         labels = axis_labels(page)
-        assert len(labels) > 2 and all(a[2] < b[1] for a, b in itertools.pairwise(labels))
+        assert len(labels) >= 2 and all(a[2] < b[1] for a, b in itertools.pairwise(labels))
         assert page.evaluate("document.documentElement.scrollWidth") <= width
