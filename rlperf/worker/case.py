@@ -102,7 +102,7 @@ def set_up() -> dict[str, Any]:
     if skipped:
         reason = re.search(r"""asv: skipped: \w+\((["'])(.*)\1\)""", said.getvalue())
         return {"skipped": reason[2] if reason else "skipped by its set-up"}
-    workload = case.func.__self__.prepared if timed and hasattr(case, "work_unit") else None
+    workload = case.func.__self__.prepared if timed and hasattr(case.func, "work_unit") else None
     if timed:
         state.work = _asv_work(case) if workload is None else workload.run
     env = getattr(workload, "env", None) if getattr(workload, "unit", None) == "step" else None

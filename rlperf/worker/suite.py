@@ -65,8 +65,10 @@ def _import_errors(name: str) -> dict[str, str]:
 
 def _described(benchmark: Any) -> dict[str, Any]:
     plain = (str, int, float, list, dict, bool)
+    # rlperf's classes describe themselves on the function, which asv's runner reads only from 0.3.2 on.
+    attributes = getattr(benchmark.func, "__dict__", {}) | vars(benchmark)
     found: dict[str, Any] = {
-        key: value for key, value in vars(benchmark).items() if isinstance(value, plain) and key[0] != "_"
+        key: value for key, value in attributes.items() if isinstance(value, plain) and key[0] != "_"
     }
     declared = runner.base._get_first_attr(benchmark._attr_sources, "higher_is_better", None)
     if declared not in (None, True, False):
