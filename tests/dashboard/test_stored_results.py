@@ -5,6 +5,7 @@ import json
 import math
 import re
 import shutil
+import statistics
 
 import pytest
 from playwright.sync_api import expect
@@ -238,10 +239,11 @@ def test_a_benchmarks_chart_has_it_and_its_terms_are_explained(page):
 @pytest.mark.parametrize("width", [360, 1280])
 def test_axis_labels_do_not_touch(page, width):
     page.set_viewport_size({"width": width, "height": 720})
-    most_commits = max(MACHINES, key=lambda name: len(list((ROOT / "results" / name).iterdir())))
+    headers = ((path.parent.name, results.read(path).header) for path in results.paths(ROOT / "results"))
+    most_commits, _ = statistics.mode((machine, header.env_name) for machine, header in headers)
     history = f"history?case=env.Step(env=CartPole-v1)&machine={most_commits}"
     for view in "scaling?chart=Tensor codec", "scaling", history:
         visit(page, view)
         labels = axis_labels(page)
-        assert len(labels) >= 2 and all(a[2] < b[1] for a, b in itertools.pairwise(labels))
+        assert len(labels) > 2 and all(a[2] < b[1] for a, b in itertools.pairwise(labels))
         assert page.evaluate("document.documentElement.scrollWidth") <= width
