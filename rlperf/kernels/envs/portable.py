@@ -65,7 +65,8 @@ def _column(what: str, value: Any, n: int, dtype: mx.Dtype = mx.float32) -> mx.a
 def _rows(what: str, value: Any, size: int, n: int) -> list[mx.array]:
     if not isinstance(value, list | tuple):
         shape: tuple[int, ...] = getattr(value, "shape", ())
-        is_constant = shape in ((size,), (size, 1)) and size * n > 1  # the same for every env
+        # A constant is the same for every env. One env's one number is left as it is: slicing it is slow.
+        is_constant = shape in ((size,), (size, 1)) and size * n > 1
         if is_constant:
             value = value.reshape(size)
         elif len(shape) == 1 and size > 1:
