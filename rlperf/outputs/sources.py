@@ -18,24 +18,26 @@ from .recording import Recorder
 # By the workload's class, what its output is counted in.
 _ENV_WORKLOADS = {"Step": "step", "VectorStep": "step", "Render": "step", "Reset": "reset", "Init": "reset"}
 _AROUND_A_CALL = 0.001  # seconds that a call may spend outside its own stopwatch, however short it is
-_CLOCKS = time.time, time.monotonic, time.perf_counter, time.process_time
+# From the outermost to the one that is read next to the call. Reading the first is a system call, at which a
+# busy machine often pauses the process.
+_CLOCKS = time.process_time, time.time, time.monotonic, time.perf_counter
 
 
 def _call(call: Any, benchmark: Any, times: list[str]) -> Iterator[Row]:
     """`times` gains the names of the fields whose value looks like a time."""
     before = [clock() for clock in _CLOCKS]
     result = call()
-    spans = [(start, clock()) for start, clock in zip(before, _CLOCKS, strict=True)]
-    took = max(end - start for start, end in spans)
-    spans.append((max(min(took / 2, took - _AROUND_A_CALL), 0), took))
+    spans = [(before.pop(), clock()) for clock in reversed(_CLOCKS)]
+    took, *others = (end - start for start, end in spans)
+    spans.append((max(min(took / 2, took - _AROUND_A_CALL), 0), max(took, *others)))
     if inspect.iscoroutine(result):
         result.close()
     elif hasattr(benchmark, "compared_output"):
         result = benchmark.compared_output(result)
 
     def is_time(field: Field) -> bool:
-        is_number = field[:2] == ("float64", ())
-        return is_number and any(low < struct.unpack("d", field.data)[0] <= high for low, high in spans)
+        value = struct.unpack("d", field.data)[0] if field[:2] == ("float64", ()) else 0
+        return value > 0 and any(low <= value <= high for low, high in spans)
 
     found = fields.flatten("result", result, opens_objects=False)
     if any(field.dtype != fields.OTHER for field in found.values()):

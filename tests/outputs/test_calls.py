@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import itertools
 import os
 import time
 
@@ -12,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlperf.outputs import sources
 from rlperf.outputs.fields import flatten
 from rlperf.outputs.verdicts import Fingerprint
 from tests.support.outputs import compare
@@ -73,31 +75,42 @@ def test_rounding_is_judged_by_the_dtype(old, new, expected):
     assert verdict(old, new) == expected
 
 
-def timed(value, key="took"):
-    def call():
-        start = time.perf_counter()
-        sum(range(1 + os.urandom(1)[0] * 50))
-        return {
-            "value": value,
-            key: (time.perf_counter() - start) * (1 if key == "took" else 1e3),
-            "at": time.time(),
-        }
+@pytest.fixture
+def busy_clock(clock, monkeypatch):
+    """Is every clock of a machine that pauses the process for 4 ms whenever it asks for its CPU time."""
 
-    return call
+    def process_time():
+        clock.advance(0.004)
+        return 0.0
+
+    fakes = [process_time if real is time.process_time else clock for real in sources._CLOCKS]
+    monkeypatch.setattr(sources, "_CLOCKS", fakes)
+    return clock
 
 
-@pytest.mark.parametrize("key", ["took", "elapsed_ms"])
-def test_a_time_is_no_result(key):
-    assert compare(timed(1, key), timed(1, key), None).verdict == "identical"
+@pytest.mark.parametrize(("key", "per_second"), [("took", 1), ("elapsed_ms", 1e3)])
+def test_a_time_is_no_result(busy_clock, key, per_second):
+    durations = itertools.count(50e-6, 7e-6)
+
+    def timed(value):
+        def call():
+            start = busy_clock()
+            busy_clock.advance(next(durations))
+            return {"value": value, key: (busy_clock() - start) * per_second, "at": start}
+
+        return call
+
+    assert compare(timed(1), timed(1), None).verdict == "identical"
     assert (
-        compare(timed(1, key), timed(2, key), None).note
+        compare(timed(1), timed(2), None).note
         == "result['value'] is 1 at base and 2 at head; result['at'] was not compared, since it changes from "
         "run to run (and 1 more)"
     )
 
 
-def test_what_is_left_when_times_are_taken_out():
-    assert compare(time.perf_counter, time.perf_counter, None).verdict is None
+def test_what_is_left_when_times_are_taken_out(busy_clock):
+    assert compare(busy_clock, busy_clock, None).verdict is None
+    assert compare(lambda: 0.0, itertools.count(1e6).__next__, None).verdict == "unrepeatable"
     assert compare(lambda: {"time": 1.5}, lambda: {"time": 2.5}, None).verdict == "differs"
     noisy = [lambda: {"episodes": 10, "success_rate": 0.9 + np.random.default_rng().random() / 100}] * 2
     assert compare(*noisy, None).verdict == "unrepeatable"
